@@ -4,11 +4,9 @@ from koopspace import datasets
 from koopspace.barycenters import (
     Barycenter,
     Compression,
-    DistanceGradient,
     Progress,
     barycenter,
     compress,
-    distance_gradient,
     hilbert_schmidt_mean,
     interpolate,
 )
@@ -54,6 +52,18 @@ from koopspace.estimators import (
     fit_many,
     noise_floor,
 )
+from koopspace.features import Delay, FunctionFeatures, Network, Polynomial, Projection, Standardize
+from koopspace.gradients import DistanceGradient, distance_gradient
+from koopspace.kernels import (
+    GaussianKernel,
+    LaplacianKernel,
+    LinearKernel,
+    MaternKernel,
+    Nystroem,
+    PolynomialKernel,
+    RadialKernel,
+    RandomFourier,
+)
 from koopspace.metrics import (
     GOT,
     SGOT,
@@ -81,28 +91,14 @@ from koopspace.operators import Operator
 from koopspace.spaces import (
     Chain,
     CoordinateSpace,
-    Delay,
     Factors,
     FeatureMap,
-    FunctionFeatures,
-    GaussianKernel,
     Kernel,
     KernelSpace,
-    LaplacianKernel,
-    LinearKernel,
-    MaternKernel,
-    Network,
-    Nystroem,
-    Polynomial,
-    PolynomialKernel,
-    Projection,
-    RadialKernel,
-    RandomFourier,
     Space,
-    Standardize,
     Vectors,
 )
-from koopspace.spectra import AtomArray, AtomPairs, SpectralAtom, SpectralMeasure
+from koopspace.spectra import AtomArray, AtomPairs, Atoms, SpectralAtom, SpectralMeasure
 
 __version__ = "0.1.0"
 
@@ -112,6 +108,7 @@ __all__ = [
     "SOT",
     "AtomArray",
     "AtomPairs",
+    "Atoms",
     "Barycenter",
     "Capped",
     "Chain",

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Scalar = TypeVar("Scalar", bound=np.generic)
+Holder = TypeVar("Holder", bound="HoldsArrays")
 
 
 def read_only(array: NDArray[Scalar]) -> NDArray[Scalar]:
@@ -50,10 +51,11 @@ class HoldsArrays:
 
     def __reduce__(self) -> tuple[Callable[..., object], tuple[object, ...]]:
         names = (field.name for field in getattr(self, "__attrs_attrs__", ()))
-        return _restore, (type(self), {name: getattr(self, name) for name in names})
+        return restore, (type(self), {name: getattr(self, name) for name in names})
 
 
-def _restore(kind: type[HoldsArrays], state: dict[str, object]) -> HoldsArrays:
+def restore(kind: type[Holder], state: dict[str, object]) -> Holder:
+    """The object that had these fields, without running its constructor or its checks."""
     restored = object.__new__(kind)
     for name, value in state.items():
         object.__setattr__(restored, name, _freeze(value))

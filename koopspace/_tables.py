@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from html import escape
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 _MAX_ROWS = 20
 
@@ -54,3 +54,8 @@ class PrintsAsTable(ABC):
 
     def _repr_html_(self) -> str:
         return self._table().html()
+
+
+def table_of(source: PrintsAsTable, *, title: str) -> Table:
+    """The table of `source`, under another title."""
+    return evolve(source._table(), title=title)

@@ -8,23 +8,23 @@ import numpy as np
 from attrs import frozen
 
 from koopspace import _checks as check
+from koopspace._blas import one_blas_thread
 from koopspace._frozen import HoldsArrays
-from koopspace._runtime import one_blas_thread, warn
+from koopspace._warnings import warn
 from koopspace.barycenters._inputs import Inputs, is_real_system
-from koopspace.barycenters._modes import Modes
-from koopspace.barycenters._problem import Problem
-from koopspace.barycenters._scalar import ScalarCost
 from koopspace.barycenters._search import Candidate, Progress, Search, best_of_each, jolted
-from koopspace.barycenters._span import Span
 from koopspace.barycenters._starts import start_at, structure
 from koopspace.errors import ConvergenceWarning, InvalidValueError, SizeLimitError
+from koopspace.gradients._modes import Modes
+from koopspace.gradients._problem import Problem
+from koopspace.gradients._scalar import ScalarCost
+from koopspace.gradients._span import Span
 from koopspace.metrics import SGOT, System, TransportMetric
 from koopspace.operators import Operator
 from koopspace.spaces import CoordinateSpace, Vectors
-from koopspace.spectra import SpectralMeasure
-from koopspace.spectra._dunford import jordan_blocks
+from koopspace.spectra import Atoms, SpectralMeasure
 from koopspace.spectra._eigenvectors import equal_groups, rounding_radius, unit_vectors
-from koopspace.spectra._table import AtomTable
+from koopspace.spectra._jordan import jordan_blocks
 from koopspace.typing import ArrayLike, ComplexArray, FloatArray, IntArray, Seed
 
 DEFAULT_METRIC: Final[TransportMetric] = SGOT(p=2, q=2)
@@ -222,7 +222,7 @@ def _initial_measure(inputs: Inputs, init: System) -> SpectralMeasure:
 
 def _problem(
     inputs: Inputs, measures: Sequence[SpectralMeasure], rank: int | None
-) -> tuple[Problem, Sequence[AtomTable]]:
+) -> tuple[Problem, Sequence[Atoms]]:
     """The problem for the active inputs, and in its coordinates the atoms of all `measures`."""
     metric = inputs.metric
     largest = max(len(measure.right) for measure in measures)
@@ -345,7 +345,7 @@ def _operator(problem: Problem, modes: Modes) -> tuple[Operator, IntArray]:
         if np.abs(block).max() > 1e-12 * problem.unit:
             cores[position] = block / problem.time_unit
             blocks[position] = jordan_blocks(block, noise=floor)
-    table = AtomTable.build(values[order], layout.sizes[order], sides[0], sides[1], cores, blocks)
+    table = Atoms.build(values[order], layout.sizes[order], sides[0], sides[1], cores, blocks)
     is_real = layout.partners is not None
     measure = SpectralMeasure.from_table(problem.span.lift_table(table), known_real=is_real)
     return Operator.from_spectrum(measure, dt=problem.dt), order

@@ -8,17 +8,17 @@ import scipy.linalg
 from attrs import frozen
 
 from koopspace import _checks as check
+from koopspace._blas import one_blas_thread
 from koopspace._frozen import HoldsArrays
-from koopspace._runtime import one_blas_thread
 from koopspace.barycenters._barycenter import Barycenter, problem_in, result_of
 from koopspace.barycenters._inputs import Inputs
-from koopspace.barycenters._modes import Modes
 from koopspace.barycenters._search import Search
-from koopspace.barycenters._span import Span
 from koopspace.barycenters._starts import start_at
 from koopspace.errors import InvalidValueError
+from koopspace.gradients._modes import Modes
+from koopspace.gradients._span import Span
 from koopspace.operators import Operator
-from koopspace.spaces import KernelSpace, Vectors
+from koopspace.spaces import KernelSpace, Vectors, gram_cholesky
 from koopspace.spectra._stack import MapStack
 from koopspace.typing import FloatArray
 
@@ -122,30 +122,27 @@ def compress(mean: Barycenter, /, *, points: int, moves: int = 200) -> Compressi
 
 def _chosen(space: KernelSpace, wanted: Vectors, count: int) -> FloatArray:
     """Points of `wanted`, each in turn where the interpolant on the earlier ones errs most."""
-    data = wanted.points
-    assert data is not None
+    data = space.points_of(wanted)
     errors = space.evaluate(wanted, data).real
-    floor, chosen = 1e-7 * np.abs(errors).max(), []
-    newton = np.zeros((len(data), min(count, len(data))))
-    for column in newton.T:
+    cholesky = gram_cholesky(space.kernel, data, min(count, len(data)))
+    error_floor, residual_floors = 1e-7 * np.abs(errors).max(), _RIDGE * cholesky.residuals
+    for _ in range(min(count, len(data))):
         pivot = int(np.linalg.norm(errors, axis=1).argmax())
-        section = space.kernel(data, data[pivot, None])[:, 0]
-        rest = section - newton @ newton[pivot]
-        if np.abs(errors[pivot]).max() <= floor or rest[pivot] <= _RIDGE * section[pivot]:
+        is_new = cholesky.residuals[pivot] > residual_floors[pivot]
+        if np.abs(errors[pivot]).max() <= error_floor or not is_new:
             break
-        column[:] = rest / np.sqrt(rest[pivot])
-        errors = errors - np.outer(column, errors[pivot] / column[pivot])
-        chosen.append(pivot)
-    return data[chosen]
+        # The new row vanishes at the earlier points, so subtracting it keeps them interpolated.
+        (row,) = cholesky.extend(np.array([pivot]), floor=0)
+        errors = errors - np.outer(row, errors[pivot] / row[pivot])
+    return data[cholesky.pivots]
 
 
 def _moved(space: KernelSpace, wanted: Vectors, controls: FloatArray, moves: int) -> FloatArray:
     """The points, moved to lower the squared distance from `wanted` to their span."""
     from scipy.optimize import minimize
 
-    assert wanted.points is not None
     # A coordinate that is the same everywhere has no scale, and stays as it is.
-    spread, total = wanted.points.std(axis=0), float(np.sum(wanted.norms() ** 2))
+    spread, total = space.points_of(wanted).std(axis=0), float(np.sum(wanted.norms() ** 2))
     shifts = _STEP * np.multiply.outer([1, -1], np.diag(spread))[:, :, None]
 
     def placed(offsets: FloatArray) -> FloatArray:

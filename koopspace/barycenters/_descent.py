@@ -8,9 +8,10 @@ from typing import TypeAlias, final
 import numpy as np
 from attrs import define, field, frozen
 
-from koopspace.barycenters._modes import Modes, Tangent
-from koopspace.barycenters._problem import Matching, Problem, is_exact
+from koopspace._linalg import least_norm_weights
 from koopspace.errors import InvalidCostError
+from koopspace.gradients._modes import Modes, Tangent
+from koopspace.gradients._problem import Matching, Problem, is_exact
 from koopspace.typing import ComplexArray, FloatArray
 
 _LONGEST_TURN = 0.5  # of one vector in one step, in radians
@@ -243,12 +244,8 @@ class Descent:
         ]
         if len(gradients) < 2 or not state.bound:
             return np.inf
-        from scipy.optimize import nnls
-
-        columns = np.linalg.qr(np.transpose(gradients) / state.bound, mode="r")
-        system = np.vstack([columns, np.ones(len(gradients))])
-        shares = nnls(system, np.eye(len(system))[-1], maxiter=100 * len(gradients))[0]
-        return state.bound * float(np.linalg.norm(columns @ shares) / shares.sum())
+        columns = np.asarray(np.linalg.qr(np.transpose(gradients) / state.bound, "r"))
+        return state.bound * float(np.linalg.norm(columns @ least_norm_weights(columns)))
 
 
 def _usable(stiffness: FloatArray, modes: Modes) -> FloatArray:

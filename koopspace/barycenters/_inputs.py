@@ -10,15 +10,12 @@ from attrs import frozen
 from koopspace import _checks as check
 from koopspace.barycenters._starts import is_paired
 from koopspace.errors import InvalidValueError
-from koopspace.metrics import PerSample, System, TransportMetric
+from koopspace.metrics import PerSample, System, TransportMetric, check_transport_metric
 from koopspace.operators import Operator
-from koopspace.spectra import SpectralMeasure
-from koopspace.spectra._table import AtomTable
+from koopspace.spectra import Atoms, SpectralMeasure
 from koopspace.typing import ArrayLike, ComplexArray, FloatArray
 
 T = TypeVar("T")
-
-check_metric = check.instance(TransportMetric, "SGOT(p=2, q=2)")
 
 
 def weighted(systems: Iterable[T], weights: ArrayLike | None) -> tuple[tuple[T, ...], FloatArray]:
@@ -72,7 +69,7 @@ class Inputs:
         dt: float | None,
     ) -> "Inputs":
         """Check the arguments of `barycenter` that have these names."""
-        check_metric(metric, "metric")
+        check_transport_metric(metric, "metric")
         members, shares = weighted(systems, weights)
         measures = tuple(metric._measure(s, f"systems[{i}]") for i, s in enumerate(members))
         for index, measure in enumerate(measures):
@@ -94,7 +91,7 @@ class Inputs:
         """Whether the metric's unit of time is each system's own step."""
         return isinstance(self.metric.normalization, PerSample)
 
-    def step_for(self, table: AtomTable, origin: System) -> float:
+    def step_for(self, table: Atoms, origin: System) -> float:
         """The step of a result that starts from these atoms of `origin`.
 
         A negative multiplier has no real counterpart at a shorter step, so it keeps its own.
@@ -129,7 +126,7 @@ def is_real_at(eigenvalues: ComplexArray, dt: float) -> bool:
     return bool((np.abs(half_turns - half_turns.round()) < 1e-13 * (1 + abs(half_turns))).all())
 
 
-def _unpaired(table: AtomTable) -> ComplexArray:
+def _unpaired(table: Atoms) -> ComplexArray:
     return table.eigenvalues[~is_paired(table)]
 
 

@@ -10,8 +10,8 @@ from attrs import define, evolve, field, frozen
 from koopspace import _checks as check
 from koopspace._checks import checked
 from koopspace.barycenters._descent import Descent, Outcome, noise
-from koopspace.barycenters._modes import Modes, parts
-from koopspace.barycenters._problem import Problem, is_exact
+from koopspace.gradients._modes import Modes, parts
+from koopspace.gradients._problem import Problem, is_exact
 from koopspace.metrics import Wasserstein
 from koopspace.spectra import SpectralMeasure
 from koopspace.typing import FloatArray

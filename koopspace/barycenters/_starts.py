@@ -7,10 +7,11 @@ import numpy as np
 from attrs import frozen
 
 from koopspace._checks import EPS
-from koopspace.barycenters._modes import Modes, kernel_steps
+from koopspace._linalg import real_basis
+from koopspace.gradients._modes import Modes, kernel_steps
 from koopspace.spaces import Vectors
+from koopspace.spectra import Atoms
 from koopspace.spectra._eigenvectors import rounding_radius
-from koopspace.spectra._table import AtomTable
 from koopspace.typing import Array, BoolArray
 
 
@@ -45,7 +46,7 @@ class _Part:
         return [self, _Part(self.eigenvalue.conjugate(), *arrays, self.jordan_blocks, True)]
 
 
-def is_paired(table: AtomTable) -> BoolArray:
+def is_paired(table: Atoms) -> BoolArray:
     """Which atoms of a real system come in conjugate pairs. The others have real projectors."""
     values = table.eigenvalues
     radius = rounding_radius(values, EPS)[:, None]
@@ -53,7 +54,7 @@ def is_paired(table: AtomTable) -> BoolArray:
     return np.asarray(mirrored.any(axis=1) & ~mirrored.diagonal())
 
 
-def structure(table: AtomTable, *, real: bool) -> Hashable:
+def structure(table: Atoms, *, real: bool) -> Hashable:
     """What no descent can change: the Jordan blocks, and if `real` the kind of each atom."""
     kinds = np.zeros(len(table))
     if real:
@@ -61,7 +62,7 @@ def structure(table: AtomTable, *, real: bool) -> Hashable:
     return tuple(sorted(zip(table.jordan_blocks, kinds.tolist(), strict=True)))
 
 
-def start_at(table: AtomTable, others: AtomTable, *, real: bool, rank: int | None) -> Modes:
+def start_at(table: Atoms, others: Atoms, *, real: bool, rank: int | None) -> Modes:
     """The operator with these atoms, or its slowest that fit in `rank`, filled up from `others`."""
     atoms = _parts(table, real=real)
     if rank is not None:
@@ -74,7 +75,7 @@ def start_at(table: AtomTable, others: AtomTable, *, real: bool, rank: int | Non
         atoms = kept
     members = [member for atom in atoms for member in atom.members()]
     space = table.directions.right.space
-    start = AtomTable.build(
+    start = Atoms.build(
         np.array([member.eigenvalue for member in members]),
         np.array([len(member.core) for member in members]),
         Vectors(space, np.hstack([member.right for member in members]).astype(complex)),
@@ -91,7 +92,7 @@ def _rank(atoms: list[_Part]) -> int:
     return sum(atom.rank for atom in atoms)
 
 
-def _parts(table: AtomTable, *, real: bool) -> list[_Part]:
+def _parts(table: Atoms, *, real: bool) -> list[_Part]:
     paired = is_paired(table) & real
     right, left, cores, atoms = table.directions.right.array, table.left.array, table.nilpotents, []
     for index, (value, blocks) in enumerate(
@@ -103,17 +104,11 @@ def _parts(table: AtomTable, *, real: bool) -> list[_Part]:
         core = cores.get(index, np.zeros((size, size)))
         atom = _Part(complex(value), right[:, span], left[:, span], core, blocks, paired[index])
         if real and not atom.is_pair:
-            atom = atom.in_basis(_real_basis(atom.right))
+            atom = atom.in_basis(real_basis(atom.right)[0])
         if blocks[0] > 1:
             atom = atom.in_basis(atom.right @ _staircase_basis(atom.core, blocks))
         atoms.append(atom)
     return atoms
-
-
-def _real_basis(columns: Array) -> Array:
-    """The real orthonormal vectors whose span is nearest to that of `columns`."""
-    basis = np.linalg.svd(np.hstack([columns.real, columns.imag]), full_matrices=False)[0]
-    return np.asarray(basis[:, : columns.shape[1]])
 
 
 def _staircase_basis(core: Array, blocks: tuple[int, ...]) -> Array:
@@ -126,7 +121,7 @@ def _staircase_basis(core: Array, blocks: tuple[int, ...]) -> Array:
     return basis
 
 
-def _new_part(atoms: list[_Part], others: AtomTable, *, real: bool, room: int) -> _Part:
+def _new_part(atoms: list[_Part], others: Atoms, *, real: bool, room: int) -> _Part:
     """A simple atom or pair, biorthogonal to `atoms`, near the mode that they cover least."""
     members, wanted = [m for atom in atoms for m in atom.members()], others.directions.right.array
     right, left = (
@@ -142,7 +137,7 @@ def _new_part(atoms: list[_Part], others: AtomTable, *, real: bool, room: int) -
     spare = np.random.default_rng(len(members)).normal(size=(len(wanted), 2)) @ [1e-3, 1e-3j]
     vector: Array = (outside[:, column] + spare)[:, None]
     if real and not is_pair:
-        vector, value = _real_basis(vector), complex(value.real)
+        vector, value = real_basis(vector)[0], complex(value.real)
     vector = vector - right @ (left.conj().T @ vector)
     duals = (
         np.linalg.pinv(np.hstack([vector, vector.conj()]) if is_pair else vector).conj().T[:, :1]

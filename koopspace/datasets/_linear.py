@@ -14,7 +14,7 @@ from koopspace._frozen import HoldsArrays, by_value
 from koopspace.datasets._simulator import Simulator
 from koopspace.errors import InvalidTypeError, InvalidValueError
 from koopspace.operators import Operator
-from koopspace.spaces import CoordinateSpace, Factors, FeatureMap
+from koopspace.spaces import CoordinateSpace, FeatureMap
 from koopspace.typing import Array, ArrayLike, ComplexArray, FloatArray, Seed
 
 
@@ -99,14 +99,8 @@ class LinearSystem(HoldsArrays, Simulator):
                 "more channels, or pass a long enough delay as features=Delay(window)"
             )
         # The observables are `view` @ x, so they advance by view · exp(A dt) · view⁺.
-        step = Operator.from_ode(self.matrix, dt=dt).factors.core
         right, left = space.vectors(np.linalg.pinv(view).T), space.functionals(view.conj())
-        return Operator(
-            factors=Factors(right, step, left),
-            dt=dt,
-            is_biorthogonal=True,
-            generator_core=self.matrix.T,
-        )
+        return Operator.from_biorthogonal(right, self.matrix.T, left, dt=dt, is_generator=True)
 
     @property
     def _sizes(self) -> tuple[int, int]:

@@ -10,16 +10,16 @@ import attrs
 import numpy as np
 import scipy.linalg
 from scipy.linalg.blas import dsymv, dtrsv
-from scipy.linalg.lapack import dpotrf, dpstrf
+from scipy.linalg.lapack import dpotrf
 
 from koopspace._checks import EPS
+from koopspace.data import real_rows
 from koopspace.errors import InvalidValueError
 from koopspace.estimators import _leading, _linear
 from koopspace.estimators._linear import WEAKEST, Regression
 from koopspace.estimators._transitions import Transitions
-from koopspace.spaces import Kernel, KernelSpace, LinearKernel, Vectors
-from koopspace.spaces._gram import gram_diagonal, gram_matrix
-from koopspace.spaces._rows import real_rows
+from koopspace.kernels import LinearKernel
+from koopspace.spaces import Kernel, KernelSpace, Vectors, gram_cholesky, gram_matrix
 from koopspace.typing import Array, FloatArray, IntArray
 
 _CANDIDATES = 64
@@ -83,35 +83,24 @@ def _pivoted_cholesky(
     more than `limit` pivots.
     """
     size = len(points)
-    residuals = gram_diagonal(kernel, points)
+    cholesky = gram_cholesky(kernel, points, min(size, limit) + _CANDIDATES)
+    residuals = cholesky.residuals
     scale = residuals.max()
     tolerance = size * EPS * scale
     # Neighbours in time are nearly dependent, so each stretch of time offers one candidate.
     grid = np.arange(_CANDIDATES * math.ceil(size / _CANDIDATES)).reshape(_CANDIDATES, -1)
     grid = np.minimum(grid, size - 1)
-    columns, pivots = np.empty((min(size, limit) + _CANDIDATES, size)), np.empty(0, np.intp)
     while (largest := residuals.max()) > max(tolerance, 0):
         # Give up early if the digits gained so far fall well behind the pivots spent.
         progress = math.log(largest / scale) / math.log(tolerance / scale)
-        if limit < size and len(pivots) >= limit * min(1, progress + 0.25):
+        if limit < size and len(cholesky.pivots) >= limit * min(1, progress + 0.25):
             return None
-        known = columns[: len(pivots)]
         offered = np.unique(grid[np.arange(_CANDIDATES), residuals[grid].argmax(axis=1)])
-        shared = known[:, offered]
-        block = gram_matrix(kernel, points[offered], points[offered]) - shared.T @ shared
-        np.fill_diagonal(block, residuals[offered])
         # A pivot far below the largest residual would magnify rounding errors.
-        root, order, taken, _ = dpstrf(block, tol=max(tolerance, largest / 20), lower=True)
-        order = order[:taken] - 1
-        fresh = gram_matrix(kernel, points[offered[order]], points) - shared[:, order].T @ known
-        fresh = np.linalg.inv(np.tril(root[:taken, :taken])) @ fresh
-        columns[len(pivots) : len(pivots) + taken] = fresh
-        pivots = np.append(pivots, offered[order])
-        residuals -= np.einsum("ij,ij->j", fresh, fresh)
-        residuals[pivots] = 0
-    if not len(pivots) or residuals.min() < -1e-6 * scale:
+        cholesky.extend(offered, floor=max(tolerance, largest / 20))
+    if not len(cholesky.pivots) or residuals.min() < -1e-6 * scale:
         raise _indefinite(kernel)
-    return np.ascontiguousarray(columns[: len(pivots)].T), pivots
+    return np.ascontiguousarray(cholesky.factor.T), cholesky.pivots
 
 
 def _dual(

@@ -14,7 +14,7 @@ from koopspace.errors import InvalidValueError
 from koopspace.estimators import _leading
 from koopspace.estimators._moments import Moments, moments, triangular_factor
 from koopspace.estimators._transitions import Transitions
-from koopspace.spaces import Delay
+from koopspace.features import Delay
 from koopspace.typing import Array, FloatArray
 
 Lift: TypeAlias = Callable[[Array], Array]

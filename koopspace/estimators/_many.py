@@ -7,15 +7,14 @@ from itertools import chain
 from typing import cast
 
 from koopspace import _checks as check
-from koopspace._runtime import job_count, run_jobs, with_progress
+from koopspace._jobs import job_count, run_jobs, with_progress
+from koopspace.data import Recording, Trajectory, column_names, with_steps
 from koopspace.errors import KoopspaceError
 from koopspace.estimators._notices import held_back, report_filtering
 from koopspace.estimators._regressors import Estimator, Regressor
 from koopspace.estimators._transitions import steps_of
+from koopspace.features import Delay
 from koopspace.operators import Operator
-from koopspace.spaces import Delay
-from koopspace.spaces._collection import with_steps
-from koopspace.spaces._series import Recording, Trajectory, column_names
 from koopspace.typing import ArrayLike, FloatArray
 
 # Enough batches to balance the workers and move a progress bar, and few enough to cost nothing.

@@ -9,13 +9,13 @@ from attrs import frozen
 from koopspace import _checks as check
 from koopspace._frozen import HoldsArrays
 from koopspace._tables import PrintsAsTable, Table
+from koopspace.data import Recording, Series, Trajectory
 from koopspace.errors import InvalidValueError
 from koopspace.estimators._scores import Spread, evaluate, spread
 from koopspace.estimators._transitions import Transitions, steps_of
 from koopspace.operators import Operator
 from koopspace.spaces import FeatureMap
-from koopspace.spaces._series import Recording, Series, Trajectory
-from koopspace.spectra._atom import in_hertz
+from koopspace.spectra import in_hertz
 from koopspace.typing import Array, ArrayLike, ComplexArray, FloatArray
 
 # A multiplier this close to 1 has no fixed point to be measured from.
@@ -141,8 +141,7 @@ class FittedModel(HoldsArrays, PrintsAsTable):
                 f"the model was fitted on {len(self.equilibrium)} channels, but {series.name} has "
                 f"{series.values.shape[1]}: pass a (time, channels) array of the same channels"
             )
-        dim = len(right.array) if right.points is None else right.points.shape[1]
-        return Transitions(recording, steps_of(self.features), dim, lag)
+        return Transitions(recording, steps_of(self.features), right.input_dim, lag)
 
     def _table(self) -> Table:
         values = self.eigenvalues

@@ -6,9 +6,9 @@ import attrs
 import numpy as np
 import scipy.linalg
 
+from koopspace.data import windows
 from koopspace.estimators._transitions import Transitions
-from koopspace.spaces import Delay
-from koopspace.spaces._delay import windows
+from koopspace.features import Delay
 from koopspace.typing import Array
 
 # With fewer features than this, one product of the delay rows beats the recurrence.

@@ -11,12 +11,12 @@ from attrs import frozen
 
 from koopspace import _checks as check
 from koopspace._frozen import HoldsArrays
+from koopspace.data import Recording, Series, Trajectory
 from koopspace.errors import InvalidValueError
 from koopspace.estimators._many import blaming, estimate
 from koopspace.estimators._notices import held_back, report_filtering
 from koopspace.estimators._regressors import Estimator, Regressor
 from koopspace.operators import Operator
-from koopspace.spaces._series import Recording, Series, Trajectory
 from koopspace.typing import FloatArray, IntArray
 
 # Noise-free fits of one system differ by less than this, and two halves need not show it.

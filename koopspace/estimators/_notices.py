@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from koopspace._runtime import warn
+from koopspace._warnings import warn
 from koopspace.errors import FilteredModesWarning
 
 # `warnings.catch_warnings` would do, if threads did not share its state.

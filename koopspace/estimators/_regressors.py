@@ -9,8 +9,9 @@ import numpy as np
 from attrs import field, frozen
 
 from koopspace import _checks as check
+from koopspace._blas import one_blas_thread
 from koopspace._checks import EPS, checked, optional
-from koopspace._runtime import one_blas_thread
+from koopspace.data import Recording, Trajectory, nearest_whole
 from koopspace.errors import InvalidValueError, SizeLimitError
 from koopspace.estimators import _kernel, _linear, _rank
 from koopspace.estimators._linear import Regression
@@ -19,8 +20,6 @@ from koopspace.estimators._notices import report_filtering
 from koopspace.estimators._transitions import Transitions, steps_of
 from koopspace.operators import Operator
 from koopspace.spaces import CoordinateSpace, Factors, FeatureMap, Kernel, KernelSpace, Vectors
-from koopspace.spaces._delay import nearest_whole
-from koopspace.spaces._series import Recording, Trajectory
 from koopspace.typing import FloatArray
 
 MAX_MATRIX_SIZE = 20_000
@@ -203,13 +202,13 @@ def _operator(right: Vectors, left: Vectors, transitions: Transitions) -> Operat
     of very different sizes, is so far from normal that its eigenvalues would be lost.
     """
     dt = transitions.lag * transitions.recording.dt
-    if right.points is None:
+    if right.space.has_coordinates:
         core = left.inner(right)
         gains = np.linalg.svd(core, compute_uv=False)
         if gains[-1] * _MAX_CORE_CONDITION > gains[0]:
-            frame = Factors(right, core, left @ np.linalg.inv(core).conj().T)
+            duals = left @ np.linalg.inv(core).conj().T
             precision = max(_CORE_PRECISION, min(transitions.recording.precision, _COARSEST))
-            return Operator(factors=frame, dt=dt, precision=precision, is_biorthogonal=True)
+            return Operator.from_biorthogonal(right, core, duals, dt=dt, precision=precision)
     return Operator(factors=Factors(right, np.eye(len(right)), left), dt=dt)
 
 

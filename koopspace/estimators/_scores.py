@@ -6,16 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from koopspace.errors import InvalidValueError
-from koopspace.spaces import KernelSpace, Vectors
-from koopspace.spaces._rows import real_rows
+from koopspace.spaces import Vectors
 from koopspace.typing import Array
 
 
 def evaluate(observables: Vectors, rows: Array) -> Array:
     """The (n, r) values of r observables at n feature rows."""
-    if isinstance(observables.space, KernelSpace):
-        return observables.space.evaluate(observables, real_rows(rows, "a kernel's points"))
-    return rows @ observables.coefficients
+    return observables.values(rows)
 
 
 class Spread(NamedTuple):

@@ -6,9 +6,10 @@ from typing import final
 import numpy as np
 from attrs import define, field
 
+from koopspace.data import Recording, Series
 from koopspace.errors import InvalidValueError
-from koopspace.spaces import Chain, Delay, FeatureMap
-from koopspace.spaces._series import Recording, Series
+from koopspace.features import Delay
+from koopspace.spaces import Chain, FeatureMap
 from koopspace.typing import Array
 
 # A chunk of features has about this many entries, and enough rows for fast matrix products.

@@ -8,8 +8,7 @@ from koopspace import _checks as check
 from koopspace.errors import InvalidValueError, SizeLimitError
 from koopspace.interop._models import class_name, from_modes, supported, unfitted
 from koopspace.operators import Operator
-from koopspace.spaces import CoordinateSpace, Space
-from koopspace.spaces._factors import MAX_DENSE_DIM
+from koopspace.spaces import MAX_DENSE_DIM, CoordinateSpace, Space
 
 _MARKOV = "MarkovStateModel", "MarkovStateModelCollection", "KoopmanReweightedMSM", "AugmentedMSM"
 _MODELS = ("DMDModel", "EDMDModel", "CovarianceKoopmanModel", *_MARKOV)

@@ -7,8 +7,9 @@ import numpy as np
 from koopspace import _checks as check
 from koopspace.errors import InvalidValueError
 from koopspace.interop._models import supported, unfitted
+from koopspace.kernels import GaussianKernel, PolynomialKernel
 from koopspace.operators import Operator
-from koopspace.spaces import GaussianKernel, Kernel, KernelSpace, PolynomialKernel, Space
+from koopspace.spaces import Kernel, KernelSpace, Space
 from koopspace.typing import FloatArray
 
 _MODELS = "Ridge", "KernelRidge", "NystroemKernelRidge"

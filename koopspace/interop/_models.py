@@ -2,16 +2,14 @@
 
 from collections.abc import Collection
 
-import attrs
 import numpy as np
 import scipy.linalg
 
 from koopspace import _checks as check
 from koopspace.errors import InvalidTypeError, InvalidValueError
 from koopspace.operators import Operator
-from koopspace.operators._frames import _real_span
-from koopspace.spaces import CoordinateSpace, Factors, Space
-from koopspace.spectra._eigenvectors import paired_vectors, unit_vectors
+from koopspace.spaces import CoordinateSpace, Space
+from koopspace.spectra._eigenvectors import unit_vectors
 from koopspace.typing import Array
 
 # Past this condition number of the modes, fewer than four digits of the operator are left.
@@ -63,7 +61,7 @@ def from_modes(
     if not continuous:
         _require_known_null_modes(values, modes)
     columns = unit_vectors(CoordinateSpace(len(modes)).vectors(modes), "the modes of model")
-    basis = _real_span(columns) or columns.qr()[0]
+    basis = columns.real_span() or columns.qr()[0]
     coordinates = basis.inner(columns)
     condition = np.linalg.cond(coordinates) if len(basis) == len(columns) else np.inf
     if not condition <= _MAX_CONDITION:
@@ -75,10 +73,15 @@ def from_modes(
     noise = 30 * check.EPS * condition * np.abs(core).max()
     if basis.is_real and np.isin(values.conj(), values).all() and np.abs(core.imag).max() <= noise:
         core = core.real
-    small = (Operator.from_ode if continuous else Operator.from_state_matrix)(core, dt=dt)
-    right, left = paired_vectors(basis.array.conj(), basis.array.conj(), space)
-    return attrs.evolve(
-        small, factors=Factors(right, small.factors.core, left), precision=precision
+    observables = basis.array.conj()
+    return Operator.from_biorthogonal(
+        observables,
+        core.T,
+        observables,
+        dt=dt,
+        is_generator=continuous,
+        precision=precision,
+        space=space,
     )
 
 

@@ -6,9 +6,10 @@ import numpy as np
 
 from koopspace import _checks as check
 from koopspace.errors import InvalidValueError
+from koopspace.features import Delay
 from koopspace.interop._models import class_name, from_modes, supported, unfitted
 from koopspace.operators import Operator
-from koopspace.spaces import Delay, Space
+from koopspace.spaces import Space
 from koopspace.typing import Array
 
 _DISCRETE = "DMD", "FbDMD", "CDMD", "RDMD", "SpDMD", "PiDMD", "SubspaceDMD", "DMDc"

@@ -15,11 +15,10 @@ from koopspace.costs import Chordal, EigenvalueDistance, Geodesic, GroundCost, M
 from koopspace.errors import EmptySpectrumError, InvalidTypeError, InvalidValueError
 from koopspace.solvers import optimal_value
 from koopspace.spaces import CoordinateSpace, Vectors
-from koopspace.spectra import AtomArray, AtomPairs
+from koopspace.spectra import AtomArray, AtomPairs, Atoms
 from koopspace.spectra._eigenvectors import unit_vectors
 from koopspace.spectra._geometry import TableGeometry
 from koopspace.spectra._stack import MapStack
-from koopspace.spectra._table import AtomTable
 from koopspace.typing import Array, ArrayLike, ComplexArray, FloatArray, IntArray
 
 __all__ = ["eigenvalue_cost_matrix", "sgot_cost_matrix", "sgot_metric"]
@@ -209,7 +208,7 @@ def _eigenvalues(value: ArrayLike, name: str) -> ComplexArray:
     return read_only(np.asarray(value, complex))
 
 
-def _columns(values: ArrayLike, right: ArrayLike, left: ArrayLike, side: str) -> AtomTable:
+def _columns(values: ArrayLike, right: ArrayLike, left: ArrayLike, side: str) -> Atoms:
     """One simple atom for each column. `side` is the last letter of the arguments' names."""
     eigenvalues = _eigenvalues(values, f"D{side}")
     with np.errstate(over="ignore", invalid="ignore"):
@@ -222,7 +221,7 @@ def _columns(values: ArrayLike, right: ArrayLike, left: ArrayLike, side: str) ->
         )
     # A cost sees only the direction of r lᴴ, which exists even if r and l are orthogonal.
     ranks, norms, _ = _simple(size)
-    return AtomTable(eigenvalues, MapStack(rights, lefts, ranks), norms, (), (), ((1,),) * size)
+    return Atoms(eigenvalues, MapStack(rights, lefts, ranks), norms, (), (), ((1,),) * size)
 
 
 def _units(value: ArrayLike, name: str) -> Vectors:

@@ -1,6 +1,6 @@
 """scikit-learn estimators whose samples are dynamical systems. They need `koopspace[learn]`."""
 
-from koopspace._runtime import needs_extra
+from koopspace._extras import needs_extra
 
 with needs_extra("learn"):
     from koopspace.learn._centroids import KMeans, NearestBarycenter

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from koopspace import _checks as check
-from koopspace._runtime import warn
+from koopspace._warnings import warn
 from koopspace.barycenters import barycenter
 from koopspace.barycenters._barycenter import DEFAULT_METRIC
 from koopspace.errors import ConvergenceWarning
@@ -25,7 +25,7 @@ from koopspace.learn._estimator import (
     encode_labels,
 )
 from koopspace.learn._sklearn import ClassifierMixin, ClusterMixin, TransformerMixin
-from koopspace.metrics import TransportMetric
+from koopspace.metrics import TransportMetric, check_transport_metric
 from koopspace.operators import Operator
 from koopspace.typing import ArrayLike, FloatArray, IntArray, Seed
 
@@ -33,8 +33,6 @@ from koopspace.typing import ArrayLike, FloatArray, IntArray, Seed
 _ROUGH_STEPS, _FINE_STEPS = 20, 2000
 # A centre need not be stationary to the last digit to decide which systems are nearest to it.
 _TOLERANCE = 1e-5
-
-_check_transport = check.instance(TransportMetric, "SGOT(p=2, q=2)")
 
 
 class CentreEstimator(TransformerMixin, SystemEstimator):
@@ -84,7 +82,7 @@ class NearestBarycenter(ClassifierMixin, CentreEstimator):
 
     def fit(self, X: Systems, y: ArrayLike) -> Self:
         """Average the systems of each class."""
-        _check_transport(self.metric, "metric")
+        check_transport_metric(self.metric, "metric")
         systems = as_systems(X)
         classes, codes = encode_labels(y, len(systems))
         metric = cast("TransportMetric", self.metric)
@@ -162,7 +160,7 @@ class KMeans(ClusterMixin, CentreEstimator):
 
     def fit(self, X: Systems, y: object = None) -> Self:
         """Cluster the systems."""
-        _check_transport(self.metric, "metric")
+        check_transport_metric(self.metric, "metric")
         systems, rng = as_systems(X), check.generator(self.rng, "rng")
         count_up_to(self.n_clusters, "n_clusters", len(systems))
         check.count(self.max_iter, "max_iter")

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from koopspace import _checks as check
-from koopspace._runtime import job_count, warn
+from koopspace._jobs import job_count
+from koopspace._warnings import warn
 from koopspace.barycenters._barycenter import DEFAULT_METRIC
 from koopspace.errors import ConvergenceWarning, InvalidValueError
 from koopspace.learn._dictionary_frame import Frame

@@ -11,16 +11,14 @@ from scipy.optimize import LinearConstraint, minimize
 from koopspace import _checks as check
 from koopspace._checks import EPS
 from koopspace.barycenters._barycenter import DEFAULT_METRIC
+from koopspace.data import Recording, Trajectory, nearest_whole
 from koopspace.errors import InvalidValueError
-from koopspace.estimators._scores import Spread, evaluate, spread
-from koopspace.estimators._transitions import Transitions, steps_of
+from koopspace.estimators import Spread, Transitions, evaluate, spread, steps_of
 from koopspace.learn._dictionary_hull import Hull
 from koopspace.learn._estimator import as_systems
 from koopspace.metrics import System, TransportMetric
 from koopspace.operators import Operator
 from koopspace.spaces import CoordinateSpace, KernelSpace, Vectors
-from koopspace.spaces._delay import nearest_whole
-from koopspace.spaces._series import Recording, Trajectory
 from koopspace.typing import Array, FloatArray
 
 # The table is trusted where it predicts the error within this share of the error's range.

@@ -7,11 +7,11 @@ import attrs
 import numpy as np
 from attrs import frozen
 
-from koopspace.barycenters._inputs import check_metric, is_real_system
-from koopspace.barycenters._problem import is_exact
-from koopspace.barycenters._scalar import ScalarCost
-from koopspace.barycenters._span import Span
-from koopspace.metrics import System, TransportMetric
+from koopspace.barycenters._inputs import is_real_system
+from koopspace.gradients._problem import is_exact
+from koopspace.gradients._scalar import ScalarCost
+from koopspace.gradients._span import Span
+from koopspace.metrics import System, TransportMetric, check_transport_metric
 from koopspace.operators import Operator
 from koopspace.spaces import Vectors
 from koopspace.spectra import SpectralMeasure
@@ -40,7 +40,7 @@ class Frame:
     @staticmethod
     def of(systems: Sequence[System], metric: TransportMetric, name: str) -> "Frame":
         """Check `systems`, which errors call `name`, and find their span."""
-        check_metric(metric, "metric")
+        check_transport_metric(metric, "metric")
         seen = [metric._measure(system, f"{name}[{i}]") for i, system in enumerate(systems)]
         for index, measure in enumerate(seen):
             seen[0].space.require_same(measure.space, f"{name}[0] and {name}[{index}]")

@@ -7,14 +7,14 @@ import attrs
 import numpy as np
 from attrs import frozen
 
+from koopspace._linalg import least_norm_weights
 from koopspace.barycenters._barycenter import _operator, _problem
 from koopspace.barycenters._descent import _usable
 from koopspace.barycenters._inputs import Inputs
-from koopspace.barycenters._modes import Modes, Tangent
-from koopspace.barycenters._problem import Matching, Problem
-from koopspace.barycenters._pull import Pull
 from koopspace.barycenters._starts import start_at
-from koopspace.learn._dictionary_simplex import shortest_mix
+from koopspace.gradients._modes import Modes, Tangent
+from koopspace.gradients._problem import Matching, Problem
+from koopspace.gradients._pull import Pull
 from koopspace.metrics import System, TransportMetric
 from koopspace.operators import Operator
 from koopspace.typing import ComplexArray, FloatArray
@@ -63,7 +63,7 @@ class Pulls:
         each = (self._pull(corner) for corner in np.eye(len(self.problem.weights)))
         along = [tangent.nearest(self.modes.layout.admissible(pull.gradient)) for pull in each]
         columns = np.transpose([gradient.ravel().view(float) for gradient in along])
-        weights = shortest_mix(columns)
+        weights = least_norm_weights(columns)
         is_balanced = np.abs(columns @ weights).max() <= _BALANCED_WITHIN * np.abs(columns).max()
         return weights if is_balanced else None
 

@@ -8,19 +8,20 @@ orientation: it is kept as tight around the collection as its most extreme membe
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 from scipy.optimize import linear_sum_assignment
 
+from koopspace._linalg import PivotedCholesky
 from koopspace.barycenters import barycenter
 from koopspace.learn._dictionary_hull import TOLERANCE, Hull
 from koopspace.learn._dictionary_pulls import Pulls
 from koopspace.metrics import System, TransportMetric
 from koopspace.operators import Operator
-from koopspace.typing import FloatArray
+from koopspace.typing import FloatArray, IntArray
 
 _NEIGHBOURS = 16  # the most systems that are averaged into a starting reference
 _CHECKED = 8  # the most systems whose true barycenter is found at each step
@@ -105,21 +106,28 @@ def _starts(
 ) -> list[Operator]:
     """The means around systems that span a large simplex. One odd fit then sets no structure."""
 
+    @cache
     def squares_from(index: int) -> FloatArray:
         return np.asarray(metric.pairwise(systems, [systems[index]], n_jobs=n_jobs)[:, 0] ** 2)
 
-    columns = [squares_from(int(squares_from(0).argmax()))]
-    heights, axes = columns[0].copy(), np.zeros((len(systems), 0))
-    while len(columns) < count:  # a pivoted Cholesky factor of the inner products about the first
-        pivot = int(heights.argmax())
-        columns.append(squares_from(pivot))
-        if heights[pivot] > _RESOLUTION**2 * columns[0].max():
-            products = (columns[0] + columns[0][pivot] - columns[-1]) / 2 - axes @ axes[pivot]
-            axes = np.column_stack([axes, products / np.sqrt(heights[pivot])])
-            heights -= axes[:, -1] ** 2
-        heights[pivot] = -np.inf
+    corners = [int(squares_from(0).argmax())]
+    radii = squares_from(corners[0])
+
+    def inner_products(rows: IntArray, columns: IntArray | slice) -> FloatArray:
+        """Those of the systems as vectors from the first corner, if the space were flat."""
+        products = [(radii + radii[row] - squares_from(row)) / 2 for row in rows.tolist()]
+        return np.array(products)[:, columns]
+
+    # Each residual is a system's squared height above the simplex of the corners so far.
+    cholesky = PivotedCholesky(radii, inner_products, count)
+    while len(corners) < count:
+        heights = cholesky.residuals.copy()
+        heights[corners[1:]] = -np.inf
+        corners.append(int(heights.argmax()))
+        if heights[corners[-1]] > _RESOLUTION**2 * radii.max():
+            cholesky.extend(np.array(corners[-1:]), floor=0)
     size = int(np.clip(len(systems) // (3 * count), 1, _NEIGHBOURS))
-    groups = (np.argsort(column, kind="stable")[:size] for column in columns)
+    groups = (np.argsort(squares_from(corner), kind="stable")[:size] for corner in corners)
     return [barycenter([systems[i] for i in group], metric=metric).operator for group in groups]
 
 

@@ -7,9 +7,9 @@ from typing import final
 
 import numpy as np
 from attrs import frozen
-from scipy.optimize import nnls
 
 from koopspace._frozen import HoldsArrays
+from koopspace._linalg import least_norm_weights
 from koopspace.typing import FloatArray, IntArray
 
 _CALLS_EACH = 16  # the most gradients in one minimisation, for each weight
@@ -83,16 +83,7 @@ def newton_step(weights: FloatArray, slope: FloatArray, curvature: FloatArray) -
     roots = np.sqrt(np.maximum(values / values[-1], _FLATTEST**2))[:, None]
     pull = vectors.T @ (slope - slope @ weights) / values[-1]
     # On the simplex the parabola is, up to a constant, the squared length of this mix.
-    return shortest_mix(roots * (vectors - weights @ vectors).T + pull[:, None] / roots)
-
-
-def shortest_mix(columns: FloatArray) -> FloatArray:
-    """The point w of the simplex that minimises ‖columns · w‖."""
-    # With a row of ones beneath, non-negative least squares finds it up to a factor.
-    matrix, target = np.ones((len(columns) + 1, columns.shape[1])), np.zeros(len(columns) + 1)
-    matrix[:-1], target[-1] = columns / (np.abs(columns).max() or 1.0), 1
-    solution = nnls(matrix, target, maxiter=100 * columns.shape[1])[0]
-    return np.asarray(solution / solution.sum())
+    return least_norm_weights(roots * (vectors - weights @ vectors).T + pull[:, None] / roots)
 
 
 def minimise(

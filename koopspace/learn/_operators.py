@@ -9,11 +9,10 @@ from sklearn.utils import Tags, TransformerTags
 from sklearn.utils.validation import check_is_fitted
 
 from koopspace import _checks as check
+from koopspace.data import Series, Steps
 from koopspace.estimators import Estimator, fit_many
 from koopspace.learn._estimator import SeriesEstimator
 from koopspace.learn._series import RawSeries, read_series, unpadded_length
-from koopspace.spaces._collection import Steps
-from koopspace.spaces._series import Series
 
 
 @final

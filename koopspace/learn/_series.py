@@ -7,9 +7,8 @@ import attrs
 import numpy as np
 
 from koopspace import _checks as check
+from koopspace.data import Series, Steps, with_steps
 from koopspace.errors import InvalidTypeError, InvalidValueError
-from koopspace.spaces._collection import Steps, with_steps
-from koopspace.spaces._series import Series
 from koopspace.typing import ArrayLike
 
 RawSeries: TypeAlias = Iterable[ArrayLike]

@@ -10,8 +10,10 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from koopspace import _checks as check
-from koopspace._runtime import job_count, one_blas_thread
+from koopspace._blas import one_blas_thread
+from koopspace._jobs import job_count
 from koopspace.costs import Procrustes
+from koopspace.data import Series, Steps
 from koopspace.errors import InvalidValueError
 from koopspace.learn._candidates import candidate_views
 from koopspace.learn._estimator import Labels, SeriesEstimator, encode_labels
@@ -21,8 +23,6 @@ from koopspace.learn._series import RawSeries, read_series, require_real
 from koopspace.learn._sklearn import ClassifierMixin
 from koopspace.learn._view import View
 from koopspace.metrics import SGOT, ViewSum, sweep_eta
-from koopspace.spaces._collection import Steps
-from koopspace.spaces._series import Series
 from koopspace.spectra import SpectralMeasure
 from koopspace.typing import ArrayLike, FloatArray, IntArray, Seed
 

@@ -13,17 +13,15 @@ import attrs
 import numpy as np
 from attrs import field, frozen
 
+from koopspace._blas import one_blas_thread
 from koopspace._frozen import HoldsArrays
-from koopspace._runtime import one_blas_thread
+from koopspace.data import Series, nearest_whole
 from koopspace.errors import ConditioningWarning, SizeLimitError
 from koopspace.estimators import ReducedRank
+from koopspace.features import Delay
 from koopspace.learn._series import unpadded_length
 from koopspace.metrics import ModulusWeights
-from koopspace.spaces import Delay
-from koopspace.spaces._delay import nearest_whole
-from koopspace.spaces._series import Series
-from koopspace.spectra import SpectralMeasure
-from koopspace.spectra._table import AtomTable
+from koopspace.spectra import Atoms, SpectralMeasure
 from koopspace.typing import FloatArray
 
 # One step of the operator is the unit of time, so that one η suits every window.
@@ -144,7 +142,7 @@ def _balanced(spectrum: SpectralMeasure) -> SpectralMeasure:
     is_lone = ~np.isin(table.eigenvalues.conj(), table.eigenvalues)
     mirrored = attrs.evolve(table.select(is_lone), eigenvalues=table.eigenvalues[is_lone].conj())
     return SpectralMeasure.from_table(
-        AtomTable.concatenate([table, mirrored]),
+        Atoms.concatenate([table, mirrored]),
         weights=np.concatenate([weights / (1 + is_lone), weights[is_lone] / 2]),
         dt=spectrum.dt,
         known_real=True,

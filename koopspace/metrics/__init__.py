@@ -7,7 +7,16 @@ from koopspace.metrics._normalization import ModulusWeights, Normalization, PerS
 from koopspace.metrics._sweep import sweep_eta
 from koopspace.metrics._transport import Move, Transport
 from koopspace.metrics._views import Views, ViewSum
-from koopspace.metrics._wasserstein import GOT, SGOT, SOT, System, TransportMetric, Wasserstein
+from koopspace.metrics._wasserstein import (
+    GOT,
+    SGOT,
+    SOT,
+    System,
+    TransportMetric,
+    Wasserstein,
+    check_transport_metric,
+    spectrum_of,
+)
 
 __all__ = [
     "GOT",
@@ -30,5 +39,7 @@ __all__ = [
     "ViewSum",
     "Views",
     "Wasserstein",
+    "check_transport_metric",
+    "spectrum_of",
     "sweep_eta",
 ]

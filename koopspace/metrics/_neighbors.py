@@ -8,7 +8,7 @@ from attrs import frozen
 
 from koopspace import _checks as check
 from koopspace._frozen import HoldsArrays
-from koopspace._runtime import job_count, run_jobs, with_progress
+from koopspace._jobs import job_count, run_jobs, with_progress
 from koopspace.errors import InvalidValueError
 from koopspace.metrics._batch import PANEL_WIDTH, Batch, Block, Item, Panel, prepare, split_at
 from koopspace.typing import FloatArray, IntArray

@@ -7,7 +7,7 @@ from os import PathLike
 import numpy as np
 
 from koopspace import _checks as check
-from koopspace._runtime import job_count, run_jobs, with_progress
+from koopspace._jobs import job_count, run_jobs, with_progress
 from koopspace.errors import InvalidTypeError, InvalidValueError
 from koopspace.metrics._batch import Batch, Item, Panel, between, prepare, split, within
 from koopspace.metrics._matrix_file import MatrixFile

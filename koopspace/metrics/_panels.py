@@ -17,9 +17,8 @@ import numpy as np
 from attrs import frozen
 
 from koopspace._frozen import read_only
-from koopspace.spectra import AtomArray, AtomPairs, SpectralMeasure
+from koopspace.spectra import AtomArray, AtomPairs, Atoms, SpectralMeasure
 from koopspace.spectra._geometry import Geometry, TableGeometry
-from koopspace.spectra._table import AtomTable
 from koopspace.typing import BoolArray, FloatArray, IntArray
 
 
@@ -79,9 +78,9 @@ class MeasurePanel:
         )
 
     @cached_property
-    def table(self) -> AtomTable:
+    def table(self) -> Atoms:
         """The vectors of the first atom of each pair, and of those in none."""
-        table = AtomTable.concatenate(self.whole.atoms.tables)
+        table = Atoms.concatenate(self.whole.atoms.tables)
         return table if self._kept.all() else table.select(self._kept)
 
     @cached_property
@@ -100,9 +99,9 @@ class MeasurePanel:
         # A negative multiplier, or unequal weights, stop a real system from folding.
         twins = np.arange(len(values))
         first = np.flatnonzero((values[:-1].imag > 0) & (values[1:] == values[:-1].conj()))
-        if len(first) and self.measures[0].right.points is None:
+        if len(first) and self.measures[0].space.has_coordinates:
             first = first[
-                AtomTable.concatenate(self.whole.atoms.tables).are_conjugate(first, first + 1)
+                Atoms.concatenate(self.whole.atoms.tables).are_conjugate(first, first + 1)
             ]
             twins[first], twins[first + 1] = first + 1, first
         return twins

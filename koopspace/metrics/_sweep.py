@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from koopspace import _checks as check
-from koopspace._runtime import job_count, run_jobs
+from koopspace._jobs import job_count, run_jobs
 from koopspace.costs import Law
 from koopspace.metrics._batch import prepare, split
 from koopspace.metrics._panels import MeasurePanel

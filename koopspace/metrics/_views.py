@@ -8,7 +8,7 @@ from attrs import field, frozen
 
 from koopspace import _checks as check
 from koopspace._checks import checked, optional
-from koopspace._runtime import with_progress
+from koopspace._jobs import with_progress
 from koopspace.errors import InvalidTypeError, InvalidValueError, KoopspaceError
 from koopspace.metrics._metric import Metric
 from koopspace.metrics._neighbors import NeighborIndex, Neighbors

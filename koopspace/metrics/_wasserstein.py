@@ -31,6 +31,18 @@ System: TypeAlias = Operator | SpectralMeasure
 """What a transport metric compares."""
 
 
+def spectrum_of(system: object, name: str) -> SpectralMeasure:
+    """The spectrum of a `System`, which errors call `name`. It must have an atom."""
+    measure = system.spectrum() if isinstance(system, Operator) else system
+    if not isinstance(measure, SpectralMeasure):
+        raise InvalidTypeError(
+            f"{name} must be an Operator or a SpectralMeasure, got {check.describe(system)}: "
+            "fit a recording with ReducedRank, or wrap a matrix with Operator.from_matrix"
+        )
+    require_atoms(measure, name)
+    return measure
+
+
 @frozen(kw_only=True, repr=False)
 class TransportMetric(Metric):
     """(min over couplings of Σ cost^p · plan)^(1/p) between two spectral measures, solved exactly.
@@ -139,19 +151,16 @@ class TransportMetric(Metric):
         return TransportBatch(self._measure, self.cost, self._objective)
 
     def _measure(self, system: object, name: str) -> SpectralMeasure:
-        measure = system.spectrum() if isinstance(system, Operator) else system
-        if not isinstance(measure, SpectralMeasure):
-            raise InvalidTypeError(
-                f"{name} must be an Operator or a SpectralMeasure, got {check.describe(system)}: "
-                "fit a recording with ReducedRank, or wrap a matrix with Operator.from_matrix"
-            )
-        require_atoms(measure, name)
+        measure = spectrum_of(system, name)
         try:
             if self.weighting is not None:
                 measure = measure.with_weights(self.weighting(measure))
             return self.normalization(measure)
         except InvalidValueError as error:
             raise type(error)(f"{name}: {error}") from error
+
+
+check_transport_metric = check.instance(TransportMetric, "SGOT(p=2, q=2)")
 
 
 @final

@@ -9,7 +9,7 @@ import scipy.linalg
 
 from koopspace._checks import EPS, SINGLE_EPS
 from koopspace.errors import InvalidValueError
-from koopspace.spaces import Factors, Vectors
+from koopspace.spaces import Factors
 from koopspace.typing import Array
 
 # A result this many times smaller than its terms is normal, and within the usual allowance.
@@ -32,17 +32,10 @@ def product(a: Factors, b: Factors, precision: float, *, same_frame: bool) -> tu
         if same_frame:
             terms = size(np.abs(a.core) @ np.abs(b.core))
             return _after_cancellation(a.with_core(a.core @ b.core), terms, precision)
-        bound = np.abs(a.core) @ _inner_without_signs(a.left, b.right) @ np.abs(b.core)
+        bound = np.abs(a.core) @ a.left.inner_magnitudes(b.right) @ np.abs(b.core)
         terms, result = size(a.right.norms()[:, None] * bound * b.left.norms()), a.compose(b)
     require_finite(result.core)
     return _after_cancellation(result.compressed(floor=30 * EPS * terms), terms, precision)
-
-
-def _inner_without_signs(u: Vectors, v: Vectors) -> Array:
-    """What ⟨u, v⟩ would be if none of its terms cancelled."""
-    if u.points is None:
-        return np.asarray(np.abs(u.array).T @ np.abs(v.array))
-    return np.outer(u.norms(), v.norms())
 
 
 def size(core: Array) -> float:

@@ -8,10 +8,11 @@ import attrs
 import numpy as np
 import scipy.linalg
 
-from koopspace._checks import real_if_exact
+from koopspace import _checks as check
+from koopspace._checks import EPS, real_if_exact
 from koopspace.errors import InvalidValueError
 from koopspace.spaces import CoordinateSpace, Factors, Vectors
-from koopspace.spectra import SpectralMeasure
+from koopspace.spectra import Atoms, SpectralMeasure
 from koopspace.spectra._dunford import Decomposition, decompose
 from koopspace.spectra._eigenvectors import (
     equal_groups,
@@ -19,7 +20,6 @@ from koopspace.spectra._eigenvectors import (
     too_few_eigenvectors,
     unit_vectors,
 )
-from koopspace.spectra._table import AtomTable
 from koopspace.typing import Array, BoolArray, IntArray
 
 # Eigenvectors from a solver are conjugate, and biorthogonal, only to rounding times conditioning.
@@ -52,7 +52,7 @@ def measure_of_factors(
     factors: Factors, *, dt: float, precision: float, tolerance: float | None
 ) -> SpectralMeasure:
     """The spectrum of one step T, from its compression to its own range."""
-    if factors.right.points is not None:
+    if not factors.space.has_coordinates:
         return _measure_of_expansions(factors, dt, precision, tolerance)
     basis, coordinates = factors.right.qr()
     rows = factors.left @ (coordinates @ factors.core).conj().T  # T = basis · rowsᴴ
@@ -95,7 +95,7 @@ def _on_atoms(parts: Decomposition, time: float) -> Array:
 def _measure(
     parts: Decomposition, right: Vectors, left: Vectors, dt: float, is_real: bool
 ) -> SpectralMeasure:
-    table = AtomTable.build(
+    table = Atoms.build(
         parts.eigenvalues, parts.multiplicities, right, left, parts.nilpotents, parts.jordan_blocks
     )
     return SpectralMeasure.from_table(table, dt=dt, known_real=is_real)
@@ -141,7 +141,7 @@ def frames_of_measure(measure: SpectralMeasure, dt: float) -> tuple[Factors, Arr
         return Factors(right, step.real, left), generator.real
     pairing = left.inner(right)
     _require_biorthogonal(pairing, measure)
-    basis, duals = _real_span(right), _real_span(left)
+    basis, duals = right.real_span(), left.real_span()
     if basis is not None and duals is not None:
         into_basis = basis.array.T @ right.array
         out_of_basis = np.linalg.inv(into_basis)
@@ -154,6 +154,23 @@ def frames_of_measure(measure: SpectralMeasure, dt: float) -> tuple[Factors, Arr
             ), real_generator
     frame = Factors(right, real_if_close(step), left @ np.linalg.inv(pairing.conj().T))
     return frame, real_if_exact(generator)
+
+
+def require_duals(right: Vectors, left: Vectors, precision: float) -> None:
+    """Refuse vectors unless ⟨left, right⟩ = I, to half the digits of `precision`."""
+    pairing = left.inner(right)
+    errors = np.abs(pairing - np.eye(len(pairing)))
+    if check.largest(errors) <= precision**0.5:
+        return
+    # Long vectors have a rounding error to match, but past 1% it no longer excuses anything.
+    allowed = np.clip(100 * EPS * np.outer(left.norms(), right.norms()), precision**0.5, 1e-2)
+    if not (errors <= allowed).all():
+        row, column = np.unravel_index((errors / allowed).argmax(), errors.shape)
+        raise InvalidValueError(
+            f"left and right must be biorthogonal, but entry ({row}, {column}) of leftᴴ right is "
+            f"{pairing[row, column]:.6g} and not {int(row == column)}: for any other factors, use "
+            "Operator.from_factors(right @ core, left)"
+        )
 
 
 def _require_biorthogonal(pairing: Array, measure: SpectralMeasure) -> None:
@@ -170,16 +187,6 @@ def _not_biorthogonal(overlaps: Array) -> InvalidValueError:
         "orthogonal, so no operator has them both. Left vectors must satisfy leftᴴ T = ν leftᴴ; "
         "pinv(right)ᴴ does, if only right vectors are known"
     )
-
-
-def _real_span(vectors: Vectors) -> Vectors | None:
-    """Real vectors with orthonormal arrays and the same span, if there are any."""
-    units = vectors.array / np.linalg.norm(vectors.array, axis=0)
-    parts = units if vectors.is_real else np.hstack([units.real, units.imag])
-    basis, lengths, _ = np.linalg.svd(parts, full_matrices=False)
-    if (lengths[len(vectors) :] > _REAL_WITHIN * lengths[0]).any():
-        return None
-    return vectors.with_array(np.ascontiguousarray(basis[:, : len(vectors)]))
 
 
 def measure_of_multipliers(
@@ -218,7 +225,7 @@ def at_nyquist(measure: SpectralMeasure, dt: float) -> BoolArray:
 def moved(measure: SpectralMeasure, right: Vectors, left: Vectors) -> SpectralMeasure:
     """The same spectrum, with its vectors rewritten in another basis."""
     table = measure.table
-    rewritten = AtomTable.build(
+    rewritten = Atoms.build(
         table.eigenvalues,
         measure.multiplicities,
         right,
@@ -232,7 +239,7 @@ def moved(measure: SpectralMeasure, right: Vectors, left: Vectors) -> SpectralMe
 def adjoint_measure(measure: SpectralMeasure, dt: float) -> SpectralMeasure:
     """The spectrum of the adjoint, on which a negative multiplier keeps Im λ = +π / dt."""
     table, values = measure.table, measure.eigenvalues
-    adjoint = AtomTable.build(
+    adjoint = Atoms.build(
         np.where(at_nyquist(measure, dt), values, values.conj()),
         measure.multiplicities,
         measure.left,

@@ -13,12 +13,13 @@ from attrs import field, frozen
 
 from koopspace import _checks as check
 from koopspace._checks import EPS, checked
-from koopspace._frozen import HoldsArrays
-from koopspace._tables import PrintsAsTable, Table
+from koopspace._frozen import HoldsArrays, restore
+from koopspace._tables import PrintsAsTable, Table, table_of
 from koopspace.errors import EmptySpectrumError, InvalidTypeError, InvalidValueError
-from koopspace.operators import _arithmetic, _frames, _spaces
+from koopspace.operators import _arithmetic, _frames
+from koopspace.operators._basis import basis_change
 from koopspace.operators._sparse import MatrixLike, leading_frame
-from koopspace.spaces import CoordinateSpace, Factors, Space, Vectors
+from koopspace.spaces import CoordinateSpace, Factors, Space, Vectors, direct_sum
 from koopspace.spectra import SpectralMeasure
 from koopspace.spectra._eigenvectors import as_vectors, check_space, paired_vectors, rounding_radius
 from koopspace.typing import Array, ArrayLike
@@ -33,7 +34,8 @@ class Operator(HoldsArrays, PrintsAsTable):
     """The transfer (Koopman) operator for a step of `dt` seconds: (T f)(x) = E f(next x).
 
     It is immutable and held in low-rank factors. Build one with an estimator or a `from_` method;
-    each of those requires `dt=` and takes `space=`, which defaults to the Euclidean one.
+    each of those requires `dt=` and takes `space=`, which defaults to the Euclidean one. Only
+    those methods set the last three attributes, which must agree with `factors`.
 
     Attributes
     ----------
@@ -53,37 +55,38 @@ class Operator(HoldsArrays, PrintsAsTable):
 
     factors: Factors = field(validator=checked(check.instance(Factors, "other.factors")))
     dt: float = field(validator=checked(check.positive))
-    precision: float = EPS
-    is_biorthogonal: bool = False
-    generator_core: Array | None = None
-    given_spectrum: SpectralMeasure | None = None
+    precision: float = field(default=EPS, validator=checked(check.positive))
+    is_biorthogonal: bool = field(default=False, init=False)
+    generator_core: Array | None = field(default=None, init=False)
+    given_spectrum: SpectralMeasure | None = field(default=None, init=False)
 
     __array_ufunc__ = None
 
     @staticmethod
     def from_matrix(matrix: ArrayLike, *, dt: float, space: Space | None = None) -> "Operator":
         """From the square matrix T that acts on the coefficient vectors of observables."""
-        return _from_core(_dense(matrix, "matrix"), dt, space, check.precision(matrix))
+        return _from_core(_on_basis(_dense(matrix, "matrix"), space), dt, check.precision(matrix))
 
     @staticmethod
     def from_state_matrix(
         matrix: ArrayLike, *, dt: float, space: Space | None = None
     ) -> "Operator":
         """From the matrix A of x[k+1] = A x[k]. On linear observables T = Aᵀ."""
-        return _from_core(_dense(matrix, "matrix").T, dt, space, check.precision(matrix))
+        return _from_core(_on_basis(_dense(matrix, "matrix").T, space), dt, check.precision(matrix))
 
     @staticmethod
     def from_generator(
         generator: ArrayLike, *, dt: float, space: Space | None = None
     ) -> "Operator":
         """T = exp(L dt). The spectrum is read from L, so nothing aliases or underflows."""
-        core = _dense(generator, "generator")
-        return _from_generator(core, dt, space, check.precision(generator))
+        factors = _on_basis(_dense(generator, "generator"), space)
+        return _from_core(factors, dt, check.precision(generator), is_generator=True)
 
     @staticmethod
     def from_ode(matrix: ArrayLike, *, dt: float, space: Space | None = None) -> "Operator":
         """From the matrix A of dx/dt = A x. On linear observables L = Aᵀ."""
-        return _from_generator(_dense(matrix, "matrix").T, dt, space, check.precision(matrix))
+        factors = _on_basis(_dense(matrix, "matrix").T, space)
+        return _from_core(factors, dt, check.precision(matrix), is_generator=True)
 
     @staticmethod
     def from_factors(
@@ -101,6 +104,67 @@ class Operator(HoldsArrays, PrintsAsTable):
         columns, duals = paired_vectors(right, left, space)
         factors = Factors(columns, np.eye(len(columns)), duals)
         return Operator(factors=factors, dt=dt, precision=check.precision(right, left))
+
+    @staticmethod
+    def from_biorthogonal(
+        right: ArrayLike | Vectors,
+        core: ArrayLike,
+        left: ArrayLike | Vectors,
+        *,
+        dt: float,
+        is_generator: bool = False,
+        precision: float | None = None,
+        space: Space | None = None,
+    ) -> "Operator":
+        """T = right · core · leftᴴ, for vectors with leftᴴ right = I, which is checked.
+
+        The spectrum is then read from `core` alone, so it stays accurate however skewed the
+        vectors are.
+
+        Parameters
+        ----------
+        right, left
+            (dim, rank) arrays, or `Vectors`.
+        core
+            The (rank, rank) matrix of T on the columns of `right`.
+        dt
+            The length of the step, in seconds.
+        is_generator
+            Whether `core` is instead the matrix of the generator, in 1/s.
+        precision
+            The relative error of `core`. The default is the rounding unit of the arrays.
+        space
+            Where the vectors live. The default is Euclidean.
+
+        Returns
+        -------
+        Operator
+            T, with `is_biorthogonal` true.
+
+        Examples
+        --------
+        >>> right, left = [[1.0], [1.0]], [[1.0], [0.0]]
+        >>> ks.Operator.from_biorthogonal(right, [[0.5]], left, dt=1).to_matrix()
+        array([[0.5, 0. ],
+               [0.5, 0. ]])
+        """
+        matrix = check.square_matrix(core, "core")
+        columns, duals = paired_vectors(right, left, space)
+        if len(matrix) != len(columns):
+            raise InvalidValueError(
+                f"core has shape {matrix.shape}, but right has {len(columns)} columns: give it "
+                "one row and one column for each"
+            )
+        arrays = [side for side in (right, core, left) if not isinstance(side, Vectors)]
+        rounding = check.precision(*arrays)
+        precision = rounding if precision is None else check.positive(precision, "precision")
+        _frames.require_duals(columns, duals, max(rounding, precision))
+        return _from_core(
+            Factors(columns, matrix, duals),
+            dt,
+            precision,
+            is_generator=check.flag(is_generator, "is_generator"),
+        )
 
     @staticmethod
     def from_multipliers(
@@ -121,8 +185,7 @@ class Operator(HoldsArrays, PrintsAsTable):
         measure = _frames.measure_of_multipliers(
             multipliers, columns, duals, dt, check.precision(values)
         )
-        operator = Operator.from_spectrum(measure, dt=dt)
-        return attrs.evolve(operator, precision=check.precision(values, right, left))
+        return _from_measure(measure, dt, check.precision(values, right, left))
 
     @staticmethod
     def from_spectrum(
@@ -135,17 +198,7 @@ class Operator(HoldsArrays, PrintsAsTable):
         check.instance(SpectralMeasure, "operator.spectrum()")(measure, "measure")
         check_space(space, "space")
         measure.space.require_same(space or measure.space, "measure and space")
-        dt = check.positive(dt, "dt")
-        frame, generator = _frames.frames_of_measure(measure, dt)
-        return Operator(
-            factors=frame,
-            dt=dt,
-            is_biorthogonal=True,
-            generator_core=generator,
-            given_spectrum=attrs.evolve(
-                measure, masses=measure.multiplicities.astype(float), dt=dt
-            ),
-        )
+        return _from_measure(measure, check.positive(dt, "dt"), EPS)
 
     @staticmethod
     def from_sparse(
@@ -158,10 +211,7 @@ class Operator(HoldsArrays, PrintsAsTable):
         rank, dt = check.count(rank, "rank"), check.positive(dt, "dt")
         right, core, left, precision = leading_frame(matrix, rank)
         columns, duals = paired_vectors(right, left, space)
-        frame = Factors(columns, core, duals)
-        return Operator(factors=frame, dt=dt, precision=precision, is_biorthogonal=True).truncate(
-            rank
-        )
+        return _from_core(Factors(columns, core, duals), dt, precision).truncate(rank)
 
     def __repr__(self) -> str:
         return f"<Operator of rank {self.rank}, dt={self.dt:g}, on {self.space!r}>"
@@ -217,7 +267,7 @@ class Operator(HoldsArrays, PrintsAsTable):
         power = self
         for bit in f"{check.count(steps, 'the exponent'):b}"[1:]:
             power = power @ power @ self if bit == "1" else power @ power
-        return attrs.evolve(power, dt=steps * self.dt)
+        return power._changed(dt=check.positive(int(steps) * self.dt, "dt"))
 
     def __add__(self, other: "Operator") -> "Operator":
         """The sum, recompressed to its numerical rank."""
@@ -238,7 +288,7 @@ class Operator(HoldsArrays, PrintsAsTable):
         with np.errstate(over="ignore"):
             core = _arithmetic.require_finite(check.array(factor, "the factor") * self.factors.core)
         scaled = self.factors.with_core(core)
-        return attrs.evolve(self, factors=scaled, generator_core=None, given_spectrum=None)
+        return self._changed(factors=scaled, generator_core=None, given_spectrum=None)
 
     def __rmul__(self, factor: complex) -> "Operator":
         return self.__mul__(factor)
@@ -258,7 +308,7 @@ class Operator(HoldsArrays, PrintsAsTable):
             is_complex and _frames.at_nyquist(self.spectrum(), self.dt).any()
         ):
             return self._with_spectrum(_frames.adjoint_measure(self.spectrum(), self.dt), self.dt)
-        return attrs.evolve(self, factors=self.factors.adjoint(), generator_core=generator)
+        return self._changed(factors=self.factors.adjoint(), generator_core=generator)
 
     def resample(self, dt: float) -> "Operator":
         """The same system over a step of `dt` seconds. The generator's spectrum is kept."""
@@ -266,7 +316,7 @@ class Operator(HoldsArrays, PrintsAsTable):
         if self.generator_core is None or self.given_spectrum is not None:
             return self._with_spectrum(self.spectrum(), dt)
         step = _frames.exponential(self.generator_core, dt)
-        return attrs.evolve(self, factors=self.factors.with_core(step), dt=dt)
+        return self._changed(factors=self.factors.with_core(step), dt=dt)
 
     def change_basis(self, basis: ArrayLike) -> "Operator":
         """S⁻¹ T S, on the space whose basis is the columns of S and whose gram is Sᴴ · gram · S.
@@ -274,10 +324,9 @@ class Operator(HoldsArrays, PrintsAsTable):
         Distances are unchanged when both operators take the same S. A vector stands for a
         diagonal S.
         """
-        move_right, move_left = _spaces.basis_change(self.space, basis)
+        move_right, move_left = basis_change(self.space, basis)
         factors, given = self.factors, self.given_spectrum
-        return attrs.evolve(
-            self,
+        return self._changed(
             factors=Factors(move_right(factors.right), factors.core, move_left(factors.left)),
             given_spectrum=None
             if given is None
@@ -291,9 +340,9 @@ class Operator(HoldsArrays, PrintsAsTable):
         generator = None
         if self.generator_core is not None and other.generator_core is not None:
             generator = scipy.linalg.block_diag(self.generator_core, other.generator_core)
-        return Operator(
-            factors=_spaces.direct_sum(self.factors, other.factors),
-            dt=self.dt,
+        return self._changed(
+            factors=direct_sum(self.factors, other.factors),
+            given_spectrum=None,
             precision=max(self.precision, other.precision),
             is_biorthogonal=self.is_biorthogonal and other.is_biorthogonal,
             generator_core=generator,
@@ -398,10 +447,17 @@ class Operator(HoldsArrays, PrintsAsTable):
         factors, precision = operation(
             a, b, max(self.precision, other.precision), same_frame=same_frame
         )
-        return Operator(factors=factors, dt=dt, precision=precision, is_biorthogonal=same_frame)
+        if same_frame:
+            return _from_core(factors, dt, precision)
+        return Operator(factors=factors, dt=dt, precision=precision)
+
+    def _changed(self, **changes: object) -> "Operator":
+        """A copy with other fields. The caller answers for their agreeing with each other."""
+        fields = {field.name: getattr(self, field.name) for field in attrs.fields(Operator)}
+        return restore(Operator, fields | changes)
 
     def _with_spectrum(self, measure: SpectralMeasure, dt: float) -> "Operator":
-        return attrs.evolve(Operator.from_spectrum(measure, dt=dt), precision=self.precision)
+        return _from_measure(measure, dt, self.precision)
 
     def _require_same_step(self, other: "Operator") -> None:
         if abs(self.dt - other.dt) > 1e-12 * self.dt:  # 0.1 + 0.2 and 0.3 are the same step
@@ -410,7 +466,7 @@ class Operator(HoldsArrays, PrintsAsTable):
             )
 
     def _table(self) -> Table:
-        return attrs.evolve(self.spectrum()._table(), title=repr(self)[1:-1])
+        return table_of(self.spectrum(), title=repr(self)[1:-1])
 
 
 _check_operator = check.instance(Operator, "Operator.from_matrix(T, dt=0.1)")
@@ -424,7 +480,8 @@ def _dense(value: ArrayLike, name: str) -> Array:
     return check.square_matrix(value, name)
 
 
-def _from_core(core: Array, dt: float, space: Space | None, precision: float) -> Operator:
+def _on_basis(core: Array, space: Space | None) -> Factors:
+    """A matrix as biorthogonal factors, on the basis vectors of `space` and their duals."""
     check_space(space, "space")
     space = space or CoordinateSpace(len(core))
     if not isinstance(space, CoordinateSpace) or space.dim != len(core):
@@ -433,15 +490,42 @@ def _from_core(core: Array, dt: float, space: Space | None, precision: float) ->
             f"got space={space!r}"
         )
     basis = space.vectors(np.eye(space.dim))
-    frame = Factors(
-        basis, core, basis if space.gram is None else space.functionals(np.eye(space.dim))
-    )
-    return Operator(factors=frame, dt=dt, precision=precision, is_biorthogonal=True)
+    duals = basis if space.gram is None else space.functionals(np.eye(space.dim))
+    return Factors(basis, core, duals)
 
 
-def _from_generator(core: Array, dt: float, space: Space | None, precision: float) -> Operator:
-    step = _frames.exponential(core, check.positive(dt, "dt"))
-    return attrs.evolve(_from_core(step, dt, space, precision), generator_core=core)
+def _from_core(
+    factors: Factors, dt: float, precision: float, *, is_generator: bool = False
+) -> Operator:
+    """From factors that are known to be biorthogonal, around one step or around the generator."""
+    dt, generator = check.positive(dt, "dt"), None
+    if is_generator:
+        generator, factors = factors.core, factors.with_core(_frames.exponential(factors.core, dt))
+    return _biorthogonal(factors, dt, precision, generator, None)
+
+
+def _from_measure(measure: SpectralMeasure, dt: float, precision: float) -> Operator:
+    factors, generator = _frames.frames_of_measure(measure, dt)
+    spectrum = attrs.evolve(measure, masses=measure.multiplicities.astype(float), dt=dt)
+    return _biorthogonal(factors, dt, precision, generator, spectrum)
+
+
+def _biorthogonal(
+    factors: Factors,
+    dt: float,
+    precision: float,
+    generator: Array | None,
+    spectrum: SpectralMeasure | None,
+) -> Operator:
+    fields: dict[str, object] = {
+        "factors": factors,
+        "dt": dt,
+        "precision": precision,
+        "is_biorthogonal": True,
+        "generator_core": generator,
+        "given_spectrum": spectrum,
+    }
+    return restore(Operator, fields)
 
 
 def _act(factors: Factors, observables: ArrayLike | Vectors) -> Array | Vectors:

@@ -4,7 +4,7 @@ Every plot draws on `ax=`, or on a new figure, and returns the Matplotlib axes. 
 before anything is drawn, and labels are shown exactly as they are written.
 """
 
-from koopspace._runtime import needs_extra
+from koopspace._extras import needs_extra
 
 with needs_extra("plot"):
     from koopspace.plot._collections import distance_matrix, embedding

@@ -6,7 +6,8 @@ import numpy as np
 
 from koopspace import _checks as check
 from koopspace.errors import InvalidValueError
-from koopspace.spaces import Chain, CoordinateSpace, Delay, KernelSpace, Space, Vectors
+from koopspace.features import Delay
+from koopspace.spaces import Chain, CoordinateSpace, KernelSpace, Space, Vectors
 from koopspace.spectra import SpectralAtom
 from koopspace.typing import Array, FloatArray
 
@@ -42,7 +43,7 @@ def mode_shape(
     """
     vector = _vector(atom, kind, column)
     if kind == "eigenfunction":
-        if vector.points is not None:
+        if not atom.space.has_coordinates:
             raise InvalidValueError(
                 "an eigenfunction in a kernel space has no coordinates: draw its values with "
                 "plot.eigenfunction(atom, states)"
@@ -50,8 +51,8 @@ def mode_shape(
         return _normalized(vector.coefficients[:, 0])
     # Entry c of the mode is ⟨left, xᶜ⟩, the part of the observable xᶜ that this atom carries.
     entries = vector.dual_coefficients[:, 0].conj()
-    if vector.points is not None:
-        entries = entries @ vector.points
+    if isinstance(atom.space, KernelSpace):
+        entries = entries @ atom.space.points_of(vector)
     # Every delayed copy of a mode is a multiple of one pattern over the channels.
     copies = entries.reshape(_delayed_copies(atom.space), -1)
     return _normalized(copies[0] if len(copies) == 1 else np.linalg.svd(copies, False).Vh[0])
@@ -65,7 +66,7 @@ def eigenfunction_values(atom: SpectralAtom, states: FloatArray, column: int | N
         raise InvalidValueError(
             "atom belongs to a direct sum of feature spaces: take it from one of the summed systems"
         )
-    channels = len(vector.array) if vector.points is None else vector.points.shape[1]
+    channels = vector.input_dim
     if domain is not None and domain.channels is not None:
         channels = domain.channels
     if states.shape[1] != channels:
@@ -81,9 +82,7 @@ def eigenfunction_values(atom: SpectralAtom, states: FloatArray, column: int | N
                 "draw its coefficients with plot.mode(atom, kind='eigenfunction')"
             )
         rows = check.real_array(domain.features(states, dt=dt), "the features of states")
-    if isinstance(atom.space, KernelSpace):
-        return _normalized(atom.space.evaluate(vector, rows)[:, 0])
-    return _normalized(rows @ vector.coefficients[:, 0])
+    return _normalized(vector.values(rows)[:, 0])
 
 
 def has_channels(space: Space) -> bool:

@@ -12,7 +12,7 @@ from matplotlib.patches import Circle, FancyArrowPatch
 
 from koopspace import _checks as check
 from koopspace.errors import InvalidValueError
-from koopspace.metrics import SGOT, System, Transport, TransportMetric
+from koopspace.metrics import SGOT, System, Transport, TransportMetric, spectrum_of
 from koopspace.plot._axes import axes, color_bar, dots, legend_classes, rate_units, unit
 from koopspace.spectra import SpectralMeasure
 from koopspace.typing import ArrayLike, FloatArray
@@ -199,12 +199,11 @@ def interpolation(
 
 
 def _measures(systems: System | Iterable[System], name: str = "systems") -> list[SpectralMeasure]:
-    read = SGOT()._measure
     if not isinstance(systems, Iterable) or (isinstance(systems, np.ndarray) and systems.ndim != 1):
-        return [read(systems, name)]
+        return [spectrum_of(systems, name)]
     members = check.items(systems, name)
     check.count(len(members), f"the length of {name}")
-    return [read(system, f"{name}[{index}]") for index, system in enumerate(members)]
+    return [spectrum_of(system, f"{name}[{index}]") for index, system in enumerate(members)]
 
 
 def _groups(labels: str | Iterable[object] | None, size: int) -> _Groups:

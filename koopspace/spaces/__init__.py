@@ -1,44 +1,24 @@
-"""Hilbert spaces of observables, and the kernels and feature maps that define them."""
+"""Hilbert spaces of observables, their vectors and maps, and what defines a space."""
 
-from koopspace.spaces._approximations import Nystroem, RandomFourier
-from koopspace.spaces._builtin_kernels import (
-    GaussianKernel,
-    LaplacianKernel,
-    LinearKernel,
-    MaternKernel,
-    PolynomialKernel,
-    RadialKernel,
-)
-from koopspace.spaces._delay import Delay
-from koopspace.spaces._factors import Factors
-from koopspace.spaces._feature_map import Chain, FeatureMap, Projection
-from koopspace.spaces._function import FunctionFeatures
-from koopspace.spaces._kernel import Kernel
-from koopspace.spaces._pointwise import Network, Polynomial, Standardize
-from koopspace.spaces._space import CoordinateSpace, KernelSpace, Space
-from koopspace.spaces._vectors import Vectors
+from koopspace.spaces._coordinates import Chain, CoordinateSpace, FeatureMap
+from koopspace.spaces._direct_sum import direct_sum
+from koopspace.spaces._factors import MAX_DENSE_DIM, Factors
+from koopspace.spaces._kernel import DirectSumKernel, Kernel, gram_cholesky, gram_matrix
+from koopspace.spaces._kernel_space import KernelSpace
+from koopspace.spaces._vectors import Space, Vectors
 
 __all__ = [
+    "MAX_DENSE_DIM",
     "Chain",
     "CoordinateSpace",
-    "Delay",
+    "DirectSumKernel",
     "Factors",
     "FeatureMap",
-    "FunctionFeatures",
-    "GaussianKernel",
     "Kernel",
     "KernelSpace",
-    "LaplacianKernel",
-    "LinearKernel",
-    "MaternKernel",
-    "Network",
-    "Nystroem",
-    "Polynomial",
-    "PolynomialKernel",
-    "Projection",
-    "RadialKernel",
-    "RandomFourier",
     "Space",
-    "Standardize",
     "Vectors",
+    "direct_sum",
+    "gram_cholesky",
+    "gram_matrix",
 ]

@@ -7,11 +7,10 @@ import numpy as np
 import scipy.linalg
 from attrs import frozen
 
-from koopspace._checks import EPS
 from koopspace._frozen import HoldsArrays
 from koopspace.errors import InvalidValueError, SizeLimitError
-from koopspace.spaces._space import CoordinateSpace, KernelSpace, Space
-from koopspace.spaces._vectors import Vectors
+from koopspace.spaces._coordinates import CoordinateSpace
+from koopspace.spaces._vectors import Space, Vectors
 from koopspace.typing import Array, FloatArray
 
 MAX_DENSE_DIM = 10_000
@@ -83,19 +82,21 @@ class Factors(HoldsArrays):
 
         Values are kept only above `floor`, and above `relative_floor` times the largest.
         """
-        frame = self.orthonormalized()
-        right, values, left = np.linalg.svd(frame.core, full_matrices=False)
+        orthonormal = self.orthonormalized()
+        right, values, left = np.linalg.svd(orthonormal.core, full_matrices=False)
         kept = np.flatnonzero(values > max(floor, relative_floor * values.max(initial=0)))[:rank]
         return Factors(
-            frame.right @ right[:, kept], np.diag(values[kept]), frame.left @ left[kept].conj().T
+            orthonormal.right @ right[:, kept],
+            np.diag(values[kept]),
+            orthonormal.left @ left[kept].conj().T,
         )
 
     @staticmethod
     def sum(terms: "Sequence[Factors]") -> "Factors":
         """The sum of `terms`, without the directions that are only their rounding errors."""
         noise = sum(
-            float(np.linalg.norm(frame.core)) * max(map(_resolution, (frame.right, frame.left)))
-            for frame in (term.orthonormalized() for term in terms)
+            float(np.linalg.norm(term.core)) * max(term.right.resolution(), term.left.resolution())
+            for term in map(Factors.orthonormalized, terms)
         )
         total = Factors(
             Vectors.concatenate([term.right for term in terms]),
@@ -122,13 +123,3 @@ class Factors(HoldsArrays):
             )
         right, left = self.coefficients()
         return right @ left.conj().T
-
-
-def _resolution(units: Vectors) -> float:
-    """The shortest difference between such unit vectors that is more than rounding."""
-    if units.points is None or not isinstance(units.space, KernelSpace):
-        return 30 * EPS
-    # A Gram matrix gives squared lengths, to ε times those of the terms of an expansion.
-    some = units.points[:: len(units.points) // 32 + 1]
-    terms = np.sum(np.abs(units.array) ** 2, axis=0) * units.space.kernel(some, some).max()
-    return float(np.sqrt(EPS * terms.max(initial=0)))

@@ -1,12 +1,17 @@
-"""The extension point for kernels."""
+"""The extension point for kernels, and checked values of a kernel that may be a user's own."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import final
 
 import numpy as np
 from attrs import frozen
 
+from koopspace._linalg import PivotedCholesky
+from koopspace.errors import InvalidValueError
 from koopspace.typing import FloatArray
+
+_DIAGONAL_BLOCK = 64
 
 
 class Kernel(ABC):
@@ -48,3 +53,29 @@ class DirectSumKernel(Kernel):
             if rows.any() and others.any():
                 gram[np.ix_(rows, others)] = kernel(x[rows, columns], y[others, columns])
         return gram
+
+
+def gram_matrix(kernel: Kernel, x: FloatArray, y: FloatArray) -> FloatArray:
+    """The finite (n, m) matrix of k(xᵢ, yⱼ)."""
+    gram = np.asarray(kernel(x, y), float)
+    if gram.shape != (len(x), len(y)) or not math.isfinite(gram.sum()):
+        raise InvalidValueError(
+            f"kernel {kernel!r} must return a finite ({len(x)}, {len(y)}) matrix here, got shape "
+            f"{gram.shape} with sum {gram.sum()}: check the kernel, or rescale the data"
+        )
+    return gram
+
+
+def _gram_diagonal(kernel: Kernel, points: FloatArray) -> FloatArray:
+    """k(x, x) for each point, in time and memory proportional to their number."""
+    blocks = np.array_split(points, math.ceil(len(points) / _DIAGONAL_BLOCK))
+    return np.concatenate([gram_matrix(kernel, block, block).diagonal() for block in blocks])
+
+
+def gram_cholesky(kernel: Kernel, points: FloatArray, capacity: int) -> PivotedCholesky:
+    """A factorisation of the Gram matrix of `points`, with room for `capacity` pivots."""
+    return PivotedCholesky(
+        _gram_diagonal(kernel, points),
+        lambda rows, columns: gram_matrix(kernel, points[rows], points[columns]),
+        capacity,
+    )

@@ -1,18 +1,81 @@
-"""Finitely many vectors of a space, with the same few operations in every kind of space."""
+"""A Hilbert space of observables, and finitely many of its vectors.
 
+`Vectors` has the same few operations in every kind of space, and leaves each to its `Space`.
+"""
+
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, final
+from typing import final
 
 import numpy as np
-import scipy.linalg
 from attrs import frozen
 
+from koopspace import _checks as check
 from koopspace._frozen import HoldsArrays, read_only
-from koopspace.errors import SpaceMismatchError
-from koopspace.typing import Array, BoolArray, FloatArray, IntArray
+from koopspace._linalg import real_basis
+from koopspace.errors import InvalidValueError, SpaceMismatchError
+from koopspace.typing import Array, ArrayLike, BoolArray, FloatArray, IntArray
 
-if TYPE_CHECKING:
-    from koopspace.spaces._space import Space
+# Eigenvectors from a solver are conjugate only to rounding times their conditioning.
+_REAL_WITHIN = 1e-12
+
+
+class Space(HoldsArrays, ABC):
+    """A Hilbert space of observables: a `CoordinateSpace` or a `KernelSpace`.
+
+    Spaces compare by value. Objects in unequal spaces are never compared or combined.
+    """
+
+    __slots__ = ()
+
+    @property
+    @abstractmethod
+    def has_coordinates(self) -> bool:
+        """Whether every `Vectors.array` holds coordinates in one orthonormal basis.
+
+        Arrays of different vectors can then be stacked, subtracted and multiplied as they are.
+        """
+
+    @abstractmethod
+    def inner(self, u: "Vectors", v: "Vectors") -> Array:
+        """The matrix of ⟨uᵢ, vⱼ⟩, conjugate-linear in u. `Vectors.inner` also checks the spaces."""
+
+    def inner_twice(
+        self, us: "tuple[Vectors, Vectors]", vs: "tuple[Vectors, Vectors]"
+    ) -> tuple[Array, Array]:
+        """`inner` of the first members of `us` and `vs`, and of the second members."""
+        return self.inner(us[0], vs[0]), self.inner(us[1], vs[1])
+
+    def joint_qr(self, groups: "Sequence[Vectors]") -> "tuple[Vectors, Array]":
+        """`Vectors.qr` of all the vectors of `groups` together."""
+        return Vectors.concatenate(groups).qr()
+
+    def require_same(self, other: "Space", what: str = "the operands") -> None:
+        """Raise `SpaceMismatchError` unless `other` is this space; `what` names the two owners."""
+        if self is not other and self != other:
+            raise SpaceMismatchError(
+                f"{what} act on different spaces, {self!r} and {other!r}: fit both with one "
+                "estimator on the same channels, or build both with the same space="
+            )
+
+    # Each of these is the `Vectors` member of the same name.
+
+    @abstractmethod
+    def _coefficients(self, array: Array, *, dual: bool = False) -> Array: ...
+    @abstractmethod
+    def _concatenate(self, parts: "Sequence[Vectors]") -> "Vectors": ...
+    @abstractmethod
+    def _inner_magnitudes(self, u: "Vectors", v: "Vectors") -> FloatArray: ...
+    @abstractmethod
+    def _input_dim(self, vectors: "Vectors") -> int: ...
+    @abstractmethod
+    def _norms(self, vectors: "Vectors") -> FloatArray: ...
+    @abstractmethod
+    def _qr(self, vectors: "Vectors") -> tuple[Array, Array]: ...
+    @abstractmethod
+    def _resolution(self, units: "Vectors") -> float: ...
+    @abstractmethod
+    def _values(self, vectors: "Vectors", rows: Array) -> Array: ...
 
 
 @final
@@ -32,7 +95,7 @@ class Vectors(HoldsArrays):
         The (n, d) centres of a kernel expansion, or None in a coordinate space.
     """
 
-    space: "Space"
+    space: Space
     array: Array
     points: FloatArray | None = None
 
@@ -65,6 +128,11 @@ class Vectors(HoldsArrays):
         return self.space._coefficients(self.array, dual=True)
 
     @property
+    def input_dim(self) -> int:
+        """The number of features that these observables are functions of."""
+        return self.space._input_dim(self)
+
+    @property
     def is_real(self) -> bool:
         """Whether the vectors are held as real numbers."""
         return self.array.dtype.kind == "f"
@@ -84,21 +152,33 @@ class Vectors(HoldsArrays):
     def inner(self, other: "Vectors") -> Array:
         """The matrix of ⟨selfᵢ, otherⱼ⟩, conjugate-linear in `self`."""
         self.space.require_same(other.space)
-        return self.space._inner(self, other)
+        return self.space.inner(self, other)
+
+    def inner_magnitudes(self, other: "Vectors") -> FloatArray:
+        """What `inner` would be if none of its terms cancelled. Its rounding errors follow this."""
+        return self.space._inner_magnitudes(self, other)
 
     def norms(self) -> FloatArray:
         """The length of each vector."""
-        if self.points is None:
-            norms: FloatArray = np.sqrt(np.einsum("ij,ij->j", self.array.conj(), self.array).real)
-            if all(1e-150 < norm < 1e150 for norm in norms.tolist()):
-                return norms
-            return np.asarray(np.hypot.reduce(np.abs(self.array)))  # slower, but squares nothing
-        return np.asarray(np.sqrt(np.abs(self.inner(self).diagonal())))
+        return self.space._norms(self)
+
+    def resolution(self) -> float:
+        """For unit vectors, the shortest difference between two that is more than rounding."""
+        return self.space._resolution(self)
+
+    def values(self, rows: Array) -> Array:
+        """The (n, len(self)) values of these observables at (n, `input_dim`) feature rows."""
+        return self.space._values(self, rows)
 
     def qr(self) -> "tuple[Vectors, Array]":
         """Orthonormal Q and a matrix R, not always triangular or square, with `self` = Q R."""
         basis, coordinates = self.space._qr(self)
         return self.with_array(basis), coordinates
+
+    def real_span(self) -> "Vectors | None":
+        """Real vectors with orthonormal arrays and the same span, or None if there are none."""
+        basis, misfit = real_basis(self.array / np.linalg.norm(self.array, axis=0))
+        return self.with_array(basis) if misfit <= _REAL_WITHIN else None
 
     def shares_points(self, other: "Vectors") -> bool:
         """Whether the two arrays can be added row by row."""
@@ -116,17 +196,14 @@ class Vectors(HoldsArrays):
         first = parts[0]
         for part in parts:
             first.space.require_same(part.space)
-        if all(first.shares_points(part) for part in parts):
-            return first.with_array(np.concatenate([part.array for part in parts], axis=1))
-        centres = [part.points for part in parts if part.points is not None]
-        if len(widths := sorted({points.shape[1] for points in centres})) > 1:
-            raise SpaceMismatchError(
-                f"the points have {widths[0]} and {widths[-1]} coordinates, so they lie in "
-                "different spaces: use the same channels for both"
-            )
-        # Without merging equal points, a chain of sums would double the expansion at every step.
-        points, position = np.unique(np.concatenate(centres), axis=0, return_inverse=True)
-        stacked = scipy.linalg.block_diag(*(part.array for part in parts))
-        array = np.zeros((len(points), stacked.shape[1]), stacked.dtype)
-        np.add.at(array, position.ravel(), stacked)
-        return Vectors(first.space, array, points)
+        return first.space._concatenate(parts)
+
+
+def as_columns(value: ArrayLike, name: str, *, rows: int, because: str) -> Array:
+    """An argument as a matrix of so many `rows`; `because` says why, for the error."""
+    columns = check.array(value, name, ndim=(1, 2))
+    if len(columns) != rows:
+        raise InvalidValueError(
+            f"{name} has {len(columns)} rows, but {because}: put one vector in each column"
+        )
+    return columns[:, None] if columns.ndim == 1 else columns

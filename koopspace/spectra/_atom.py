@@ -10,8 +10,8 @@ from koopspace import _checks as check
 from koopspace._frozen import HoldsArrays
 from koopspace.errors import InvalidValueError
 from koopspace.spaces import Factors, Space, Vectors
-from koopspace.spectra._dunford import jordan_blocks
 from koopspace.spectra._eigenvectors import dual_basis, paired_vectors
+from koopspace.spectra._jordan import jordan_blocks
 from koopspace.typing import Array, ArrayLike, FloatArray
 
 Rate = TypeVar("Rate", float, FloatArray)
@@ -20,6 +20,29 @@ Rate = TypeVar("Rate", float, FloatArray)
 def in_hertz(angular_frequency: Rate) -> Rate:
     """Convert rad/s to Hz."""
     return angular_frequency / math.tau
+
+
+def damping_ratio(eigenvalues: ArrayLike) -> FloatArray:
+    """ζ = −Re λ / |λ| for each generator eigenvalue, and 0 at λ = 0.
+
+    Parameters
+    ----------
+    eigenvalues
+        An array of any shape, in any unit of time.
+
+    Returns
+    -------
+    FloatArray
+        The same shape: 0 for an undamped mode, 1 for a pure decay, and negative for growth.
+
+    Examples
+    --------
+    >>> ks.spectra.damping_ratio([-3 + 4j, -2, 0, 5j])
+    array([0.6, 1. , 0. , 0. ])
+    """
+    values = np.asarray(eigenvalues, complex)
+    sizes = np.abs(values)
+    return np.asarray((0 - values.real) / np.where(sizes == 0, 1, sizes))  # 0 − 0 is never −0
 
 
 @final
@@ -101,6 +124,11 @@ class SpectralAtom(HoldsArrays):
     def decay_rate(self) -> float:
         """−Re λ, in 1/s."""
         return -self.eigenvalue.real
+
+    @property
+    def damping_ratio(self) -> float:
+        """−Re λ / |λ|, and 0 at λ = 0."""
+        return float(damping_ratio(self.eigenvalue))
 
     @property
     def multiplicity(self) -> int:

@@ -8,8 +8,8 @@ from attrs import frozen
 from numpy.typing import NDArray
 
 from koopspace._frozen import HoldsArrays
-from koopspace.spectra._atom import in_hertz
-from koopspace.spectra._table import AtomTable
+from koopspace.spectra._atom import damping_ratio, in_hertz
+from koopspace.spectra._atoms import Atoms
 from koopspace.typing import ComplexArray, FloatArray, IntArray
 
 
@@ -30,11 +30,11 @@ class AtomArray(HoldsArrays):
 
     eigenvalue: ComplexArray
     multiplicity: IntArray
-    tables: Sequence[AtomTable]
+    tables: Sequence[Atoms]
     position: IntArray
 
     @staticmethod
-    def of(tables: Sequence[AtomTable], position: IntArray) -> "AtomArray":
+    def of(tables: Sequence[Atoms], position: IntArray) -> "AtomArray":
         """The atoms of `tables`, arranged as the integer array `position` says."""
         eigenvalues = np.concatenate([table.eigenvalues for table in tables])
         multiplicities = np.concatenate([table.directions.ranks for table in tables])
@@ -55,6 +55,11 @@ class AtomArray(HoldsArrays):
     def decay_rate(self) -> FloatArray:
         """−Re λ, in 1/s."""
         return -self.eigenvalue.real
+
+    @property
+    def damping_ratio(self) -> FloatArray:
+        """−Re λ / |λ|, and 0 at λ = 0."""
+        return damping_ratio(self.eigenvalue)
 
     @property
     def atom(self) -> NDArray[np.object_]:

@@ -6,7 +6,7 @@ import numpy as np
 from attrs import frozen
 
 from koopspace._checks import EPS
-from koopspace._runtime import warn
+from koopspace._warnings import warn
 from koopspace.errors import ConditioningWarning
 from koopspace.spectra._clusters import (
     REACH,

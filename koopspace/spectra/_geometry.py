@@ -8,6 +8,7 @@ from attrs import frozen
 
 from koopspace._checks import largest
 from koopspace._frozen import read_only
+from koopspace.spectra._atoms import Atoms
 from koopspace.spectra._stack import (
     CANCELLATION,
     block_sums,
@@ -16,7 +17,6 @@ from koopspace.spectra._stack import (
     distances,
     refine,
 )
-from koopspace.spectra._table import AtomTable
 from koopspace.typing import Array, FloatArray, IntArray
 
 _NEARLY_ONE = 1 - CANCELLATION / 2
@@ -47,8 +47,8 @@ class TableGeometry:
     If `mirrored`, each array has a second layer in front for the conjugates of the source atoms.
     """
 
-    source: AtomTable
-    target: AtomTable
+    source: Atoms
+    target: Atoms
     mirrored: bool = False
 
     @property

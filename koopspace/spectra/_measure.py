@@ -14,8 +14,9 @@ from koopspace._tables import PrintsAsTable, Table
 from koopspace.errors import EmptySpectrumError, InvalidValueError
 from koopspace.solvers import optimal_value
 from koopspace.spaces import Space, Vectors
-from koopspace.spectra._atom import SpectralAtom, in_hertz
+from koopspace.spectra._atom import SpectralAtom, damping_ratio, in_hertz
 from koopspace.spectra._atom_array import AtomArray
+from koopspace.spectra._atoms import Atoms
 from koopspace.spectra._eigenvectors import (
     dual_basis,
     equal_groups,
@@ -26,7 +27,6 @@ from koopspace.spectra._eigenvectors import (
     unit_vectors,
 )
 from koopspace.spectra._geometry import TableGeometry
-from koopspace.spectra._table import AtomTable
 from koopspace.typing import ArrayLike, BoolArray, ComplexArray, FloatArray, IntArray
 
 
@@ -49,14 +49,14 @@ class SpectralMeasure(HoldsArrays, PrintsAsTable):
         The position of each atom's complex conjugate, or None unless every atom has one.
     """
 
-    table: AtomTable
+    table: Atoms
     masses: FloatArray
     dt: float | None
     partners: IntArray | None
 
     @staticmethod
     def from_table(
-        table: AtomTable,
+        table: Atoms,
         *,
         weights: ArrayLike | None = None,
         dt: float | None = None,
@@ -116,9 +116,7 @@ class SpectralMeasure(HoldsArrays, PrintsAsTable):
             span = slice(starts[atom], starts[atom] + sizes[atom])
             basis, dual, _ = dual_basis(columns.take(span), duals.take(span), complex(means[atom]))
             bases[:, span], biorthogonal[:, span] = basis.array, dual.array
-        table = AtomTable.build(
-            means, sizes, columns.with_array(bases), duals.with_array(biorthogonal)
-        )
+        table = Atoms.build(means, sizes, columns.with_array(bases), duals.with_array(biorthogonal))
         return SpectralMeasure.from_table(table, weights=weights, dt=dt)
 
     @staticmethod
@@ -131,7 +129,7 @@ class SpectralMeasure(HoldsArrays, PrintsAsTable):
             raise EmptySpectrumError("atoms is empty: a measure needs at least one atom")
         for index, atom in enumerate(members):
             check.instance(SpectralAtom, "operator.spectrum().atoms[0]")(atom, f"atoms[{index}]")
-        table = AtomTable.build(
+        table = Atoms.build(
             np.array([atom.eigenvalue for atom in members]),
             np.array([atom.multiplicity for atom in members]),
             Vectors.concatenate([atom.right for atom in members]),
@@ -176,6 +174,11 @@ class SpectralMeasure(HoldsArrays, PrintsAsTable):
     def decay_rates(self) -> FloatArray:
         """−Re λ for each atom, in 1/s."""
         return -self.eigenvalues.real
+
+    @property
+    def damping_ratios(self) -> FloatArray:
+        """−Re λ / |λ| for each atom, and 0 at λ = 0."""
+        return damping_ratio(self.eigenvalues)
 
     @property
     def multiplicities(self) -> IntArray:

@@ -7,6 +7,7 @@ import scipy.linalg
 from attrs import frozen
 from scipy.linalg import lapack
 
+from koopspace._linalg import real_basis
 from koopspace.spectra._scaling import balance
 from koopspace.typing import Array, BoolArray, ComplexArray, FloatArray, IntArray
 
@@ -140,8 +141,7 @@ def real_subspace(subspace: Subspace) -> Subspace:
     right, left, core, condition = subspace
     if right.dtype.kind != "c":
         return subspace
-    parts = np.hstack([right.real, right.imag])
-    basis = np.linalg.svd(parts, full_matrices=False)[0][:, : len(core)]
+    basis = real_basis(right)[0]
     change = right.conj().T @ basis
     core = np.linalg.solve(change, core @ change)
     return Subspace(basis, (left @ np.linalg.inv(change).conj().T).real, core.real, condition)

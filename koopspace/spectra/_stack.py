@@ -74,7 +74,7 @@ def cross_gram(source: Vectors, target: Vectors, *, mirrored: bool = False) -> A
     checked that the spaces agree.
     """
     if not mirrored:
-        return source.space._inner(source, target)
+        return source.space.inner(source, target)
     rows, columns = (
         np.ascontiguousarray(vectors.array, dtype=complex).view(np.float64)
         for vectors in (source, target)
@@ -91,12 +91,10 @@ def cross_grams(
     source: MapStack, target: MapStack, *, mirrored: bool = False
 ) -> tuple[Array, Array]:
     """`cross_gram` of the right vectors, and of the left ones."""
-    sides = source, target
-    if source.right.points is not None and all(s.right.shares_points(s.left) for s in sides):
-        # The kernel is then evaluated once for both.
-        first, second = (Vectors.concatenate([side.right, side.left]) for side in sides)
-        joint, rows, columns = first.inner(second), len(source.right), len(target.right)
-        return joint[:rows, :columns], joint[rows:, columns:]
+    if not mirrored:
+        return source.right.space.inner_twice(
+            (source.right, source.left), (target.right, target.left)
+        )
     return (
         cross_gram(source.right, target.right, mirrored=mirrored),
         cross_gram(source.left, target.left, mirrored=mirrored),
@@ -137,7 +135,7 @@ def refine(
     apart from its Gram matrix, so there the other estimates stand.
     """
     refined = estimates.copy()
-    in_coordinates = source.right.points is None
+    in_coordinates = source.right.space.has_coordinates
     if not (source.right.shares_points(target.right) and source.left.shares_points(target.left)):
         return refined
     for chunk in _chunks(source.ranks[pairs[-2]], target.ranks[pairs[-1]], len(source.right.array)):

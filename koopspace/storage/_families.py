@@ -6,14 +6,13 @@ from typing import Final, final, get_args, get_origin
 
 from attrs import field, frozen
 
-from koopspace import costs, estimators, metrics, spaces
+from koopspace import costs, estimators, features, kernels, metrics, spaces
 from koopspace.errors import InvalidValueError
-from koopspace.estimators._regressors import Regressor
+from koopspace.estimators import Regressor
 from koopspace.metrics import ViewSum
-from koopspace.spaces._kernel import DirectSumKernel
 from koopspace.spectra import SpectralMeasure
 
-HOLD_CODE: Final = costs.FunctionCost, spaces.FunctionFeatures
+HOLD_CODE: Final = costs.FunctionCost, features.FunctionFeatures
 """These wrap an arbitrary function, which no document may bring to life."""
 
 
@@ -43,7 +42,8 @@ class Family:
 
 def _public(base: type, *others: type) -> dict[str, type]:
     """The concrete subclasses of `base` that koopspace exports, and `others`."""
-    exported = (getattr(p, n) for p in (costs, estimators, metrics, spaces) for n in p.__all__)
+    packages = costs, estimators, features, kernels, metrics, spaces
+    exported = (getattr(package, name) for package in packages for name in package.__all__)
     kinds = [c for c in exported if inspect.isclass(c) and base in c.__mro__ and c not in HOLD_CODE]
     return {c.__name__: c for c in (*kinds, *others) if not inspect.isabstract(c)}
 
@@ -56,7 +56,7 @@ COSTS: Final = _of_base("Cost", costs.GroundCost)
 METRICS: Final = _of_base("Metric", metrics.Metric)
 VIEW_METRICS: Final = _of_base("ViewMetric", ViewSum, ViewSum)
 NORMALIZATIONS: Final = _of_base("Normalization", metrics.Normalization)
-KERNELS: Final = _of_base("Kernel", spaces.Kernel, DirectSumKernel)
+KERNELS: Final = _of_base("Kernel", spaces.Kernel)
 FEATURE_MAPS: Final = _of_base("FeatureMap", spaces.FeatureMap)
 SPACES: Final = _of_base("Space", spaces.Space)
 WEIGHTINGS: Final = Family("Weighting", None, _public(metrics.ModulusWeights))

@@ -9,13 +9,13 @@ from attrs import frozen
 from pydantic import Field, JsonValue
 
 from koopspace import _checks as check
+from koopspace._frozen import restore
 from koopspace.errors import StorageError
 from koopspace.metrics import System
 from koopspace.operators import Operator
 from koopspace.spaces import CoordinateSpace, Factors, Space, Vectors
-from koopspace.spectra import SpectralMeasure
+from koopspace.spectra import Atoms, SpectralMeasure
 from koopspace.spectra._stack import MapStack
-from koopspace.spectra._table import AtomTable
 from koopspace.storage._arrays import AnyArray, Count, Document, Placed, Pools, Strict
 from koopspace.storage._documents import Reader, Writer, require_faithful
 from koopspace.storage._families import SPACES
@@ -179,14 +179,15 @@ class Builder:
             spectrum is None or (spectrum.space, spectrum.dt) == (record.space, record.dt),
             "spectrum must have the operator's space and dt",
         )
-        return Operator(
-            factors=Factors(right, self._array(record.core, "core", shape), left),
-            dt=record.dt,
-            precision=record.precision,
-            is_biorthogonal=record.biorthogonal,
-            generator_core=generator and self._array(generator, "generator", shape),
-            given_spectrum=spectrum and self._measure(spectrum),
-        )
+        fields: dict[str, object] = {
+            "factors": Factors(right, self._array(record.core, "core", shape), left),
+            "dt": record.dt,
+            "precision": record.precision,
+            "is_biorthogonal": record.biorthogonal,
+            "generator_core": generator and self._array(generator, "generator", shape),
+            "given_spectrum": spectrum and self._measure(spectrum),
+        }
+        return restore(Operator, fields)  # a constructor would round them anew
 
     def _measure(self, record: MeasureRecord) -> SpectralMeasure:
         blocks = tuple(map(tuple, record.jordan_blocks))
@@ -211,7 +212,7 @@ class Builder:
         if record.conjugates is not None:
             _require_conjugates(record.conjugates, eigenvalues.tolist(), ranks)
             partners = np.array(record.conjugates, np.intp)
-        table = AtomTable(eigenvalues, directions, norms, tuple(defective), tuple(cores), blocks)
+        table = Atoms(eigenvalues, directions, norms, tuple(defective), tuple(cores), blocks)
         return SpectralMeasure(table, masses, record.dt, partners)
 
     def _vectors(

@@ -1,6 +1,6 @@
 """Hypothesis strategies with known answers, and checks for estimators, costs, metrics and means."""
 
-from koopspace._runtime import needs_extra
+from koopspace._extras import needs_extra
 from koopspace.testing._systems import KnownRecording, KnownSystem, Mode
 
 with needs_extra("testing"):

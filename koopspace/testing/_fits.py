@@ -81,11 +81,7 @@ class Fit:
         domain = space.domain if isinstance(space, KernelSpace) else space
         features = domain.features if isinstance(domain, CoordinateSpace) else None
         rows = signal if features is None else features(signal, dt=self.dt)
-        if isinstance(space, KernelSpace):
-            assert observables.points is not None
-            known = rows.shape[1] == observables.points.shape[1]
-            return space.evaluate(observables, np.asarray(rows)) if known else None
-        return rows @ observables.coefficients if rows.shape[1] == len(observables.array) else None
+        return observables.values(rows) if rows.shape[1] == observables.input_dim else None
 
     @cached_property
     def matches(self) -> IntArray:

@@ -11,7 +11,7 @@ from attrs import frozen
 from ot.sgot import sgot_metric
 
 import koopspace as ks
-from koopspace._runtime import run_jobs
+from koopspace._jobs import run_jobs
 from tests.benchmarks.harness import Figure, Ratio, best_time, duration
 from tests.systems import eigenpairs, from_eigenpairs
 

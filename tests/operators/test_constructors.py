@@ -1,3 +1,4 @@
+import attrs
 import numpy as np
 import pandas as pd
 import pytest
@@ -177,3 +178,59 @@ def test_a_large_sparse_matrix_stays_sparse():
     diagonal[3:10] = np.linspace(0.8, 0.3, 7)
     operator = Operator.from_sparse(scipy.sparse.diags_array(diagonal), rank=3, dt=1)
     assert_allclose(operator.spectrum().eigenvalues, np.log([1, 0.95, 0.9]), atol=1e-12)
+
+
+def skewed_duals(rng):
+    right = rng.normal(size=(5, 2)) * np.geomspace(1, 1e4, 5)[:, None]
+    return right, np.linalg.pinv(right).T
+
+
+@pytest.mark.parametrize("gram", [None, [1, 2, 3, 4, 5]])
+def test_biorthogonal_factors_give_their_product_and_the_spectrum_of_the_core(rng, gram):
+    (right, left), core = skewed_duals(rng), np.array([[0.9, 1], [0, 0.5]])
+    space = ks.CoordinateSpace(5, gram)
+    operator = ks.Operator.from_biorthogonal(right, core, left, dt=2, space=space)
+    assert operator.is_biorthogonal
+    assert operator.to_matrix() == pytest.approx(right @ core @ left.T)
+    assert operator.spectrum().eigenvalues == pytest.approx(np.log([0.9, 0.5]) / 2, abs=1e-14)
+
+
+def test_a_biorthogonal_generator_does_not_alias(rng):
+    (right, left), core = skewed_duals(rng), [[0, 50], [-50, 0]]
+    operator = ks.Operator.from_biorthogonal(right, core, left, dt=1, is_generator=True)
+    assert operator.spectrum().eigenvalues == pytest.approx([50j, -50j])
+    assert operator.trace() == pytest.approx(2 * np.cos(50))
+
+
+def test_the_precision_of_a_core_decides_which_eigenvalues_are_equal():
+    def atoms(core, **options):
+        basis = np.eye(2)
+        return len(ks.Operator.from_biorthogonal(basis, core, basis, dt=1, **options).spectrum())
+
+    core = np.diag([0.5, 0.5 + 6e-8])
+    assert (atoms(core), atoms(core, precision=1e-7), atoms(core.astype("f4"))) == (2, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("right", "core", "left", "message"),
+    [
+        ([[1], [1]], [[1]], [[1], [1]], r"entry \(0, 0\) of leftᴴ right is 2 and not 1"),
+        ([[1e9], [0]], [[1]], [[0], [1e9]], "must be biorthogonal"),
+        (np.eye(2), [[1]], np.eye(2), "core has shape"),
+    ],
+)
+def test_other_factors_are_not_taken_for_biorthogonal(right, core, left, message):
+    with pytest.raises(ks.InvalidValueError, match=message):
+        ks.Operator.from_biorthogonal(right, core, left, dt=1)
+
+
+@pytest.mark.parametrize("name", ["is_biorthogonal", "generator_core", "given_spectrum"])
+def test_what_an_operator_knows_of_its_factors_cannot_be_set_by_hand(name):
+    known = ks.Operator.from_ode([[-1.0]], dt=1).truncate(1)
+    ordinary = ks.Operator.from_factors([2.0], [0.25], dt=1).factors
+    with pytest.raises(TypeError, match=name):
+        ks.Operator(factors=ordinary, dt=1, **{name: getattr(known, name)})
+    with pytest.raises(AttributeError):
+        setattr(known, name, None)
+    replaced = attrs.evolve(known, factors=ordinary)
+    assert replaced.spectrum().eigenvalues == pytest.approx([np.log(0.5)])

@@ -6,7 +6,8 @@ import scipy.linalg
 from scipy.linalg import block_diag
 
 from koopspace.errors import InvalidValueError
-from koopspace.spectra._dunford import decompose, jordan_blocks
+from koopspace.spectra._dunford import decompose
+from koopspace.spectra._jordan import jordan_blocks
 from koopspace.spectra._schur import SchurForm
 from tests.spectra.matrices import (
     birth_death,

@@ -208,3 +208,19 @@ def test_text_in_a_notebook_table_stays_text():
     html = step([[0.5]], space=Marked().space(1, dt=1))._repr_html_()
     assert "&lt;script&gt;" in html
     assert "<script>" not in html
+
+
+def test_damping_ratios_agree_on_measures_atoms_and_pairs():
+    omega, zeta = 20.0, 0.05
+    spring = ks.Operator.from_ode([[0, 1], [-(omega**2), -2 * zeta * omega]], dt=0.01)
+    measure = spring.direct_sum(ks.Operator.from_ode(np.diag([2, 0, -3]), dt=0.01)).spectrum()
+    expected = pytest.approx([-1, 0, zeta, zeta, 1])
+    assert measure.damping_ratios == expected
+    assert [atom.damping_ratio for atom in measure.atoms] == expected
+    assert ks.AtomPairs.between(measure, measure).source.damping_ratio[:, 0] == expected
+
+
+def test_the_damping_ratio_keeps_the_shape_and_survives_any_scale():
+    ratios = ks.spectra.damping_ratio(np.outer([1e-300, 1, 1e300], [-3 + 4j, 1j, 0]))
+    assert ratios == pytest.approx(np.tile([0.6, 0, 0], (3, 1)))
+    assert not np.signbit(ratios).any()

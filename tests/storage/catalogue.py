@@ -10,7 +10,7 @@ import numpy as np
 import koopspace as ks
 from koopspace import datasets, storage
 from koopspace.metrics import ViewSum
-from koopspace.spaces._kernel import DirectSumKernel
+from koopspace.spaces import DirectSumKernel
 from tests.systems import eigenpairs, gaussian, mixed_collection, rotation
 
 

@@ -11,7 +11,7 @@ import pydantic
 import pytest
 
 import koopspace as ks
-from koopspace import barycenters, costs, datasets, estimators, metrics, operators, spaces, spectra
+from koopspace import datasets
 from koopspace.learn import two_sample_test
 from tests.storage.catalogue import (
     assert_identical,
@@ -68,8 +68,7 @@ def everything():
 
 
 def test_every_public_class_is_tried():
-    packages = barycenters, costs, datasets, estimators, metrics, operators, spaces, spectra
-    assert public_classes(*packages) - set(map(type, parts(everything()))) == set()
+    assert public_classes(ks, datasets) - set(map(type, parts(everything()))) == set()
 
 
 @pytest.mark.parametrize("copier", COPIERS.values(), ids=COPIERS)

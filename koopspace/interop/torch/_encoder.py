@@ -11,13 +11,19 @@ from attrs import frozen
 from numpy.typing import NDArray
 
 from koopspace import _checks as check
-from koopspace._runtime import needs_extra
+from koopspace._extras import needs_extra
+from koopspace.data import (
+    Collection,
+    Recording,
+    Steps,
+    nearest_whole,
+    read_collection,
+    real_rows,
+    trial_chunks,
+)
 from koopspace.errors import InvalidValueError
-from koopspace.spaces import FeatureMap, Network, Standardize
-from koopspace.spaces._collection import Collection, Steps, read_collection, trial_chunks
-from koopspace.spaces._delay import nearest_whole
-from koopspace.spaces._rows import real_rows
-from koopspace.spaces._series import Recording
+from koopspace.features import Network, Standardize
+from koopspace.spaces import FeatureMap
 from koopspace.typing import FloatArray, IntArray, Seed
 
 with needs_extra("torch"):

@@ -6,11 +6,10 @@ import attrs
 import numpy as np
 
 from koopspace import _checks as check
-from koopspace._runtime import needs_extra
-from koopspace.barycenters import distance_gradient
-from koopspace.barycenters._inputs import check_metric
+from koopspace._extras import needs_extra
 from koopspace.errors import InvalidTypeError, InvalidValueError
-from koopspace.metrics import SGOT, System, TransportMetric
+from koopspace.gradients import distance_gradient
+from koopspace.metrics import SGOT, System, TransportMetric, check_transport_metric
 from koopspace.operators import Operator
 from koopspace.spaces import Space
 from koopspace.spectra import SpectralMeasure
@@ -51,7 +50,7 @@ def spectral_loss(
     is done on the CPU in double precision, by `distance_gradient`; the loss and the gradients come
     back in the dtype and on the device of the tensors. The gradient at distance zero is zero.
     """
-    check_metric(metric, "metric")
+    check_transport_metric(metric, "metric")
     spaces = [side.space for side in (a, b) if isinstance(side, Operator | SpectralMeasure)]
     space = spaces[0] if spaces else None
     systems = _system(a, "a", space), _system(b, "b", space)

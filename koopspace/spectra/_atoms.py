@@ -21,7 +21,7 @@ _CONJUGATE_WITHIN = 1e-12
 
 @final
 @frozen(eq=False)
-class AtomTable(HoldsArrays):
+class Atoms(HoldsArrays):
     """The atoms of one measure, or of many laid end to end.
 
     Attributes
@@ -53,7 +53,7 @@ class AtomTable(HoldsArrays):
         left: Vectors,
         nilpotents: Mapping[int, Array] | None = None,
         jordan_blocks: Sequence[tuple[int, ...]] | None = None,
-    ) -> "AtomTable":
+    ) -> "Atoms":
         """From trusted columns, grouped by atom, that have leftᴴ right = I within each atom."""
         cores, lengths = dict(nilpotents or {}), right.norms()
         basis, duals = right.array / lengths, left.array * lengths
@@ -69,7 +69,7 @@ class AtomTable(HoldsArrays):
                 cores[atom] = in_basis(cores[atom], coordinates)
         norms = np.hypot.reduceat(left.with_array(duals).norms(), starts)
         duals /= np.repeat(norms, multiplicities)
-        return AtomTable(
+        return Atoms(
             eigenvalues.astype(complex),
             MapStack(right.with_array(basis), left.with_array(duals), multiplicities),
             norms,
@@ -79,12 +79,12 @@ class AtomTable(HoldsArrays):
         )
 
     @staticmethod
-    def concatenate(tables: "Sequence[AtomTable]") -> "AtomTable":
+    def concatenate(tables: "Sequence[Atoms]") -> "Atoms":
         """The atoms of all `tables`, in order."""
         if len(tables) == 1:
             return tables[0]
         offsets = np.cumsum([0, *map(len, tables)]).tolist()
-        return AtomTable(
+        return Atoms(
             np.concatenate([table.eigenvalues for table in tables]),
             MapStack.concatenate([table.directions for table in tables]),
             np.concatenate([table.norms for table in tables]),
@@ -141,11 +141,11 @@ class AtomTable(HoldsArrays):
             for atom, size in enumerate(self.directions.ranks.tolist())
         )
 
-    def select(self, kept: BoolArray) -> "AtomTable":
+    def select(self, kept: BoolArray) -> "Atoms":
         """Some of the atoms."""
         position = np.cumsum(kept) - 1
         cores = {int(position[atom]): core for atom, core in self.nilpotents.items() if kept[atom]}
-        return AtomTable(
+        return Atoms(
             self.eigenvalues[kept],
             self.directions.select(kept),
             self.norms[kept],
@@ -154,7 +154,7 @@ class AtomTable(HoldsArrays):
             tuple(compress(self.jordan_blocks, kept.tolist())),
         )
 
-    def in_time_unit(self, seconds: float) -> "AtomTable":
+    def in_time_unit(self, seconds: float) -> "Atoms":
         """The same atoms with λ and N measured per `seconds`."""
         cores = tuple(seconds * core for core in self.nilpotent_cores)
         return attrs.evolve(self, eigenvalues=seconds * self.eigenvalues, nilpotent_cores=cores)

@@ -1,20 +1,18 @@
 """Delay embeddings: the recent past of each channel, as raw samples or as cosine coefficients."""
 
 import math
-import sys
 from functools import lru_cache
 from typing import cast, final
 
 import numpy as np
 from attrs import field, frozen
-from numpy.lib.stride_tricks import as_strided
 
 from koopspace import _checks as check
 from koopspace._checks import checked, optional
 from koopspace._frozen import read_only
+from koopspace.data import nearest_whole, whole_above, windows
 from koopspace.errors import InvalidValueError, SizeLimitError
-from koopspace.spaces._feature_map import FeatureMap
-from koopspace.spaces._space import CoordinateSpace
+from koopspace.spaces import CoordinateSpace, FeatureMap
 from koopspace.typing import Array, ComplexArray, FloatArray
 
 MAX_COSINES = 10_000
@@ -22,22 +20,6 @@ MAX_COSINES = 10_000
 # Beyond this many samples in a window, or twice as many with several channels, a Fourier transform
 # filters faster than direct sums.
 _DIRECT_SAMPLES = 50
-
-
-def whole_above(ratio: float) -> int:
-    """⌈ratio⌉, where a ratio such as 0.07 / 0.01, whole but for rounding, counts as whole."""
-    return math.ceil(min(ratio * (1 - 1e-9), sys.maxsize))
-
-
-def nearest_whole(ratio: float) -> int:
-    """The nearest integer. Halves go up, whichever way the ratio was rounded."""
-    return math.floor(min(ratio * (1 + 1e-9) + 0.5, sys.maxsize))
-
-
-def windows(series: Array, samples: int) -> Array:
-    """A read-only (time − samples + 1, samples, channels) view of every stretch of `series`."""
-    shape = len(series) - samples + 1, samples, series.shape[1]
-    return as_strided(series, shape, (series.strides[0], *series.strides), writeable=False)
 
 
 @final

@@ -1,65 +1,24 @@
-"""Hilbert spaces of observables."""
+"""Coordinate spaces, and the feature maps that give their coordinates a meaning.
+
+The two share a module because each names the other: a map defines a space, which remembers it.
+"""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, final
+from typing import final
 
 import numpy as np
 import scipy.linalg
 from attrs import field, frozen
 
 from koopspace import _checks as check
-from koopspace._checks import checked, optional
-from koopspace._frozen import HoldsArrays, by_value, read_only
+from koopspace._checks import optional
+from koopspace._frozen import by_value, read_only
 from koopspace._lapack import lapack
-from koopspace.errors import InvalidValueError, SpaceMismatchError
-from koopspace.spaces._kernel import Kernel
-from koopspace.spaces._vectors import Vectors
+from koopspace.errors import InvalidValueError
+from koopspace.spaces._vectors import Space, Vectors, as_columns
 from koopspace.typing import Array, ArrayLike, FloatArray
-
-if TYPE_CHECKING:
-    from koopspace.spaces._feature_map import FeatureMap
-
-# A cross-Gram matrix is evaluated in strips of this many entries, which stay in cache.
-_STRIP_ENTRIES = 2**17
-
-
-class Space(HoldsArrays, ABC):
-    """A Hilbert space of observables: a `CoordinateSpace` or a `KernelSpace`.
-
-    Spaces compare by value. Objects in unequal spaces are never compared or combined.
-    """
-
-    __slots__ = ()
-
-    @abstractmethod
-    def _inner(self, u: Vectors, v: Vectors) -> Array:
-        """The matrix of ⟨uᵢ, vⱼ⟩, conjugate-linear in u."""
-
-    @abstractmethod
-    def _qr(self, vectors: Vectors) -> tuple[Array, Array]:
-        """(Q, R), where the array Q describes orthonormal vectors and `vectors` = Q R."""
-
-    @abstractmethod
-    def _coefficients(self, array: Array, *, dual: bool = False) -> Array:
-        """Undo the conversion that `vectors`, or if `dual` `functionals`, applied."""
-
-    def require_same(self, other: "Space", what: str = "the operands") -> None:
-        """Raise `SpaceMismatchError` unless `other` is this space; `what` names the two owners."""
-        if self is not other and self != other:
-            raise SpaceMismatchError(
-                f"{what} act on different spaces, {self!r} and {other!r}: fit both with one "
-                "estimator on the same channels, or build both with the same space="
-            )
-
-
-def _columns(value: ArrayLike, name: str, *, rows: int, because: str) -> Array:
-    columns = check.array(value, name, ndim=(1, 2))
-    if len(columns) != rows:
-        raise InvalidValueError(
-            f"{name} has {len(columns)} rows, but {because}: put one vector in each column"
-        )
-    return columns[:, None] if columns.ndim == 1 else columns
 
 
 def _simplest_gram(value: ArrayLike, dim: int) -> Array | None:
@@ -157,12 +116,12 @@ class CoordinateSpace(Space):
 
         `name` is what an error calls the argument.
         """
-        columns = _columns(coefficients, name, rows=self.dim, because=f"the space is {self!r}")
+        columns = as_columns(coefficients, name, rows=self.dim, because=f"the space is {self!r}")
         return Vectors(self, self._times_root(columns))
 
     def functionals(self, coefficients: ArrayLike, *, name: str = "coefficients") -> Vectors:
         """For each column w, the vector g that has ⟨g, f⟩ = wᴴ f. Left vectors come in this way."""
-        columns = _columns(coefficients, name, rows=self.dim, because=f"the space is {self!r}")
+        columns = as_columns(coefficients, name, rows=self.dim, because=f"the space is {self!r}")
         return Vectors(self, self._over_root(columns, adjoint=True))
 
     @cached_property
@@ -194,9 +153,37 @@ class CoordinateSpace(Space):
             return columns / root[:, None]
         return scipy.linalg.solve_triangular(root, columns, trans="C" if adjoint else "N")
 
-    def _inner(self, u: Vectors, v: Vectors) -> Array:
+    @property
+    def has_coordinates(self) -> bool:
+        """True."""
+        return True
+
+    def inner(self, u: Vectors, v: Vectors) -> Array:
+        """The matrix of ⟨uᵢ, vⱼ⟩, for vectors that are known to lie in this space."""
         products: Array = u.array.conj().T.dot(v.array)  # a microsecond quicker than `@`
         return products
+
+    def _inner_magnitudes(self, u: Vectors, v: Vectors) -> FloatArray:
+        return np.asarray(np.abs(u.array).T @ np.abs(v.array))
+
+    def _norms(self, vectors: Vectors) -> FloatArray:
+        array = vectors.array
+        norms: FloatArray = np.sqrt(np.einsum("ij,ij->j", array.conj(), array).real)
+        if all(1e-150 < norm < 1e150 for norm in norms.tolist()):
+            return norms
+        return np.asarray(np.hypot.reduce(np.abs(array)))  # slower, but squares nothing
+
+    def _resolution(self, units: Vectors) -> float:
+        return 30 * check.EPS
+
+    def _input_dim(self, vectors: Vectors) -> int:
+        return self.dim
+
+    def _values(self, vectors: Vectors, rows: Array) -> Array:
+        return rows @ vectors.coefficients
+
+    def _concatenate(self, parts: Sequence[Vectors]) -> Vectors:
+        return Vectors(self, np.concatenate([part.array for part in parts], axis=1))
 
     def _qr(self, vectors: Vectors) -> tuple[Array, Array]:
         rows, columns = vectors.array.shape
@@ -212,84 +199,92 @@ class CoordinateSpace(Space):
         return self._times_root(array, adjoint=True) if dual else self._over_root(array)
 
 
-@final
-@frozen(repr=False)
-class KernelSpace(Space):
-    """The reproducing-kernel Hilbert space of `kernel`: expansions Σᵢ cᵢ k(xᵢ, ·).
+class FeatureMap(ABC):
+    """A dictionary of observables: it turns a trajectory into rows of features.
 
-    Each vector has its own points xᵢ, and inner products use cross-Gram matrices.
-
-    Parameters
-    ----------
-    kernel
-        The kernel.
-    domain
-        Where the points live, if they are features of the state and not the state itself.
+    A custom map writes `__call__`, and `memory` too if a row looks back in time. A map is part of
+    the space that it defines, and spaces are equal when their maps are, so make the class a frozen
+    dataclass or attrs class. `first >> second` applies one map after another.
     """
 
-    kernel: Kernel = field(validator=checked(check.instance(Kernel, "GaussianKernel(1.0)")))
-    domain: CoordinateSpace | None = field(
-        default=None,
-        kw_only=True,
-        validator=checked(optional(check.instance(CoordinateSpace, "features.space(channels)"))),
-    )
+    __slots__ = ()
+
+    @abstractmethod
+    def __call__(self, trajectory: Array, /, *, dt: float) -> Array:
+        """The (time − memory, features) rows for a (time, channels) array sampled every `dt` s.
+
+        Row i depends on samples i to i + memory alone, so a long series can be cut into chunks.
+        """
+
+    def memory(self, *, dt: float) -> int:
+        """How many earlier samples a row needs besides the current one."""
+        return 0
+
+    @property
+    def depends_on_dt(self) -> bool:
+        """Whether the features mean something else at another sampling rate."""
+        return False
+
+    def space(self, channels: int, *, dt: float) -> CoordinateSpace:
+        """The space spanned by these features of `channels` channels sampled every `dt` seconds."""
+        channels, dt = check.count(channels, "channels"), check.positive(dt, "dt")
+        step = dt if self.depends_on_dt else None
+        return CoordinateSpace(self._width(channels, dt), features=self, channels=channels, dt=step)
+
+    def _width(self, channels: int, dt: float) -> int:
+        # Only the shape of the answer is read, so its values need not be defined.
+        with np.errstate(all="ignore"):
+            shape = np.shape(self(np.ones((self.memory(dt=dt) + 1, channels)), dt=dt))
+        if len(shape) != 2 or shape[0] != 1:
+            raise InvalidValueError(
+                f"{self!r} must return one row of features for memory + 1 samples, got shape "
+                f"{shape}: return a 2-D array, and override memory if a row looks back in time"
+            )
+        return int(shape[1])
+
+    def __rshift__(self, other: "FeatureMap") -> "Chain":
+        if not isinstance(other, FeatureMap):
+            return NotImplemented
+        return Chain((self, other))
+
+
+def _flat_steps(value: object, name: str) -> tuple[FeatureMap, ...]:
+    if not isinstance(value, tuple | list) or not value:
+        raise InvalidValueError(
+            f"{name} must be a list of feature maps, got {check.describe(value)}"
+        )
+    steps: list[FeatureMap] = []
+    for index, step in enumerate(value):
+        check.instance(FeatureMap, "Delay(1.0)")(step, f"{name}[{index}]")
+        steps.extend(step.steps if isinstance(step, Chain) else [step])
+    return tuple(steps)
+
+
+@final
+@frozen(repr=False)
+class Chain(FeatureMap):
+    """Feature maps applied one after another: the value of `first >> second`."""
+
+    steps: tuple[FeatureMap, ...] = field(validator=check.checked(_flat_steps))
 
     def __repr__(self) -> str:
-        domain = "" if self.domain is None else f", domain={self.domain!r}"
-        return f"KernelSpace({self.kernel!r}{domain})"
+        return " >> ".join(map(repr, self.steps))
 
-    def vectors(self, coefficients: ArrayLike, points: ArrayLike) -> Vectors:
-        """The r expansions on (n, d) `points` that have these (n, r) coefficients."""
-        centres = check.real_array(points, "points", ndim=(1, 2))
-        centres = centres[:, None] if centres.ndim == 1 else centres
-        because = f"there are {len(centres)} points"
-        return Vectors(
-            self,
-            _columns(coefficients, "coefficients", rows=len(centres), because=because),
-            centres,
-        )
+    def __call__(self, trajectory: Array, /, *, dt: float) -> Array:
+        for step in self.steps:
+            trajectory = step(trajectory, dt=dt)
+        return trajectory
 
-    def evaluate(self, vectors: Vectors, points: FloatArray) -> Array:
-        """The (n, r) values of r expansions at (n, d) `points`, without holding the Gram matrix."""
-        centres = vectors.points
-        assert centres is not None
-        if points.shape[1] != centres.shape[1]:
-            raise SpaceMismatchError(
-                f"the points have {points.shape[1]} and {centres.shape[1]} coordinates, so they "
-                "lie in different spaces: use the same channels for both"
-            )
-        # Complex coefficients go through the real Gram matrix as interleaved real columns.
-        columns = np.ascontiguousarray(vectors.array).view(np.float64)
-        values = np.empty((len(points), columns.shape[1]))
-        step = max(16, _STRIP_ENTRIES // max(len(centres), 1))
-        for start in range(0, len(points), step):
-            values[start : start + step] = (
-                self.kernel(points[start : start + step], centres) @ columns
-            )
-        if not np.isfinite(values).all():
-            raise InvalidValueError(
-                f"kernel {self.kernel!r} returned values that are not finite: rescale the data"
-            )
-        return values.view(vectors.array.dtype)
+    def memory(self, *, dt: float) -> int:
+        """The memories of the steps, added up."""
+        return sum(step.memory(dt=dt) for step in self.steps)
 
-    def _inner(self, u: Vectors, v: Vectors) -> Array:
-        assert u.points is not None
-        return u.array.conj().T @ self.evaluate(v, u.points)
+    @property
+    def depends_on_dt(self) -> bool:
+        """Whether any step does."""
+        return any(step.depends_on_dt for step in self.steps)
 
-    def _qr(self, vectors: Vectors) -> tuple[Array, Array]:
-        combinations, coordinates = qr_of_gram(self._inner(vectors, vectors))
-        return vectors.array @ combinations, coordinates
-
-    def _coefficients(self, array: Array, *, dual: bool = False) -> Array:
-        return array
-
-
-def qr_of_gram(gram: Array) -> tuple[Array, Array]:
-    """(C, R) such that V C is orthonormal and V = V C R, from the lower triangle of ⟨V, V⟩."""
-    norms = np.sqrt(np.abs(gram.diagonal()))
-    norms[norms == 0] = 1
-    squares, directions = np.linalg.eigh(gram / np.outer(norms, norms))
-    # A Gram matrix cannot tell a shorter direction from none. Negative squares show its noise.
-    noise = max(10 * len(gram) * check.EPS, -10 * squares.min(initial=0))
-    lengths, directions = np.sqrt(squares[squares > noise]), directions[:, squares > noise]
-    return directions / lengths / norms[:, None], (directions * lengths * norms[:, None]).conj().T
+    def _width(self, channels: int, dt: float) -> int:
+        for step in self.steps:
+            channels = step.space(channels, dt=dt).dim
+        return channels

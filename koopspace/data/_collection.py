@@ -3,15 +3,14 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import TypeAlias
+from typing import Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 
 from koopspace import _checks as check
+from koopspace.data._rows import as_rows, real_rows
+from koopspace.data._series import Recording, Series, Trajectory
 from koopspace.errors import InvalidTypeError, InvalidValueError, SpaceMismatchError
-from koopspace.spaces._feature_map import FeatureMap
-from koopspace.spaces._rows import as_rows, real_rows
-from koopspace.spaces._series import Recording, Series, Trajectory
 from koopspace.typing import Array, ArrayLike, FloatArray
 
 Collection: TypeAlias = Iterable[Trajectory]
@@ -21,6 +20,21 @@ Steps: TypeAlias = ArrayLike | None
 """Seconds between samples: one number, one for each series, or None to read a pandas index."""
 
 _CHUNK_ENTRIES = 2**20
+
+
+@runtime_checkable
+class RowMap(Protocol):
+    """What reading a collection needs of a `FeatureMap`, which documents each member."""
+
+    def __call__(self, trajectory: Array, /, *, dt: float) -> Array:
+        """The feature rows."""
+
+    def memory(self, *, dt: float) -> int:
+        """How many earlier samples a row needs."""
+
+    @property
+    def depends_on_dt(self) -> bool:
+        """Whether the features mean something else at another sampling rate."""
 
 
 def with_steps(
@@ -45,10 +59,13 @@ def with_steps(
 
 
 def read_collection(
-    collection: Collection, *, after: FeatureMap | None, dt: Steps, needs_dt: bool
+    collection: Collection, *, after: RowMap | None, dt: Steps, needs_dt: bool
 ) -> list[Recording]:
     """The recordings, once it is sure that `after` takes them all into one space."""
-    check.optional(check.instance(FeatureMap, "Delay(1.0)"))(after, "after")
+    if after is not None and not isinstance(after, RowMap):
+        raise InvalidTypeError(
+            f"after must be of type FeatureMap, such as Delay(1.0); got {check.describe(after)}"
+        )
     recordings = [
         _read(member, step, f"collection[{index}]", needs_dt=needs_dt)
         for index, (member, step) in enumerate(with_steps(collection, dt, "collection"))
@@ -87,7 +104,7 @@ def _read(member: Trajectory, dt: float | None, name: str, *, needs_dt: bool) ->
     return Recording.read(member, dt, name)
 
 
-def trial_chunks(trial: Series, *, after: FeatureMap | None, dt: float) -> Iterator[Array]:
+def trial_chunks(trial: Series, *, after: RowMap | None, dt: float) -> Iterator[Array]:
     """The feature rows of one trial, a few megabytes at a time."""
     memory = 0 if after is None else after.memory(dt=dt)
     start, size = 0, 1024
@@ -99,9 +116,7 @@ def trial_chunks(trial: Series, *, after: FeatureMap | None, dt: float) -> Itera
         start, size = start + size, max(_CHUNK_ENTRIES // rows.shape[1], memory, 16)
 
 
-def feature_chunks(
-    collection: Collection, *, after: FeatureMap | None, dt: Steps
-) -> Iterator[Array]:
+def feature_chunks(collection: Collection, *, after: RowMap | None, dt: Steps) -> Iterator[Array]:
     """The rows of the whole collection, as `after` sees them."""
     for recording in read_collection(collection, after=after, dt=dt, needs_dt=after is not None):
         for trial in recording.trials:
@@ -112,7 +127,7 @@ def sample_rows(
     collection: Collection,
     count: int,
     *,
-    after: FeatureMap | None,
+    after: RowMap | None,
     dt: Steps,
     rng: np.random.Generator,
 ) -> FloatArray:

@@ -9,16 +9,15 @@ import attrs
 import numpy as np
 from attrs import field, frozen
 
-from koopspace.barycenters._modes import Modes, parts
-from koopspace.barycenters._pull import Pull, differenced, pull_of_gaps
-from koopspace.barycenters._scalar import Gaps, ScalarCost
-from koopspace.barycenters._span import Span
+from koopspace.gradients._modes import Modes, parts
+from koopspace.gradients._pull import Pull, differenced, pull_of_gaps
+from koopspace.gradients._scalar import Gaps, ScalarCost
+from koopspace.gradients._span import Span
 from koopspace.metrics import TransportMetric
 from koopspace.solvers import optimal_plans, worth_compiling
 from koopspace.spaces import Vectors
-from koopspace.spectra import AtomArray, AtomPairs, SpectralMeasure
+from koopspace.spectra import AtomArray, AtomPairs, Atoms, SpectralMeasure
 from koopspace.spectra._geometry import TableGeometry
-from koopspace.spectra._table import AtomTable
 from koopspace.typing import BoolArray, FloatArray, IntArray
 
 # A descent solves the plans about this many times, which decides whether compiling pays.
@@ -93,9 +92,9 @@ class Problem:
     _last: dict[Modes, TableGeometry] = field(factory=dict, init=False)
 
     @cached_property
-    def fixed(self) -> AtomTable:
+    def fixed(self) -> Atoms:
         """The atoms of all the systems."""
-        return AtomTable.concatenate(self.span.tables)
+        return Atoms.concatenate(self.span.tables)
 
     @cached_property
     def offsets(self) -> IntArray:
@@ -190,13 +189,13 @@ class Problem:
         """A block for each system, from an array with a column for each fixed atom."""
         return [columns[:, start:stop] for start, stop in pairwise(self.offsets.tolist())]
 
-    def table(self, modes: Modes) -> AtomTable:
+    def table(self, modes: Modes) -> Atoms:
         """The atoms of `modes` in the whole space, in the metric's unit of time."""
         layout, (right, left, core) = modes.layout, modes.dual_form()
         cores = {
             atom: core[layout.span(atom), layout.span(atom)] for atom in range(len(layout.sizes))
         }
-        table = AtomTable.build(
+        table = Atoms.build(
             modes.eigenvalues,
             layout.sizes,
             Vectors(layout.space, right),
@@ -215,8 +214,8 @@ class Problem:
         return np.concatenate([measure.masses for measure in self.measures])
 
     @cached_property
-    def _whole_fixed(self) -> AtomTable:
-        return AtomTable.concatenate([measure.table for measure in self.measures])
+    def _whole_fixed(self) -> Atoms:
+        return Atoms.concatenate([measure.table for measure in self.measures])
 
     def _total(self, atoms: IntArray, terms: FloatArray) -> tuple[float, FloatArray]:
         """The objective from terms of distance^p at fixed `atoms`, and its slope in each sum."""
@@ -256,7 +255,7 @@ class Problem:
             return self._probabilities(self.table(modes))
         return modes.layout.sizes.astype(float) if self.masses is None else self.masses
 
-    def _probabilities(self, table: AtomTable) -> FloatArray:
+    def _probabilities(self, table: Atoms) -> FloatArray:
         assert self.metric.weighting is not None
         masses = table.directions.ranks.astype(float) if self.masses is None else self.masses
         measure = SpectralMeasure(table.in_time_unit(1 / self.time_unit), masses, self.dt, None)

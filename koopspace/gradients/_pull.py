@@ -9,8 +9,8 @@ from typing import final
 import numpy as np
 from attrs import frozen
 
-from koopspace.barycenters._modes import Modes, parts
-from koopspace.barycenters._scalar import ANGLE, IMAG, LEFT, NILPOTENT, REAL, RIGHT, Gaps, Slopes
+from koopspace.gradients._modes import Modes, parts
+from koopspace.gradients._scalar import ANGLE, IMAG, LEFT, NILPOTENT, REAL, RIGHT, Gaps, Slopes
 from koopspace.spectra._geometry import TableGeometry
 from koopspace.spectra._stack import block_sums
 from koopspace.typing import Array, BoolArray, ComplexArray, FloatArray, IntArray

@@ -7,13 +7,19 @@ import numpy as np
 from attrs import frozen
 
 from koopspace._frozen import HoldsArrays
-from koopspace.barycenters._inputs import check_metric
-from koopspace.barycenters._modes import Modes, parts
-from koopspace.barycenters._problem import Problem
-from koopspace.barycenters._scalar import ScalarCost
-from koopspace.barycenters._span import Span
 from koopspace.errors import InvalidValueError
-from koopspace.metrics import SGOT, PerSample, PhysicalTime, System, TransportMetric
+from koopspace.gradients._modes import Modes, parts
+from koopspace.gradients._problem import Problem
+from koopspace.gradients._scalar import ScalarCost
+from koopspace.gradients._span import Span
+from koopspace.metrics import (
+    SGOT,
+    PerSample,
+    PhysicalTime,
+    System,
+    TransportMetric,
+    check_transport_metric,
+)
 from koopspace.operators import Operator
 from koopspace.spaces import Vectors
 from koopspace.typing import ComplexArray
@@ -61,7 +67,7 @@ def distance_gradient(
     Where the optimal plan is not unique it is the gradient under one of them. A gap that is zero
     contributes nothing, so the gradient is finite everywhere, and zero at distance zero.
     """
-    check_metric(metric, "metric")
+    check_transport_metric(metric, "metric")
     if with_respect_to not in {"a", "b"}:
         raise InvalidValueError(f'with_respect_to must be "a" or "b", got {with_respect_to!r}')
     swapped = with_respect_to == "b"
@@ -78,7 +84,7 @@ def distance_gradient(
     kept = np.isin(given.eigenvalues * time_unit, moving.eigenvalues)
 
     reads_atoms = ScalarCost.of(metric.cost, metric.p, fixed.table, swapped=swapped) is None
-    is_flat = moving.right.points is None
+    is_flat = moving.space.has_coordinates
     span = Span.of([moving.table, fixed.table], real=False, whole=is_flat or reads_atoms)
     problem = Problem(
         metric=metric,

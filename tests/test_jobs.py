@@ -2,7 +2,8 @@ import time
 
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from koopspace._runtime import _thread_pools, one_blas_thread, run_jobs
+from koopspace._blas import _thread_pools, one_blas_thread
+from koopspace._jobs import run_jobs
 
 
 def blas_threads():

@@ -4,7 +4,6 @@ No built-in cost gains from leaving that span, so the size and kind of the space
 """
 
 from collections.abc import Sequence
-from itertools import combinations_with_replacement
 from typing import final
 
 import attrs
@@ -12,9 +11,8 @@ import numpy as np
 from attrs import frozen
 
 from koopspace.spaces import CoordinateSpace, Space, Vectors
-from koopspace.spaces._space import qr_of_gram
+from koopspace.spectra import Atoms
 from koopspace.spectra._stack import MapStack
-from koopspace.spectra._table import AtomTable
 from koopspace.typing import Array
 
 
@@ -35,11 +33,11 @@ class Span:
 
     space: Space
     basis: Vectors | None
-    tables: tuple[AtomTable, ...]
+    tables: tuple[Atoms, ...]
 
     @staticmethod
     def of(
-        tables: Sequence[AtomTable],
+        tables: Sequence[Atoms],
         *,
         real: bool,
         whole: bool = False,
@@ -52,13 +50,18 @@ class Span:
             basis, arrays = None, [side.array for side in sides]
         else:
             splits = [_real_columns(side) if real else (side, None) for side in sides]
-            basis, coordinates = _orthonormalized([*(s for s, _ in splits), *extra])
+            # The right and left vectors of one system usually share their points.
+            systems = [
+                Vectors.concatenate([right, left])
+                for (right, _), (left, _) in zip(splits[::2], splits[1::2], strict=True)
+            ]
+            basis, coordinates = space.joint_qr([*systems, *extra])
             blocks = np.split(coordinates, np.cumsum([len(s) for s, _ in splits]), axis=1)
             arrays = [b if m is None else b @ m for b, (_, m) in zip(blocks, splits, strict=False)]
         return Span(space, basis, _rewritten(tables, arrays))
 
     @staticmethod
-    def beside(basis: Vectors, tables: Sequence[AtomTable]) -> "Span":
+    def beside(basis: Vectors, tables: Sequence[Atoms]) -> "Span":
         """Coordinates that start with an orthonormal `basis`, for modes that stay within it.
 
         Such modes see the rest of each system's vectors only through its Gram matrix, so all
@@ -79,7 +82,7 @@ class Span:
         """The number of coordinates."""
         return len(self.tables[0].directions.right.array)
 
-    def lift_table(self, table: AtomTable) -> AtomTable:
+    def lift_table(self, table: Atoms) -> Atoms:
         """The atoms in the whole space that have these coordinates."""
         stack = table.directions
         lifted = MapStack(self.lift(stack.right.array), self.lift(stack.left.array), stack.ranks)
@@ -96,11 +99,11 @@ class Span:
         return self.basis @ coordinates
 
 
-def _sides(tables: Sequence[AtomTable]) -> list[Vectors]:
+def _sides(tables: Sequence[Atoms]) -> list[Vectors]:
     return [side for table in tables for side in (table.directions.right, table.directions.left)]
 
 
-def _rewritten(tables: Sequence[AtomTable], arrays: Sequence[Array]) -> tuple[AtomTable, ...]:
+def _rewritten(tables: Sequence[Atoms], arrays: Sequence[Array]) -> tuple[Atoms, ...]:
     """`tables` with `arrays` as the Euclidean coordinates of their `_sides`."""
     space = CoordinateSpace(len(arrays[0]))
     return tuple(
@@ -112,21 +115,6 @@ def _rewritten(tables: Sequence[AtomTable], arrays: Sequence[Array]) -> tuple[At
         )
         for table, right, left in zip(tables, arrays[0::2], arrays[1::2], strict=True)
     )
-
-
-def _orthonormalized(groups: Sequence[Vectors]) -> tuple[Vectors, Array]:
-    """`qr` of all these vectors together."""
-    union = Vectors.concatenate(groups)
-    if union.points is None:
-        return union.qr()
-    # Each system has coefficients on its own points only. Its rows of the Gram matrix, and only
-    # those of one triangle, cost a small share of the product of the two whole arrays.
-    systems = [Vectors.concatenate(groups[at : at + 2]) for at in range(0, len(groups), 2)]
-    ends, gram = np.cumsum([0, *map(len, systems)]), np.zeros((len(union),) * 2, union.array.dtype)
-    for i, j in combinations_with_replacement(range(len(systems)), 2):
-        gram[ends[j] : ends[j + 1], ends[i] : ends[i + 1]] = systems[j].inner(systems[i])
-    combinations, coordinates = qr_of_gram(gram)
-    return union @ combinations, coordinates
 
 
 def _real_columns(vectors: Vectors) -> tuple[Vectors, Array | None]:

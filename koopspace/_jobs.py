@@ -1,51 +1,23 @@
-"""Optional dependencies, warnings and parallel jobs."""
+"""Parallel jobs, and their progress bar."""
 
 import sys
-import threading
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
 from functools import cache
 from itertools import starmap
-from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
+from koopspace._blas import one_blas_thread
 from koopspace._checks import count
-from koopspace.errors import InvalidValueError, KoopspaceWarning, MissingExtraError
-
-if TYPE_CHECKING:
-    from threadpoolctl import ThreadpoolController
+from koopspace._extras import needs_extra
+from koopspace.errors import InvalidValueError
 
 T = TypeVar("T")
 
 _MAX_ATTEMPTS = 3
-_PACKAGE = str(Path(__file__).parent)
-
-_blas_lock, _blas_limit, _blas_holders = threading.RLock(), ExitStack(), 0
-
-
-@contextmanager
-def needs_extra(extra: str) -> Iterator[None]:
-    """Wrap the imports of an optional dependency, so that its absence names the extra."""
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise MissingExtraError(
-            f"this feature needs {error.name}, which comes with the extra koopspace[{extra}]: "
-            f'run pip install ".[{extra}]" in the koopspace checkout'
-        ) from error
-
-
-def warn(message: str, category: type[KoopspaceWarning]) -> None:
-    """Warn at the caller's line, however deep inside koopspace the cause was found."""
-    level, frame = 1, sys._getframe()
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        level, frame = level + 1, frame.f_back
-    warnings.warn(message, category, stacklevel=level)
 
 
 def job_count(value: object, name: str) -> int:
@@ -54,34 +26,6 @@ def job_count(value: object, name: str) -> int:
     if jobs == 0:
         raise InvalidValueError(f"{name} must not be 0: pass 1 for one core, or -1 for all")
     return jobs
-
-
-@cache
-def _thread_pools() -> "ThreadpoolController":
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """Hold BLAS to one thread.
-
-    Its own threads only slow small products. They also fight with ours, and NumPy's with SciPy's.
-    The limit is global, so the first thread to arrive sets it, and the last to leave lifts it.
-    """
-    global _blas_holders
-    with _blas_lock:
-        if not _blas_holders:
-            _blas_limit.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
-        _blas_holders += 1
-    try:
-        yield
-    finally:
-        with _blas_lock:
-            _blas_holders -= 1
-            if not _blas_holders:
-                _blas_limit.close()
 
 
 @cache

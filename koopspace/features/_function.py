@@ -10,9 +10,9 @@ import numpy as np
 from attrs import field, frozen
 
 from koopspace import _checks as check
+from koopspace.data import as_rows
 from koopspace.errors import InvalidTypeError, InvalidValueError
-from koopspace.spaces._feature_map import FeatureMap
-from koopspace.spaces._rows import as_rows
+from koopspace.spaces import FeatureMap
 from koopspace.typing import Array, ArrayLike, FloatArray
 
 

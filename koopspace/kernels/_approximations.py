@@ -8,20 +8,16 @@ from functools import cached_property
 from typing import Self, final
 
 import numpy as np
-import scipy.linalg
 from attrs import field, frozen
 
 from koopspace import _checks as check
 from koopspace._checks import EPS
 from koopspace._frozen import HoldsArrays, by_value, read_only
+from koopspace.data import Collection, Steps, real_rows, sample_rows
 from koopspace.errors import InvalidValueError, SizeLimitError
-from koopspace.spaces._builtin_kernels import RadialKernel
-from koopspace.spaces._collection import Collection, Steps, sample_rows
-from koopspace.spaces._feature_map import FeatureMap
-from koopspace.spaces._gram import gram_diagonal, gram_matrix
-from koopspace.spaces._kernel import Kernel
-from koopspace.spaces._rows import real_rows
-from koopspace.typing import ArrayLike, FloatArray, Seed
+from koopspace.kernels._builtin import RadialKernel
+from koopspace.spaces import FeatureMap, Kernel, gram_cholesky, gram_matrix
+from koopspace.typing import ArrayLike, FloatArray, IntArray, Seed
 
 MAX_LANDMARKS = 10_000
 """The most landmarks of a `Nystroem` map: their Gram matrix takes 0.8 GB."""
@@ -148,25 +144,15 @@ def _landmark_count(value: object, name: str) -> int:
 
 def _pivots(
     kernel: Kernel, points: FloatArray, count: int, random: np.random.Generator
-) -> list[int]:
+) -> IntArray:
     """The positions of up to `count` pivots of a randomly pivoted Cholesky factorisation."""
-    residual = gram_diagonal(kernel, points)
-    if residual.max() <= 0:
+    count = min(count, len(points))
+    cholesky = gram_cholesky(kernel, points, count)
+    floor = 1e-12 * cholesky.residuals.max()
+    if floor <= 0:
         raise InvalidValueError(f"{kernel!r} is zero on the whole collection: choose another")
-    floor, count = 1e-12 * residual.max(), min(count, len(points))
-    factor = np.empty((count, len(points)))
-    chosen: list[int] = []
-    while (done := len(chosen)) < count and residual.max() > floor:
-        # Drawing a few at a time turns the updates into matrix products.
-        odds = np.where(residual > floor, residual, 0)
-        size = min(count - done, 1 + done // 8)
-        drawn = np.unique(random.choice(len(points), size, p=odds / odds.sum()))
-        rows = kernel(points[drawn], points) - factor[:done, drawn].T @ factor[:done]
-        root, order, rank, _ = scipy.linalg.lapack.dpstrf(rows[:, drawn], tol=floor, lower=1)
-        kept = order[:rank] - 1
-        new = scipy.linalg.solve_triangular(root[:rank, :rank], rows[kept], lower=True)
-        factor[done : done + rank] = new
-        residual -= np.einsum("ij,ij->j", new, new)
-        residual[drawn] = 0
-        chosen += drawn[kept].tolist()
-    return chosen
+    while (done := len(cholesky.pivots)) < count and cholesky.residuals.max() > floor:
+        odds = np.where(cholesky.residuals > floor, cholesky.residuals, 0)
+        drawn = random.choice(len(points), min(count - done, 1 + done // 8), p=odds / odds.sum())
+        cholesky.extend(np.unique(drawn), floor=floor)
+    return cholesky.pivots

@@ -9,12 +9,10 @@ from attrs import field, frozen
 
 from koopspace import _checks as check
 from koopspace._checks import checked
+from koopspace.data import Collection, Steps, real_rows, sample_rows
 from koopspace.errors import InvalidValueError
-from koopspace.spaces._collection import Collection, Steps, sample_rows
-from koopspace.spaces._distances import squared_distances
-from koopspace.spaces._feature_map import FeatureMap
-from koopspace.spaces._kernel import Kernel
-from koopspace.spaces._rows import real_rows
+from koopspace.kernels._distances import squared_distances
+from koopspace.spaces import FeatureMap, Kernel
 from koopspace.typing import ArrayLike, FloatArray, Seed
 
 _MEDIAN_SAMPLES = 1000

@@ -26,8 +26,8 @@ from numpy.typing import NDArray
 
 from koopspace._frozen import Scalar
 from koopspace.spaces import CoordinateSpace, Vectors
+from koopspace.spectra import Atoms
 from koopspace.spectra._stack import MapStack
-from koopspace.spectra._table import AtomTable
 from koopspace.typing import Array, BoolArray, ComplexArray, FloatArray, IntArray
 
 
@@ -147,7 +147,7 @@ class Modes:
     array: ComplexArray
 
     @staticmethod
-    def of(table: AtomTable, partners: IntArray | None = None) -> "Modes":
+    def of(table: Atoms, partners: IntArray | None = None) -> "Modes":
         """The atoms of a table in Euclidean coordinates, exactly as they are."""
         right, left = table.directions.right, table.directions.left
         assert isinstance(right.space, CoordinateSpace)
@@ -165,11 +165,11 @@ class Modes:
         return parts(self.array)[3][self.layout.starts]
 
     @cached_property
-    def shapes(self) -> AtomTable:
+    def shapes(self) -> Atoms:
         """A table with the true angles and gaps, though its left vectors are not duals."""
         layout, (right, left, core, _) = self.layout, parts(self.array)
         with_core = sorted(set(layout.atom[core.any(axis=0)].tolist()))
-        return AtomTable(
+        return Atoms(
             self.eigenvalues,
             MapStack(Vectors(layout.space, right), Vectors(layout.space, left), layout.sizes),
             np.sqrt(layout.sizes),

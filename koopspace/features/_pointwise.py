@@ -11,10 +11,9 @@ from attrs import field, frozen
 from koopspace import _checks as check
 from koopspace._checks import EPS, checked
 from koopspace._frozen import HoldsArrays, by_value
+from koopspace.data import Collection, Steps, as_rows, feature_chunks, real_rows
 from koopspace.errors import InvalidValueError, SizeLimitError
-from koopspace.spaces._collection import Collection, Steps, feature_chunks
-from koopspace.spaces._feature_map import FeatureMap
-from koopspace.spaces._rows import as_rows, real_rows
+from koopspace.spaces import FeatureMap
 from koopspace.typing import Array, ArrayLike, FloatArray
 
 MAX_MONOMIALS = 20_000
@@ -155,3 +154,27 @@ def _arrays(values: Iterable[ArrayLike], name: str, ndim: int) -> tuple[FloatArr
         check.real_array(value, f"{name}[{index}]", ndim=ndim)
         for index, value in enumerate(check.items(values, name))
     )
+
+
+@final
+@frozen(repr=False)
+class Projection(HoldsArrays, FeatureMap):
+    """Fixed linear combinations of the channels: each row x becomes x @ `matrix`.
+
+    A one-dimensional `matrix` stands for a diagonal one.
+    """
+
+    matrix: Array = field(
+        eq=by_value, validator=check.checked(lambda v, name: check.array(v, name, ndim=(1, 2)))
+    )
+
+    def __repr__(self) -> str:
+        return f"Projection(<{'×'.join(map(str, self.matrix.shape))} array>)"
+
+    def __call__(self, trajectory: Array, /, *, dt: float) -> Array:
+        rows = check.array(trajectory, "trajectory", ndim=2)
+        if rows.shape[1] != len(self.matrix):
+            raise InvalidValueError(
+                f"{self!r} takes {len(self.matrix)} channels, but trajectory has {rows.shape[1]}"
+            )
+        return rows * self.matrix if self.matrix.ndim == 1 else rows @ self.matrix

@@ -13,11 +13,10 @@ from typing import NoReturn, cast, final
 import numpy as np
 from attrs import define, evolve, field, frozen
 
-from koopspace.barycenters._dual import Dual
 from koopspace.costs import Capped, GroundCost, Maximum, Power, Scaled, Sum, WeightedNorm
-from koopspace.spectra import AtomArray, AtomPairs
+from koopspace.gradients._dual import Dual
+from koopspace.spectra import AtomArray, AtomPairs, Atoms
 from koopspace.spectra._geometry import Geometry
-from koopspace.spectra._table import AtomTable
 from koopspace.typing import ComplexArray, FloatArray, IntArray
 
 REAL, IMAG, NILPOTENT, ANGLE, RIGHT, LEFT = range(6)
@@ -93,8 +92,8 @@ class Gaps:
 
     @staticmethod
     def between(
-        moving: AtomTable,
-        fixed: AtomTable,
+        moving: Atoms,
+        fixed: Atoms,
         geometry: Geometry,
         pairs: tuple[IntArray, IntArray],
         *,
@@ -155,7 +154,7 @@ class ScalarCost:
     reads: tuple[int, ...]
 
     @staticmethod
-    def of(cost: GroundCost, p: float, fixed: AtomTable, *, swapped: bool) -> "ScalarCost | None":
+    def of(cost: GroundCost, p: float, fixed: Atoms, *, swapped: bool) -> "ScalarCost | None":
         """The function for atoms like those of `fixed`, or None if the cost reads whole atoms."""
         unit = float(np.abs(fixed.eigenvalues).max()) or 1.0
         scalar = ScalarCost(cost, p, unit, swapped, ())
@@ -167,7 +166,7 @@ class ScalarCost:
             return None
         return evolve(scalar, reads=(REAL, IMAG, *sorted(geometry.read)))
 
-    def has_kinks(self, fixed: AtomTable) -> bool:
+    def has_kinks(self, fixed: Atoms) -> bool:
         """Whether rounding changes the cost by more than second order when some gaps are zero."""
         if self.cost._is_builtin and _softened(self.cost, 1.0) != self.cost:
             return True
@@ -261,7 +260,7 @@ class ScalarCost:
         fixed: ComplexArray,
         geometry: Geometry,
     ) -> AtomPairs:
-        tables, nowhere = cast("Sequence[AtomTable]", _NoTables()), np.zeros(0, np.intp)
+        tables, nowhere = cast("Sequence[Atoms]", _NoTables()), np.zeros(0, np.intp)
         pairs = AtomPairs(
             AtomArray(cast("ComplexArray", moving), gaps.moving_multiplicities, tables, nowhere),
             AtomArray(fixed, gaps.fixed_multiplicities, tables, nowhere),
@@ -292,7 +291,7 @@ def _shrink(rounding: float) -> float:
     return 1 - (2 * rounding / np.pi) ** 2
 
 
-def _coincident(fixed: AtomTable, values: FloatArray) -> Gaps:
+def _coincident(fixed: Atoms, values: FloatArray) -> Gaps:
     """Pairs with these gaps around the first atom of `fixed`."""
     size = fixed.directions.ranks[:1]
     return Gaps(values, fixed.eigenvalues[:1], size, size, has_nilpotents=bool(fixed.defective))

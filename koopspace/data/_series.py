@@ -8,8 +8,8 @@ from attrs import evolve, frozen
 from numpy.typing import NDArray
 
 from koopspace import _checks as check
+from koopspace.data._time_index import IndexStep, step_of_index
 from koopspace.errors import InvalidTypeError, InvalidValueError
-from koopspace.spaces._time_index import IndexStep, step_of_index
 from koopspace.typing import Array, ArrayLike
 
 if TYPE_CHECKING:
