@@ -23,8 +23,10 @@ from koopspace.costs import (
     Power,
     Procrustes,
     ProjectorDistance,
+    Reads,
     Scaled,
     Sum,
+    Symmetry,
     WeightedNorm,
 )
 from koopspace.errors import (
@@ -170,6 +172,7 @@ __all__ = [
     "ProjectorDistance",
     "RadialKernel",
     "RandomFourier",
+    "Reads",
     "ReducedRank",
     "Scaled",
     "SizeLimitError",
@@ -180,6 +183,7 @@ __all__ = [
     "Standardize",
     "StorageError",
     "Sum",
+    "Symmetry",
     "System",
     "Trajectory",
     "Transport",

@@ -6,7 +6,11 @@ from typing import final
 import numpy as np
 import scipy.linalg
 
-from koopspace.typing import Array, FloatArray, IntArray
+from koopspace.errors import InvalidValueError
+from koopspace.typing import Array, BoolArray, FloatArray, IntArray
+
+REAL_WITHIN = 1e-12
+"""The share of an array that may be imaginary by rounding, times a modest condition number."""
 
 
 @final
@@ -94,3 +98,40 @@ def least_norm_weights(columns: FloatArray) -> FloatArray:
     matrix[:-1], target[-1] = columns / (np.abs(columns).max() or 1.0), 1
     solution = nnls(matrix, target, maxiter=100 * columns.shape[1])[0]
     return np.asarray(solution / solution.sum())
+
+
+def components(linked: BoolArray) -> IntArray:
+    """For each node of the graph with these links, the lowest node that it is connected to."""
+    # SciPy's connected_components spends 200 µs on its checks, more than a small spectrum takes.
+    linked, labels = linked | linked.T, np.arange(len(linked))
+    while True:
+        lowest = np.where(linked, labels, labels[:, None]).min(axis=1, initial=len(labels))
+        if (lowest == labels).all():
+            return labels
+        np.minimum.at(lowest, labels, lowest.copy())
+        labels = lowest[lowest]
+
+
+def exponential(generator: Array, time: float) -> Array:
+    """exp(generator · time), or an error if that is past floating point."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        if is_diagonal(generator):
+            result: Array = np.diag(np.exp(generator.diagonal() * time))
+        else:
+            result = scipy.linalg.expm(generator * time)
+    if not np.isfinite(result).all():
+        raise InvalidValueError(
+            f"the system grows past floating point in {time:g} s: use a shorter time or dt"
+        )
+    return result
+
+
+def real_if_close(matrix: Array) -> Array:
+    """The real part of `matrix`, if its imaginary part is only rounding."""
+    size = np.abs(matrix).max(initial=0)
+    return matrix.real.copy() if (np.abs(matrix.imag) <= REAL_WITHIN * size).all() else matrix
+
+
+def is_diagonal(matrix: Array) -> bool:
+    """Whether every entry off the diagonal is zero."""
+    return bool(np.count_nonzero(matrix) == np.count_nonzero(matrix.diagonal()))

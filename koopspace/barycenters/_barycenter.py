@@ -11,20 +11,23 @@ from koopspace import _checks as check
 from koopspace._blas import one_blas_thread
 from koopspace._frozen import HoldsArrays
 from koopspace._warnings import warn
-from koopspace.barycenters._inputs import Inputs, is_real_system
-from koopspace.barycenters._search import Candidate, Progress, Search, best_of_each, jolted
+from koopspace.barycenters._inputs import Inputs, is_real_system, lone_eigenvalues
+from koopspace.barycenters._search import Candidate, MultiStart, Progress, best_of_each, perturbed
 from koopspace.barycenters._starts import start_at, structure
+from koopspace.costs import Reads
 from koopspace.errors import ConvergenceWarning, InvalidValueError, SizeLimitError
-from koopspace.gradients._modes import Modes
-from koopspace.gradients._problem import Problem
-from koopspace.gradients._scalar import ScalarCost
-from koopspace.gradients._span import Span
+from koopspace.gradients import Modes, Problem, Span
 from koopspace.metrics import SGOT, System, TransportMetric
 from koopspace.operators import Operator
 from koopspace.spaces import CoordinateSpace, Vectors
-from koopspace.spectra import Atoms, SpectralMeasure
-from koopspace.spectra._eigenvectors import equal_groups, rounding_radius, unit_vectors
-from koopspace.spectra._jordan import jordan_blocks
+from koopspace.spectra import (
+    Atoms,
+    SpectralMeasure,
+    equal_groups,
+    jordan_blocks,
+    rounding_radius,
+    unit_vectors,
+)
 from koopspace.typing import ArrayLike, ComplexArray, FloatArray, IntArray, Seed
 
 DEFAULT_METRIC: Final[TransportMetric] = SGOT(p=2, q=2)
@@ -50,7 +53,7 @@ class Barycenter(HoldsArrays):
         Σ wᵢ metric(operator, Tᵢ)², with weights that sum to 1.
     residual
         The norm of the gradient along Gᴴ F = I, at optimal plans and with unit eigenvectors. At a
-        kink there is no gradient, and it is that of the cost rounded off very close to the kink.
+        kink there is no gradient, and it is that of the cost smoothed very close to the kink.
     converged
         Whether `residual` is at most `tol`.
     plans
@@ -130,7 +133,7 @@ def barycenter(
     """
     inputs = Inputs.of(systems, weights, metric, dt)
     rank = check.optional(check.count)(rank, "rank")
-    search = Search(tol=tol, max_iterations=max_iterations, callback=callback)
+    search = MultiStart(tol=tol, max_iterations=max_iterations, callback=callback)
     restarts, generator = check.count(restarts, "restarts", minimum=0), check.generator(rng, "rng")
     origins = [inputs.systems[index] for index in inputs.active]
     measures = [inputs.measures[index] for index in inputs.active]
@@ -142,12 +145,12 @@ def barycenter(
     if is_alone and (itself := _itself(inputs, origins[0])) is not None:
         return itself
 
-    problem, tables = _problem(inputs, measures, rank)
+    problem, tables = problem_for(inputs, measures, rank)
     with one_blas_thread():
 
         def start(origin: int) -> tuple[Problem, Modes, int]:
             modes = start_at(tables[origin], problem.fixed, real=inputs.is_real, rank=rank)
-            step = inputs.step_for(modes.shapes, origins[origin])
+            step = inputs.step_for(modes.lone_eigenvalues, origins[origin])
             return problem if step == problem.dt else attrs.evolve(problem, dt=step), modes, origin
 
         if init is None:
@@ -158,7 +161,7 @@ def barycenter(
         best = search.best_from(starts)
         for _ in range(restarts):
             own, modes, origin = start(generator.choice(len(problem.weights), p=problem.weights))
-            other = search.best_from([(own, jolted(modes, 0.3, own.unit, generator), origin)])
+            other = search.best_from([(own, perturbed(modes, 0.3, own.unit, generator), origin)])
             best = best.or_better(attrs.evolve(other, is_unmoved=False))
     is_whole = rank in {None, len(measures[best.origin].right)}
     return result_of(best, inputs, search, origins[best.origin] if is_whole else None)
@@ -203,7 +206,7 @@ def _itself(inputs: Inputs, system: System) -> Barycenter | None:
     """The mean of one operator, unless the metric puts it at a distance from itself."""
     if not isinstance(system, Operator) or inputs.metric(system, system):
         return None
-    step = inputs.step_for(inputs.measures[inputs.active[0]].table, system)
+    step = inputs.step_for(lone_eigenvalues(inputs.measures[inputs.active[0]]), system)
     operator = _at_step(system, step, per_sample=inputs.is_per_sample)
     if operator is not system and inputs.metric.weighting is not None:
         return None  # its weights may follow the step
@@ -211,7 +214,7 @@ def _itself(inputs: Inputs, system: System) -> Barycenter | None:
 
 
 def _initial_measure(inputs: Inputs, init: System) -> SpectralMeasure:
-    measure = inputs.metric._measure(init, "init")
+    measure = inputs.metric.measure(init, name="init")
     inputs.measures[0].space.require_same(measure.space, "systems and init")
     if inputs.is_real and not is_real_system(init):
         raise InvalidValueError(
@@ -220,7 +223,7 @@ def _initial_measure(inputs: Inputs, init: System) -> SpectralMeasure:
     return measure
 
 
-def _problem(
+def problem_for(
     inputs: Inputs, measures: Sequence[SpectralMeasure], rank: int | None
 ) -> tuple[Problem, Sequence[Atoms]]:
     """The problem for the active inputs, and in its coordinates the atoms of all `measures`."""
@@ -233,14 +236,14 @@ def _problem(
         )
     extra: list[Vectors] = []
     if rank is not None and rank > largest:
-        like = measures[0].table.directions.right
+        like = measures[0].right
         spare = like.with_array(np.random.default_rng(0).normal(size=(len(like.array), rank)))
         extra = [unit_vectors(spare, "rank")]
     space, tables = measures[0].space, [measure.table for measure in measures]
     whole = (
         isinstance(space, CoordinateSpace)
         and space.dim <= _MAX_WHOLE_DIM
-        and ScalarCost.of(metric.cost, metric.p, tables[0], swapped=False) is None
+        and Reads.ATOMS in metric.cost.reads_from(tables[0])
     )
     span = Span.of(tables, real=inputs.is_real, whole=whole, extra=extra)
     if rank is not None and rank > span.dim:
@@ -262,7 +265,9 @@ def problem_in(span: Span, inputs: Inputs) -> Problem:
     )
 
 
-def result_of(best: Candidate, inputs: Inputs, search: Search, origin: System | None) -> Barycenter:
+def result_of(
+    best: Candidate, inputs: Inputs, search: MultiStart, origin: System | None
+) -> Barycenter:
     """The public form of `best`, which is `origin` itself if it has not moved from there."""
     problem, outcome, metric = best.problem, best.outcome, inputs.metric
     assert problem.dt is not None
@@ -270,7 +275,7 @@ def result_of(best: Candidate, inputs: Inputs, search: Search, origin: System | 
     if best.is_unmoved and isinstance(origin, Operator):
         operator = _at_step(origin, problem.dt, per_sample=inputs.is_per_sample)
     else:
-        operator, order = _operator(problem, outcome.modes)
+        operator, order = operator_of(problem, outcome.modes)
         _require_unchanged(metric, operator, problem.time_unit)
         plans = dict(zip(inputs.active, problem.split(outcome.matching.plan[order]), strict=True))
     history = np.maximum(search.history, best.value)
@@ -331,7 +336,7 @@ def _at_step(operator: Operator, dt: float, *, per_sample: bool) -> Operator:
     return Operator.from_spectrum(SpectralMeasure.from_table(table), dt=dt)
 
 
-def _operator(problem: Problem, modes: Modes) -> tuple[Operator, IntArray]:
+def operator_of(problem: Problem, modes: Modes) -> tuple[Operator, IntArray]:
     """The operator with these modes, slowest first, and the order that this puts its atoms in."""
     assert problem.dt is not None
     layout, (right, left, core) = modes.layout, modes.dual_form()
@@ -347,7 +352,7 @@ def _operator(problem: Problem, modes: Modes) -> tuple[Operator, IntArray]:
             blocks[position] = jordan_blocks(block, noise=floor)
     table = Atoms.build(values[order], layout.sizes[order], sides[0], sides[1], cores, blocks)
     is_real = layout.partners is not None
-    measure = SpectralMeasure.from_table(problem.span.lift_table(table), known_real=is_real)
+    measure = SpectralMeasure.from_table(problem.span.lift_atoms(table), known_real=is_real)
     return Operator.from_spectrum(measure, dt=problem.dt), order
 
 

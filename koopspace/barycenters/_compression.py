@@ -12,14 +12,12 @@ from koopspace._blas import one_blas_thread
 from koopspace._frozen import HoldsArrays
 from koopspace.barycenters._barycenter import Barycenter, problem_in, result_of
 from koopspace.barycenters._inputs import Inputs
-from koopspace.barycenters._search import Search
+from koopspace.barycenters._search import MultiStart
 from koopspace.barycenters._starts import start_at
 from koopspace.errors import InvalidValueError
-from koopspace.gradients._modes import Modes
-from koopspace.gradients._span import Span
+from koopspace.gradients import Modes, Span
 from koopspace.operators import Operator
 from koopspace.spaces import KernelSpace, Vectors, gram_cholesky
-from koopspace.spectra._stack import MapStack
 from koopspace.typing import FloatArray
 
 # Added to the diagonal of the Gram matrix, as a share of it, so that points which meet do no harm.
@@ -104,12 +102,10 @@ def compress(mean: Barycenter, /, *, points: int, moves: int = 200) -> Compressi
             side.with_array(inside @ side.array)
             for side in (start.directions.right, start.directions.left)
         )
-        projected = MapStack(right, left, stack.ranks)
-        modes = start_at(
-            attrs.evolve(start, directions=projected), problem.fixed, real=inputs.is_real, rank=None
-        )
+        projected = start.with_directions(right, left)
+        modes = start_at(projected, problem.fixed, real=inputs.is_real, rank=None)
         modes = Modes(attrs.evolve(modes.layout, free_dim=len(basis)), modes.array)
-        search = Search(tol=None, max_iterations=2000)
+        search = MultiStart(tol=None, max_iterations=2000)
         result = result_of(search.best_from([(problem, modes, 0)]), inputs, search, None)
     return Compression(
         operator=result.operator,

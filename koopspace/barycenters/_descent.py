@@ -10,11 +10,10 @@ from attrs import define, field, frozen
 
 from koopspace._linalg import least_norm_weights
 from koopspace.errors import InvalidCostError
-from koopspace.gradients._modes import Modes, Tangent
-from koopspace.gradients._problem import Matching, Problem, is_exact
+from koopspace.gradients import Matching, Modes, Problem, Tangent
 from koopspace.typing import ComplexArray, FloatArray
 
-_LONGEST_TURN = 0.5  # of one vector in one step, in radians
+LONGEST_TURN = 0.5  # of one vector in one step, in radians
 _TRIALS = 30  # in one line search
 
 # The plans are solved again once the residual has fallen to this share, or after so many steps.
@@ -23,8 +22,8 @@ _ROUND_SHARE, _ROUND_STEPS = 0.03, 30
 # Kinks need a long memory, and large problems cannot afford one.
 _MEMORY, _MEMORY_ENTRIES = 100, 2**21
 
-# Past this stiffness, rounding the unknowns to double precision alone gives a gradient near 1e-10.
-_STIFFEST = 1e6
+# Past this curvature, rounding the unknowns to double precision alone gives a gradient near 1e-10.
+_HIGHEST_CURVATURE = 1e6
 
 # Gradients from this near count as gradients at one point, where user code has a kink.
 _REACH = 1e-6
@@ -59,7 +58,7 @@ class _State:
     modes: Modes
     value: float
     gradient: ComplexArray
-    stiffness: FloatArray
+    curvature: FloatArray
     tangent: Tangent
     discount: FloatArray
     bound: float
@@ -99,31 +98,31 @@ class Descent:
     report: Callable[[float, float], None]
     _recent: deque[_State] = field(factory=deque, init=False)
 
-    def run(self, start: Outcome, roundings: Sequence[float], tol: float) -> Outcome:
-        """Descend under each of `roundings` in turn, to a residual of `tol` under the last."""
-        for rounding in roundings[:-1]:
-            # A coarse rounding can leave the domain of a user's cost.
+    def run(self, start: Outcome, smoothings: Sequence[float], tol: float) -> Outcome:
+        """Descend under each of `smoothings` in turn, to a residual of `tol` under the last."""
+        for smoothing in smoothings[:-1]:
+            # A coarse smoothing can leave the domain of a user's cost.
             with suppress(InvalidCostError):
-                start = self._settle(start, rounding, max(tol, 1e-3))
-        return self._settle(start, roundings[-1], tol)
+                start = self._settle(start, smoothing, max(tol, 1e-3))
+        return self._settle(start, smoothings[-1], tol)
 
-    def _settle(self, origin: Outcome, rounding: float, tol: float) -> Outcome:
+    def _settle(self, origin: Outcome, smoothing: float, tol: float) -> Outcome:
         problem, modes = self.problem, origin.modes
         length = min(_MEMORY, 8 + _MEMORY_ENTRIES // modes.array.size)
         memory = _Memory(maxlen=length)
-        self._recent = deque(maxlen=0 if is_exact(problem.metric) else length)
-        matching = problem.match(modes, rounding) if rounding else origin.matching
-        state, best = self._state(modes, matching, rounding), matching
+        self._recent = deque(maxlen=0 if problem.has_exact_gradient else length)
+        matching = problem.match(modes, smoothing) if smoothing else origin.matching
+        state, best = self._state(modes, matching, smoothing), matching
         while True:
-            start, state = state, self._round(state, matching, rounding, memory, tol)
+            start, state = state, self._round(state, matching, smoothing, memory, tol)
             if state is not start:
-                best = problem.match(state.modes, rounding)
-            exact = problem.match(state.modes) if rounding else best
+                best = problem.match(state.modes, smoothing)
+            exact = problem.match(state.modes) if smoothing else best
             self.report(exact.value, state.bound)
             gain = problem.value_under(matching.plan, best) - best.value
             if not problem.is_reweighted and gain > noise(best.value):
                 self._recent.clear()
-                matching, state = best, self._state(state.modes, best, rounding)
+                matching, state = best, self._state(state.modes, best, smoothing)
                 continue
             is_stuck = state.value >= start.value - noise(start.value) and (
                 state.bound >= start.bound / 2
@@ -145,46 +144,48 @@ class Descent:
         return "no step lowers the objective by more than rounding; raise tol"
 
     def _round(
-        self, state: _State, matching: Matching, rounding: float, memory: _Memory, tol: float
+        self, state: _State, matching: Matching, smoothing: float, memory: _Memory, tol: float
     ) -> _State:
         """Steps under one set of plans."""
         goal = _ROUND_SHARE * state.bound
         for _ in range(min(self.steps_left, _ROUND_STEPS)):
             if state.bound <= goal or self._is_settled(state, tol) or self._is_degenerate(state):
                 break
-            stepped = self._step(state, matching, rounding, memory)
+            stepped = self._step(state, matching, smoothing, memory)
             if stepped is None and memory:
                 memory.clear()
-                stepped = self._step(state, matching, rounding, memory)
+                stepped = self._step(state, matching, smoothing, memory)
             if stepped is None:
                 break
             state, self.steps_left = stepped, self.steps_left - 1
         return state
 
-    def _state(self, modes: Modes, matching: Matching, rounding: float) -> _State:
-        value, pull = self.problem.pull(modes, matching, rounding)
-        stiffness = _usable(pull.stiffness, modes)
-        tangent = Tangent(modes, stiffness)
-        gradient = stiffness * tangent.nearest(modes.along_structure(pull.gradient) / stiffness)
-        discount = np.maximum(stiffness * modes.units(self.problem.unit) / _STIFFEST, 1)
+    def _state(self, modes: Modes, matching: Matching, smoothing: float) -> _State:
+        value, derivatives = self.problem.derivatives(modes, matching, smoothing)
+        curvature = usable_curvature(derivatives.curvature, modes)
+        tangent = Tangent(modes, curvature)
+        gradient = curvature * tangent.nearest(
+            modes.along_structure(derivatives.gradient) / curvature
+        )
+        discount = np.maximum(curvature * modes.units(self.problem.unit) / _HIGHEST_CURVATURE, 1)
         bound = float(np.linalg.norm(gradient / discount))
-        state = _State(modes, value, gradient, stiffness, tangent, discount, bound)
+        state = _State(modes, value, gradient, curvature, tangent, discount, bound)
         self._recent.append(state)
         return state
 
     def _step(
-        self, state: _State, matching: Matching, rounding: float, memory: _Memory
+        self, state: _State, matching: Matching, smoothing: float, memory: _Memory
     ) -> _State | None:
         """A step that meets the weak Wolfe conditions, which suit kinks; None if there is none."""
-        direction = state.modes.layout.admissible(_direction(state, memory), turns=True)
+        direction = state.modes.layout.admissible(_direction(state, memory), basis_changes=True)
         slope = _dot(state.gradient, direction)
         if not slope < 0:
             return None
         turn = np.linalg.norm(direction[: 2 * state.modes.layout.dim], axis=0).max()
-        longest = _LONGEST_TURN / max(float(turn), 1e-6)
+        longest = LONGEST_TURN / max(float(turn), 1e-6)
         low, high, length, found = 0.0, np.inf, min(1.0, longest), None
         for _ in range(_TRIALS):
-            trial = self._trial(state.modes, length * direction, matching, rounding)
+            trial = self._trial(state.modes, length * direction, matching, smoothing)
             onward = np.inf if trial is None else _dot(trial.gradient, direction)
             rise = np.inf if trial is None else trial.value - state.value
             if abs(rise) <= noise(state.value):  # values no longer tell, but slopes still do
@@ -202,18 +203,18 @@ class Descent:
         if found is None or np.array_equal(found.modes.array, state.modes.array):
             return None
         step, change = low * direction, found.gradient - state.gradient
-        if (curvature := _dot(step, change)) > 0:
-            memory.append((step, change, curvature))
+        if (bend := _dot(step, change)) > 0:
+            memory.append((step, change, bend))
         return found
 
     def _trial(
-        self, modes: Modes, step: ComplexArray, matching: Matching, rounding: float
+        self, modes: Modes, step: ComplexArray, matching: Matching, smoothing: float
     ) -> _State | None:
         try:
             moved = modes.moved(step)
             if moved.condition_number() > self.max_condition:
                 return None
-            return self._state(moved, matching, rounding)
+            return self._state(moved, matching, smoothing)
         except (np.linalg.LinAlgError, InvalidCostError):
             return None
 
@@ -221,7 +222,7 @@ class Descent:
         """Whether the gradient is small, and also small beside an objective that is itself tiny."""
         if state.bound > tol:
             return self._shortest_nearby(state) <= tol
-        step = state.gradient / state.stiffness
+        step = state.gradient / state.curvature
         return _dot(state.gradient, step) <= 100 * tol**2 * state.value or bool(
             np.abs(step / state.modes.units(self.problem.unit)).max() < 1e-14
         )
@@ -248,24 +249,24 @@ class Descent:
         return state.bound * float(np.linalg.norm(columns @ least_norm_weights(columns)))
 
 
-def _usable(stiffness: FloatArray, modes: Modes) -> FloatArray:
+def usable_curvature(curvature: FloatArray, modes: Modes) -> FloatArray:
     """Positive weights, equal for conjugates, and within a range that `Tangent` can resolve."""
     if modes.layout.partners is not None:
-        stiffness = (stiffness + modes.layout.mirrored(stiffness)) / 2
+        curvature = (curvature + modes.layout.conjugated(curvature)) / 2
     vectors = 2 * modes.layout.dim
-    for rows in stiffness[:vectors], stiffness[vectors:-1], stiffness[-1:]:
+    for rows in curvature[:vectors], curvature[vectors:-1], curvature[-1:]:
         largest = rows.max()
         np.maximum(rows, 1e-4 * min(largest, 1) + 1e-12 * largest or 1.0, out=rows)
-    return stiffness
+    return curvature
 
 
 def _direction(state: _State, memory: _Memory) -> ComplexArray:
-    """The two-loop recursion, started from the inverse stiffness."""
+    """The two-loop recursion, started from the inverse curvature."""
     direction, shares = -state.gradient, []
-    for step, change, curvature in reversed(memory):
-        shares.append(_dot(step, direction) / curvature)
+    for step, change, bend in reversed(memory):
+        shares.append(_dot(step, direction) / bend)
         direction -= shares[-1] * change
-    direction /= state.stiffness
-    for step, change, curvature in memory:
-        direction += (shares.pop() - _dot(change, direction) / curvature) * step
+    direction /= state.curvature
+    for step, change, bend in memory:
+        direction += (shares.pop() - _dot(change, direction) / bend) * step
     return state.tangent.nearest(direction)

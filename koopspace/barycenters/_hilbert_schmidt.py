@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from koopspace import _checks as check
 from koopspace.barycenters._inputs import smallest_step, weighted
-from koopspace.metrics._metric import as_operator
+from koopspace.metrics import as_operator
 from koopspace.operators import Operator
 from koopspace.spaces import Factors
 from koopspace.typing import ArrayLike

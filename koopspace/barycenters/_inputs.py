@@ -8,11 +8,10 @@ import numpy as np
 from attrs import frozen
 
 from koopspace import _checks as check
-from koopspace.barycenters._starts import is_paired
 from koopspace.errors import InvalidValueError
 from koopspace.metrics import PerSample, System, TransportMetric, check_transport_metric
 from koopspace.operators import Operator
-from koopspace.spectra import Atoms, SpectralMeasure
+from koopspace.spectra import SpectralMeasure
 from koopspace.typing import ArrayLike, ComplexArray, FloatArray
 
 T = TypeVar("T")
@@ -71,16 +70,14 @@ class Inputs:
         """Check the arguments of `barycenter` that have these names."""
         check_transport_metric(metric, "metric")
         members, shares = weighted(systems, weights)
-        measures = tuple(metric._measure(s, f"systems[{i}]") for i, s in enumerate(members))
-        for index, measure in enumerate(measures):
-            measures[0].space.require_same(measure.space, f"systems[0] and systems[{index}]")
+        measures = tuple(metric.measures(members))
         totals = _merged(measures, shares)
         active = tuple(sorted(totals, key=lambda i: _order(measures[i], totals[i])))
         step = smallest_step(members) if dt is None else check.positive(dt, "dt")
         is_real = all(is_real_system(members[i]) for i in active)
         if is_real and dt is not None:
             per_unit = 1.0 if isinstance(metric.normalization, PerSample) else step
-            is_real = all(is_real_at(_unpaired(measures[i].table), per_unit) for i in active)
+            is_real = all(is_real_at(lone_eigenvalues(measures[i]), per_unit) for i in active)
         merged = np.array([totals[index] for index in active])
         return Inputs(
             metric, members, shares, measures, active, merged, step, dt is not None, is_real
@@ -91,14 +88,14 @@ class Inputs:
         """Whether the metric's unit of time is each system's own step."""
         return isinstance(self.metric.normalization, PerSample)
 
-    def step_for(self, table: Atoms, origin: System) -> float:
-        """The step of a result that starts from these atoms of `origin`.
+    def step_for(self, lone: ComplexArray, origin: System) -> float:
+        """The step of a result that starts from `origin`, with these `lone_eigenvalues`.
 
         A negative multiplier has no real counterpart at a shorter step, so it keeps its own.
         """
         if self.is_dt_fixed or self.is_per_sample or not self.is_real or origin.dt is None:
             return self.dt
-        return self.dt if is_real_at(_unpaired(table), self.dt) else origin.dt
+        return self.dt if is_real_at(lone, self.dt) else origin.dt
 
 
 def smallest_step(systems: Sequence[System]) -> float:
@@ -115,7 +112,7 @@ def is_real_system(system: System) -> bool:
         return system.is_real
     if system.partners is not None:
         return True
-    if system.dt is None or not is_real_at(_unpaired(system.table), system.dt):
+    if system.dt is None or not is_real_at(lone_eigenvalues(system), system.dt):
         return False
     return Operator.from_spectrum(system, dt=system.dt).is_real
 
@@ -126,8 +123,9 @@ def is_real_at(eigenvalues: ComplexArray, dt: float) -> bool:
     return bool((np.abs(half_turns - half_turns.round()) < 1e-13 * (1 + abs(half_turns))).all())
 
 
-def _unpaired(table: Atoms) -> ComplexArray:
-    return table.eigenvalues[~is_paired(table)]
+def lone_eigenvalues(measure: SpectralMeasure) -> ComplexArray:
+    """Those that are not one of a conjugate pair. In a real system, their projectors are real."""
+    return measure.eigenvalues[~measure.table.is_paired]
 
 
 def _merged(measures: Sequence[SpectralMeasure], weights: FloatArray) -> dict[int, float]:
@@ -145,15 +143,8 @@ def _merged(measures: Sequence[SpectralMeasure], weights: FloatArray) -> dict[in
 
 
 def _are_copies(one: SpectralMeasure, other: SpectralMeasure) -> bool:
-    cores, other_cores = one.table.nilpotents, other.table.nilpotents
-    return (
-        (one.dt, one.table.jordan_blocks, one.table.defective)
-        == (other.dt, other.table.jordan_blocks, other.table.defective)
-        and all(np.array_equal(cores[atom], other_cores[atom]) for atom in cores)
-        and np.array_equal(one.masses, other.masses)
-        and one.right.equals(other.right)
-        and one.left.equals(other.left)
-    )
+    is_weighted_alike = one.dt == other.dt and np.array_equal(one.masses, other.masses)
+    return is_weighted_alike and one.table.equals(other.table)
 
 
 def _sample(measure: SpectralMeasure) -> bytes:

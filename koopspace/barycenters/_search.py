@@ -10,8 +10,7 @@ from attrs import define, evolve, field, frozen
 from koopspace import _checks as check
 from koopspace._checks import checked
 from koopspace.barycenters._descent import Descent, Outcome, noise
-from koopspace.gradients._modes import Modes, parts
-from koopspace.gradients._problem import Problem, is_exact
+from koopspace.gradients import Modes, Problem, split_unknowns
 from koopspace.metrics import Wasserstein
 from koopspace.spectra import SpectralMeasure
 from koopspace.typing import FloatArray
@@ -23,8 +22,8 @@ _SAMPLE = 16
 _COARSE_TOL = 1e-4
 _KICK = 1e-2
 
-_EXACT_ROUNDINGS = 1e-2, 1e-3, 3e-5, 1e-6, 3e-8, 1e-9
-_DIFFERENCED_ROUNDINGS = _EXACT_ROUNDINGS[:4]
+_EXACT_SMOOTHINGS = 1e-2, 1e-3, 3e-5, 1e-6, 3e-8, 1e-9
+_DIFFERENCED_SMOOTHINGS = _EXACT_SMOOTHINGS[:4]
 
 
 @final
@@ -76,7 +75,7 @@ class Candidate:
 
 @final
 @define(eq=False, kw_only=True)
-class Search:
+class MultiStart:
     """Descents from several starts, and their common record. The options are `barycenter`'s."""
 
     tol: float | None = field(validator=checked(check.optional(check.positive)))
@@ -98,7 +97,7 @@ class Search:
 
     def tolerance(self, problem: Problem) -> float:
         """`tol`, or by default what double precision allows: less at kinks and with differences."""
-        return self.tol or (1e-8 if is_exact(problem.metric) and not problem.has_kinks else 1e-6)
+        return self.tol or (1e-8 if problem.has_exact_gradient and not problem.has_kinks else 1e-6)
 
     def record(self, steps: int, objective: float, residual: float) -> None:
         """Note the objective after `steps` more steps."""
@@ -112,7 +111,7 @@ class Search:
 class _Run:
     """The descent from one start."""
 
-    def __init__(self, search: Search, problem: Problem, modes: Modes, origin: int) -> None:
+    def __init__(self, search: MultiStart, problem: Problem, modes: Modes, origin: int) -> None:
         self.start = Candidate(problem, Outcome(modes, problem.match(modes)), origin, True)
         self._search, self._problem, self._reached = search, problem, self.start.outcome
         self._descent = Descent(
@@ -125,26 +124,28 @@ class _Run:
 
     def roughly(self) -> float:
         """Descend far enough to compare starts, and return the objective."""
-        self._reached = self._descent.run(self._reached, self._roundings[:3], _COARSE_TOL)
+        self._reached = self._descent.run(self._reached, self._smoothings[:3], _COARSE_TOL)
         return min(self._reached.matching.value, self.start.value)
 
     def finish(self) -> Candidate:
         """The end of the descent, or the start if that is as low."""
-        start, roundings, tol = self.start, self._roundings, self._search.tolerance(self._problem)
+        start, smoothings, tol = self.start, self._smoothings, self._search.tolerance(self._problem)
 
         if not start.value:
             return evolve(start, outcome=evolve(start.outcome, residual=0.0))
-        remaining = roundings if self._reached is start.outcome else roundings[2:] or roundings
+        remaining = smoothings if self._reached is start.outcome else smoothings[2:] or smoothings
         best = self._descend(self._reached, remaining, tol)
-        if not best.beats(start) and len(roundings) > 1:
-            # Coarse rounding can lead away from a minimum that lies in a kink.
-            best = self._descend(start.outcome, roundings[-2:], tol)
+        if not best.beats(start) and len(smoothings) > 1:
+            # Coarse smoothing can lead away from a minimum that lies in a kink.
+            best = self._descend(start.outcome, smoothings[-2:], tol)
         while self._descent.steps_left and self._may_be_saddle(best.outcome):
-            modes = jolted(best.outcome.modes, _KICK, self._problem.unit, np.random.default_rng(0))
+            modes = perturbed(
+                best.outcome.modes, _KICK, self._problem.unit, np.random.default_rng(0)
+            )
             kicked = Outcome(modes, self._problem.match(modes))
-            other = self._descend(kicked, roundings[1:3] or roundings, _COARSE_TOL)
+            other = self._descend(kicked, smoothings[1:3] or smoothings, _COARSE_TOL)
             if other.value < best.value * (1 - 1e-8):
-                other = self._descend(other.outcome, roundings[-4:], tol)
+                other = self._descend(other.outcome, smoothings[-4:], tol)
             if other.value >= best.value * (1 - 1e-8):
                 break
             best = other
@@ -154,10 +155,10 @@ class _Run:
         return evolve(start, outcome=outcome)
 
     @cached_property
-    def _roundings(self) -> Sequence[float]:
+    def _smoothings(self) -> Sequence[float]:
         if not self._problem.has_kinks:
             return (0.0,)
-        return _EXACT_ROUNDINGS if self._problem.metric.cost._is_builtin else _DIFFERENCED_ROUNDINGS
+        return _EXACT_SMOOTHINGS if self._problem.has_exact_slopes else _DIFFERENCED_SMOOTHINGS
 
     def _may_be_saddle(self, outcome: Outcome) -> bool:
         """Only a symmetry holds a descent on a saddle. It shows as a right angle or a tie."""
@@ -167,10 +168,12 @@ class _Run:
             powers = powers[(mine > 0) | ((mine == 0) & (theirs >= 0))]
         costs = np.sort(powers, axis=None)
         has_ties = (np.diff(costs) <= 1e-11 * costs[1:]).any()
-        return bool(has_ties or self._problem.geometry(modes).cosine.min() < 1e-9)
+        return bool(has_ties or self._problem.geometry(modes)["cosine"].min() < 1e-9)
 
-    def _descend(self, start: Outcome, roundings: Sequence[float], tol: float) -> Candidate:
-        return Candidate(self._problem, self._descent.run(start, roundings, tol), self.start.origin)
+    def _descend(self, start: Outcome, smoothings: Sequence[float], tol: float) -> Candidate:
+        return Candidate(
+            self._problem, self._descent.run(start, smoothings, tol), self.start.origin
+        )
 
     def _report(self, objective: float, residual: float) -> None:
         taken = self._search.max_iterations - self._descent.steps_left
@@ -178,15 +181,15 @@ class _Run:
         self._counted = taken
 
 
-def jolted(modes: Modes, size: float, unit: float, rng: np.random.Generator) -> Modes:
+def perturbed(modes: Modes, size: float, unit: float, rng: np.random.Generator) -> Modes:
     """`modes` with each vector turned by about `size`, and each eigenvalue moved by less."""
     change = modes.layout.admissible(rng.normal(size=(*modes.array.shape, 2)).view(complex)[..., 0])
-    right, left, core, eigenvalues = parts(change)
+    right, left, core, eigenvalues = split_unknowns(change)
     for vectors in right, left:
         vectors *= size / np.linalg.norm(vectors, axis=0)
     # Most of the move is one rotation of everything, which leaves the operator as normal as it was.
-    toward, pivots = right.copy(), parts(modes.array)[0]
-    for vectors, own in zip((right, left), parts(modes.array)[:2], strict=True):
+    toward, pivots = right.copy(), split_unknowns(modes.array)[0]
+    for vectors, own in zip((right, left), split_unknowns(modes.array)[:2], strict=True):
         vectors *= 0.1 / modes.condition_number()
         vectors += toward @ (pivots.conj().T @ own) - pivots @ (toward.conj().T @ own)
     core[:] = 0
@@ -197,7 +200,7 @@ def jolted(modes: Modes, size: float, unit: float, rng: np.random.Generator) -> 
 def scores(problem: Problem, among: Sequence[int]) -> FloatArray:
     """The objective at some of the problem's own systems."""
     metric, measures = problem.metric, problem.measures
-    if problem.scalar is not None:
+    if problem.gap_cost is not None:
         measures = [
             SpectralMeasure(table, measure.masses, None, None)
             for table, measure in zip(problem.span.tables, measures, strict=True)

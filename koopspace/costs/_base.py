@@ -1,18 +1,21 @@
 """The ground cost, and the expressions that its operators build."""
 
 import numbers
+import operator
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property, reduce
-from typing import final
+from typing import ClassVar, Final, final
 
 import numpy as np
 from attrs import field, frozen
 
 from koopspace import _checks as check
 from koopspace._checks import checked
+from koopspace.costs._declarations import NO_SYMMETRY, Gap, Reads, Slopes, Symmetry, observed_reads
 from koopspace.costs._laws import ALL_LAWS, NO_LAWS, PSEUDOMETRIC, Law, joined
 from koopspace.errors import InvalidCostError, InvalidValueError
-from koopspace.spectra import AtomPairs, SpectralMeasure
+from koopspace.spectra import AtomPairs, Atoms, SpectralMeasure
 from koopspace.typing import FloatArray
 
 # Above this, the sums inside a transport solver could overflow.
@@ -24,10 +27,34 @@ class GroundCost(ABC):
 
     A custom cost writes `evaluate`, and overrides `laws` to claim what it guarantees. Costs combine
     with `+`, `c *`, `**`, `capped`, `Maximum` and `WeightedNorm`.
+
+    `reads`, `symmetries`, `is_monotone` and `slopes` are optional. They make bulk distances,
+    searches and barycenters faster or more precise, and `check_ground_cost` tests them. They
+    describe one formula, so a subclass that replaces `evaluate` does not inherit them.
+
+    Examples
+    --------
+    >>> class FrequencyGap(ks.GroundCost):
+    ...     def evaluate(self, pairs):
+    ...         return np.abs(pairs.source.frequency - pairs.target.frequency)
+    >>> a, b = (ks.Operator.from_ode([[2j * np.pi * hertz]], dt=0.1) for hertz in (1, 3))
+    >>> ks.Wasserstein(FrequencyGap())(a, b)
+    2.0
     """
 
     __slots__ = ()
     __array_ufunc__: None = None
+
+    # Only a formula that is not ours can return a wrong type or a negative number.
+    _needs_checking: ClassVar[bool] = True
+
+    def __init_subclass__(cls, **options: object) -> None:
+        super().__init_subclass__(**options)
+        authors = [base for base in cls.__mro__ if "evaluate" in vars(base)]
+        if authors[0] is cls and authors[1] is not GroundCost:  # it replaces another's formula
+            for name in ("reads", "symmetries", "is_monotone", "slopes", "_needs_checking"):
+                if name not in vars(cls):
+                    setattr(cls, name, vars(GroundCost)[name])
 
     @abstractmethod
     def evaluate(self, pairs: AtomPairs) -> FloatArray:
@@ -49,9 +76,32 @@ class GroundCost(ABC):
         return self.laws == ALL_LAWS
 
     @property
-    def _is_builtin(self) -> bool:
-        """Whether no user code runs. Such a cost is never negative, and ignores conjugation."""
+    def reads(self) -> Reads | None:
+        """What `evaluate` depends on. With None, it is run once and watched where that matters."""
+        return None
+
+    @property
+    def symmetries(self) -> Symmetry:
+        """What leaves the cost unchanged. By default, conjugation is tested on each tile."""
+        return NO_SYMMETRY
+
+    @property
+    def is_monotone(self) -> bool:
+        """Whether the cost is least where the two shapes are equal, which bounds a search."""
         return False
+
+    def slopes(self, pairs: AtomPairs) -> Slopes | None:
+        """The derivatives of `evaluate` in each `Gap`, or None to have it differenced.
+
+        They are asked for only where the cost has the symmetries `SHIFT` and `REFLECTION`, at
+        positive gaps. The cost must be smooth there, but for a cap or a `Maximum`.
+        """
+        return None
+
+    @final
+    def reads_from(self, atoms: Atoms) -> Reads:
+        """`reads`, or if that is None, what `evaluate` is seen to read from these `atoms`."""
+        return observed_reads(self, atoms) if (declared := self.reads) is None else declared
 
     @final
     def __call__(self, pairs: AtomPairs) -> FloatArray:
@@ -59,7 +109,9 @@ class GroundCost(ABC):
         values, shape = np.asarray(self.evaluate(pairs)), pairs.shape
         if values.shape != shape or values.dtype != np.float64:
             values = self._conformed(values, shape)
-        if not (check.largest(values) < _LARGEST and (self._is_builtin or values.min() >= 0)):
+        if not (
+            check.largest(values) < _LARGEST and (not self._needs_checking or values.min() >= 0)
+        ):
             at = tuple(np.argwhere(~((values < _LARGEST) & (values >= 0)))[0])
             source, target = np.broadcast_arrays(pairs.source.eigenvalue, pairs.target.eigenvalue)
             raise InvalidCostError(
@@ -103,7 +155,7 @@ class GroundCost(ABC):
             ) from None
 
 
-check_cost = check.instance(GroundCost, "Chordal()")
+check_cost: Final[check.Check[None]] = check.instance(GroundCost, "Chordal()")
 
 
 def check_costs(value: object, name: str) -> tuple[GroundCost, ...]:
@@ -115,28 +167,74 @@ def check_costs(value: object, name: str) -> tuple[GroundCost, ...]:
     return tuple(value)
 
 
-def part(cost: GroundCost, pairs: AtomPairs) -> FloatArray:
-    """The values of one operand. A user's is checked here, before others can mask its fault."""
-    return cost.evaluate(pairs) if cost._is_builtin else cost(pairs)
+def quotient(numerator: FloatArray, denominator: FloatArray) -> FloatArray:
+    """The quotient, or zero where the denominator is: a subgradient at the tip of a cone."""
+    return np.asarray(numerator / np.where(denominator == 0, np.inf, denominator))
+
+
+def _values_of(operand: GroundCost, pairs: AtomPairs) -> FloatArray:
+    """A user's cost is checked here, before the others in an expression can mask its fault."""
+    return operand(pairs) if operand._needs_checking else operand.evaluate(pairs)
 
 
 @frozen(repr=False)
 class Combination(GroundCost):
-    """A cost that is computed from other costs."""
+    """A cost that is a function of other costs, and never falls as one of them rises."""
+
+    _needs_checking: ClassVar[bool] = False
 
     @property
     @abstractmethod
     def operands(self) -> tuple[GroundCost, ...]:
         """The costs that this one is computed from."""
 
+    @abstractmethod
+    def combine(self, values: Sequence[FloatArray]) -> FloatArray:
+        """The cost, from the values of the operands."""
+
+    @abstractmethod
+    def partials(self, values: Sequence[FloatArray]) -> Sequence[FloatArray | float]:
+        """The derivatives of `combine` in each of `values`."""
+
+    def evaluate(self, pairs: AtomPairs) -> FloatArray:
+        """`combine` of the operands."""
+        return self.combine([_values_of(operand, pairs) for operand in self.operands])
+
     @property
     def laws(self) -> Law:
         """The laws that follow from those of the operands."""
         return joined(operand.laws for operand in self.operands)
 
+    @property
+    def reads(self) -> Reads | None:
+        """What any operand reads, if they all say."""
+        total = Reads(0)
+        for operand in self.operands:
+            if (reads := operand.reads) is None:
+                return None
+            total |= reads
+        return total
+
     @cached_property
-    def _is_builtin(self) -> bool:
-        return all(operand._is_builtin for operand in self.operands)
+    def symmetries(self) -> Symmetry:
+        """Those that all operands have."""
+        return reduce(operator.and_, (operand.symmetries for operand in self.operands))
+
+    @cached_property
+    def is_monotone(self) -> bool:
+        """Whether all operands are."""
+        return all(operand.is_monotone for operand in self.operands)
+
+    def slopes(self, pairs: AtomPairs) -> Slopes | None:
+        """The chain rule, if all operands have slopes."""
+        partials = self.partials([_values_of(operand, pairs) for operand in self.operands])
+        total: dict[Gap, FloatArray | float] = {}
+        for operand, partial in zip(self.operands, partials, strict=True):
+            if (slopes := operand.slopes(pairs)) is None:
+                return None
+            for gap, slope in slopes.items():
+                total[gap] = total[gap] + partial * slope if gap in total else partial * slope
+        return total
 
 
 def _bracketed(cost: GroundCost, *looser: type) -> str:
@@ -163,9 +261,13 @@ class Sum(Combination):
         """The terms."""
         return self.terms
 
-    def evaluate(self, pairs: AtomPairs) -> FloatArray:
+    def combine(self, values: Sequence[FloatArray]) -> FloatArray:
         """The sum of the terms."""
-        return reduce(np.add, (part(term, pairs) for term in self.terms))
+        return reduce(np.add, values)
+
+    def partials(self, values: Sequence[FloatArray]) -> Sequence[FloatArray | float]:
+        """Ones."""
+        return [1.0] * len(values)
 
 
 @frozen(repr=False)
@@ -192,9 +294,13 @@ class Scaled(_Transformed):
         """Those of `cost`. A zero factor leaves a pseudometric that separates nothing."""
         return self.cost.laws if self.factor else PSEUDOMETRIC
 
-    def evaluate(self, pairs: AtomPairs) -> FloatArray:
+    def combine(self, values: Sequence[FloatArray]) -> FloatArray:
         """The product."""
-        return self.factor * part(self.cost, pairs)
+        return self.factor * values[0]
+
+    def partials(self, values: Sequence[FloatArray]) -> Sequence[FloatArray | float]:
+        """The factor."""
+        return [self.factor]
 
 
 @final
@@ -212,9 +318,13 @@ class Power(_Transformed):
         """Those of `cost`, without the triangle inequality if the exponent is above 1."""
         return self.cost.laws & ~Law.TRIANGLE if self.exponent > 1 else self.cost.laws
 
-    def evaluate(self, pairs: AtomPairs) -> FloatArray:
+    def combine(self, values: Sequence[FloatArray]) -> FloatArray:
         """The power."""
-        return part(self.cost, pairs) ** self.exponent
+        return values[0] ** self.exponent
+
+    def partials(self, values: Sequence[FloatArray]) -> Sequence[FloatArray | float]:
+        """The derivative of the power, taken as zero at zero."""
+        return [self.exponent * quotient(self.combine(values), values[0])]
 
 
 @final
@@ -227,6 +337,10 @@ class Capped(_Transformed):
     def __repr__(self) -> str:
         return f"{_bracketed(self.cost, Sum, Scaled, Power)}.capped({self.limit!r})"
 
-    def evaluate(self, pairs: AtomPairs) -> FloatArray:
+    def combine(self, values: Sequence[FloatArray]) -> FloatArray:
         """The smaller of the cost and the limit."""
-        return np.minimum(part(self.cost, pairs), self.limit)
+        return np.minimum(values[0], self.limit)
+
+    def partials(self, values: Sequence[FloatArray]) -> Sequence[FloatArray | float]:
+        """One up to the limit, and zero past it."""
+        return [np.where(values[0] <= self.limit, 1.0, 0.0)]

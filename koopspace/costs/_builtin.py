@@ -1,35 +1,43 @@
-"""The built-in ground costs: one on eigenvalues, and five on the angle θ between projectors.
-
-Barycenters differentiate these formulas by running them on dual numbers, so each keeps to plain
-ufuncs, and uses eigenvalues only through their difference.
-"""
+"""The built-in ground costs: one on eigenvalues, and five on the angle θ between projectors."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Callable
-from typing import final
+from typing import ClassVar, final
 
 import numpy as np
 from attrs import field, frozen
 
 from koopspace import _checks as check
 from koopspace._checks import checked
-from koopspace.costs._base import GroundCost
+from koopspace.costs._base import GroundCost, quotient
+from koopspace.costs._declarations import ALL_SYMMETRIES, Gap, Reads, Slopes, Symmetry
 from koopspace.costs._laws import NO_LAWS, PSEUDOMETRIC, Law
 from koopspace.spectra import AtomPairs, SpectralAtom
 from koopspace.typing import FloatArray
 
 
-class _Builtin(GroundCost):
+class _GapCost(GroundCost):
+    """A cost that depends on the sizes of the gaps between two atoms alone, and grows with them."""
+
     __slots__ = ()
 
+    _needs_checking: ClassVar[bool] = False
+
     @property
-    def _is_builtin(self) -> bool:
+    def symmetries(self) -> Symmetry:
+        """All of them."""
+        return ALL_SYMMETRIES
+
+    @property
+    def is_monotone(self) -> bool:
+        """True."""
         return True
 
 
 @final
 @frozen(kw_only=True)
-class EigenvalueDistance(_Builtin):
+class EigenvalueDistance(_GapCost):
     """√(s_r² ΔRe λ² + s_i² ΔIm λ² + s_r² ‖N/√m − N'/√m'‖²), in 1/s.
 
     Parameters
@@ -66,60 +74,108 @@ class EigenvalueDistance(_Builtin):
             return np.sqrt(gap**2 + (self.real_scale * pairs.nilpotent_gap) ** 2)
         return gap
 
+    def slopes(self, pairs: AtomPairs) -> Slopes:
+        """Each gap over the distance, times the square of its scale."""
+        inverse = quotient(np.ones(1), self.evaluate(pairs))
+        difference = pairs.source.eigenvalue - pairs.target.eigenvalue
+        slopes = {
+            Gap.REAL: self.real_scale * difference.real * inverse * self.real_scale,
+            Gap.IMAG: self.imag_scale * difference.imag * inverse * self.imag_scale,
+        }
+        if self.jordan and pairs.geometry.has_nilpotents:
+            slopes[Gap.NILPOTENT] = (
+                self.real_scale * pairs.nilpotent_gap * inverse * self.real_scale
+            )
+        return slopes
 
-class _GrassmannCost(_Builtin):
+    @property
+    def reads(self) -> Reads:
+        """The eigenvalues, and the nilpotent gap if `jordan`."""
+        return Reads.EIGENVALUES | Reads.NILPOTENTS if self.jordan else Reads.EIGENVALUES
+
+
+class _AngleCost(_GapCost):
+    """A function of the angle θ between two projectors."""
+
     __slots__ = ()
+
+    @abstractmethod
+    def _value(self, pairs: AtomPairs) -> FloatArray: ...
+
+    @abstractmethod
+    def _derivative(self, pairs: AtomPairs) -> FloatArray | float: ...
+
+    def evaluate(self, pairs: AtomPairs) -> FloatArray:
+        """The function of θ."""
+        return self._value(pairs)
+
+    def slopes(self, pairs: AtomPairs) -> Slopes:
+        """Its derivative in θ."""
+        return {Gap.ANGLE: self._derivative(pairs)}
 
     @property
     def laws(self) -> Law:
         """A pseudometric that separates projectors."""
         return PSEUDOMETRIC | Law.SEPARATES_PROJECTORS
 
+    @property
+    def reads(self) -> Reads:
+        """The angle between the projectors."""
+        return Reads.PROJECTORS
+
 
 @final
 @frozen
-class ProjectorDistance(_GrassmannCost):
+class ProjectorDistance(_AngleCost):
     """√2 sin θ: the shape term of Germain et al., arXiv:2509.24920."""
 
-    def evaluate(self, pairs: AtomPairs) -> FloatArray:
-        """The distance."""
+    def _value(self, pairs: AtomPairs) -> FloatArray:
         return math.sqrt(2) * pairs.sine
 
+    def _derivative(self, pairs: AtomPairs) -> FloatArray:
+        return math.sqrt(2) * pairs.cosine
+
 
 @final
 @frozen
-class Chordal(_GrassmannCost):
+class Chordal(_AngleCost):
     """sin θ."""
 
-    def evaluate(self, pairs: AtomPairs) -> FloatArray:
-        """The distance."""
+    def _value(self, pairs: AtomPairs) -> FloatArray:
         return pairs.sine
 
+    def _derivative(self, pairs: AtomPairs) -> FloatArray:
+        return pairs.cosine
+
 
 @final
 @frozen
-class Geodesic(_GrassmannCost):
+class Geodesic(_AngleCost):
     """θ itself, in radians."""
 
-    def evaluate(self, pairs: AtomPairs) -> FloatArray:
-        """The distance."""
+    def _value(self, pairs: AtomPairs) -> FloatArray:
         return pairs.angle
+
+    def _derivative(self, pairs: AtomPairs) -> float:
+        return 1.0
 
 
 @final
 @frozen
-class Procrustes(_GrassmannCost):
+class Procrustes(_AngleCost):
     """2 sin(θ/2): the distance between unit projectors at their best relative phase."""
 
-    def evaluate(self, pairs: AtomPairs) -> FloatArray:
-        """The distance."""
+    def _value(self, pairs: AtomPairs) -> FloatArray:
         chord: FloatArray = pairs.sine * np.sqrt(2 / (1 + pairs.cosine))
         return chord
+
+    def _derivative(self, pairs: AtomPairs) -> FloatArray:
+        return np.sqrt((1 + pairs.cosine) / 2)
 
 
 @final
 @frozen(kw_only=True)
-class Martin(_GrassmannCost):
+class Martin(_AngleCost):
     """√(−log max(cos² θ, eps)). It breaks the triangle inequality.
 
     This compares two atoms. `MartinDistance` is the classical distance between whole systems.
@@ -135,12 +191,15 @@ class Martin(_GrassmannCost):
         """Symmetric, zero on the diagonal, and separates projectors."""
         return super().laws & ~Law.TRIANGLE
 
-    def evaluate(self, pairs: AtomPairs) -> FloatArray:
-        """The divergence."""
+    def _value(self, pairs: AtomPairs) -> FloatArray:
         # −log cos² θ = log(1 + tan² θ), and the second form keeps its digits at small angles.
         squares = np.log1p(pairs.sine**2 / np.maximum(pairs.cosine**2, self.eps))
         divergence: FloatArray = np.sqrt(np.minimum(squares, -math.log(self.eps)))
         return divergence
+
+    def _derivative(self, pairs: AtomPairs) -> FloatArray:
+        slope = quotient(pairs.sine, pairs.cosine * self._value(pairs))
+        return np.where(pairs.cosine**2 > self.eps, slope, 0.0)
 
 
 @final
@@ -172,6 +231,11 @@ class FunctionCost(GroundCost):
     def laws(self) -> Law:
         """The claims."""
         return self.claims
+
+    @property
+    def reads(self) -> Reads:
+        """Whole atoms."""
+        return Reads.ATOMS
 
     def evaluate(self, pairs: AtomPairs) -> FloatArray:
         """The function's value on each pair."""

@@ -1,16 +1,17 @@
 """Norms of several costs."""
 
-from collections.abc import Iterable
+import operator
+from collections.abc import Iterable, Sequence
 from functools import cached_property, reduce
+from itertools import compress
 from typing import final
 
 import numpy as np
 from attrs import frozen
 
 from koopspace import _checks as check
-from koopspace.costs._base import Combination, GroundCost, check_costs, part
+from koopspace.costs._base import Combination, GroundCost, check_costs, quotient
 from koopspace.costs._laws import Law
-from koopspace.spectra import AtomPairs
 from koopspace.typing import ArrayLike, FloatArray
 
 
@@ -33,9 +34,14 @@ class Maximum(Combination):
         """The costs."""
         return self.costs
 
-    def evaluate(self, pairs: AtomPairs) -> FloatArray:
+    def combine(self, values: Sequence[FloatArray]) -> FloatArray:
         """The elementwise maximum."""
-        return reduce(np.maximum, (part(cost, pairs) for cost in self.costs))
+        return reduce(np.maximum, values)
+
+    def partials(self, values: Sequence[FloatArray]) -> Sequence[FloatArray | float]:
+        """One for the first cost that attains the maximum, and zero for the others."""
+        winner = np.argmax(np.broadcast_arrays(*values), axis=0)
+        return [np.where(winner == index, 1.0, 0.0) for index in range(len(values))]
 
 
 @final
@@ -65,10 +71,10 @@ class WeightedNorm(Combination):
     def __repr__(self) -> str:
         return f"WeightedNorm({list(self.costs)}, weights={list(self.weights)}, order={self.order})"
 
-    @property
+    @cached_property
     def operands(self) -> tuple[GroundCost, ...]:
         """The costs whose weight is not zero."""
-        return tuple(cost for _, cost in self._terms)
+        return tuple(compress(self.costs, self.weights))
 
     @property
     def laws(self) -> Law:
@@ -76,17 +82,26 @@ class WeightedNorm(Combination):
         return super().laws & ~Law.TRIANGLE if self.order < 1 else super().laws
 
     @cached_property
-    def _terms(self) -> tuple[tuple[float, GroundCost], ...]:
-        return tuple(term for term in zip(self.weights, self.costs, strict=True) if term[0])
+    def _weights(self) -> tuple[float, ...]:
+        """Those of the operands."""
+        return tuple(filter(None, self.weights))
 
-    def evaluate(self, pairs: AtomPairs) -> FloatArray:
+    def combine(self, values: Sequence[FloatArray]) -> FloatArray:
         """The norm."""
+        weights = self._weights
         if self.order == 1:
-            return reduce(np.add, [weight * part(cost, pairs) for weight, cost in self._terms])
-        weights, parts = [w for w, _ in self._terms], [part(c, pairs) for _, c in self._terms]
+            return reduce(np.add, map(operator.mul, weights, values))
         # Higher powers could leave the floating-point range, so they are taken of ratios.
-        unit = 1.0 if self.order <= 2 else reduce(np.maximum, parts, np.full(1, 1e-300))
-        ratios = parts if self.order <= 2 else [values / unit for values in parts]
+        unit = 1.0 if self.order <= 2 else reduce(np.maximum, values, np.full(1, 1e-300))
+        ratios = values if self.order <= 2 else [each / unit for each in values]
         total = reduce(np.add, (w * r**self.order for w, r in zip(weights, ratios, strict=True)))
         norm: FloatArray = unit * total ** (1 / self.order)
         return norm
+
+    def partials(self, values: Sequence[FloatArray]) -> Sequence[FloatArray | float]:
+        """weightsᵢ · (costsᵢ / norm)^(order − 1), taken as zero where a cost is."""
+        if self.order == 1:
+            return self._weights
+        norm = self.combine(values)
+        ratios = (quotient(each, norm) for each in values)
+        return [w * quotient(r**self.order, r) for w, r in zip(self._weights, ratios, strict=True)]

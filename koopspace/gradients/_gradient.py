@@ -8,9 +8,8 @@ from attrs import frozen
 
 from koopspace._frozen import HoldsArrays
 from koopspace.errors import InvalidValueError
-from koopspace.gradients._modes import Modes, parts
+from koopspace.gradients._modes import Modes, split_unknowns
 from koopspace.gradients._problem import Problem
-from koopspace.gradients._scalar import ScalarCost
 from koopspace.gradients._span import Span
 from koopspace.metrics import (
     SGOT,
@@ -71,7 +70,9 @@ def distance_gradient(
     if with_respect_to not in {"a", "b"}:
         raise InvalidValueError(f'with_respect_to must be "a" or "b", got {with_respect_to!r}')
     swapped = with_respect_to == "b"
-    moving, fixed = (metric._measure(a, "a"), metric._measure(b, "b"))[:: -1 if swapped else 1]
+    moving, fixed = (metric.measure(a, name="a"), metric.measure(b, name="b"))[
+        :: -1 if swapped else 1
+    ]
     distance = metric(a, b)
     system = b if swapped else a
     given = system.spectrum() if isinstance(system, Operator) else system
@@ -83,9 +84,7 @@ def distance_gradient(
     time_unit = given.dt if isinstance(metric.normalization, PerSample) and given.dt else 1.0
     kept = np.isin(given.eigenvalues * time_unit, moving.eigenvalues)
 
-    reads_atoms = ScalarCost.of(metric.cost, metric.p, fixed.table, swapped=swapped) is None
-    is_flat = moving.space.has_coordinates
-    span = Span.of([moving.table, fixed.table], real=False, whole=is_flat or reads_atoms)
+    span = Span.of([moving.table, fixed.table], real=False, whole=moving.space.has_coordinates)
     problem = Problem(
         metric=metric,
         span=attrs.evolve(span, tables=span.tables[1:]),
@@ -97,8 +96,10 @@ def distance_gradient(
         swapped=swapped,
     )
     modes = Modes.of(span.tables[0])
-    _, pull = problem.pull(modes, problem.match(modes), 0.0)
-    on_right, on_left, on_core, on_values = parts(pull.gradient * (0.5 / (distance or np.inf)))
+    _, derivatives = problem.derivatives(modes, problem.match(modes), 0.0)
+    on_right, on_left, on_core, on_values = split_unknowns(
+        derivatives.gradient * (0.5 / (distance or np.inf))
+    )
 
     # From the unit projectors of `Modes` to P = F (Gᴴ F)⁻¹ Gᴴ and N = F n (Gᴴ F)⁻¹ Gᴴ.
     layout, (right, left, _) = modes.layout, modes.dual_form()

@@ -1,4 +1,4 @@
-"""The unknowns of a barycenter, and the constraint that makes them one operator.
+"""The unknowns of a moving operator, and the constraint that makes them one operator.
 
 All unknowns are one complex array with a column for each mode, and in its rows
 
@@ -10,9 +10,10 @@ All unknowns are one complex array with a column for each mode, and in its rows
 These belong to an operator when Hᴴ F is a multiple of the identity on each atom and zero elsewhere.
 Unlike Gᴴ F = I, this form keeps every entry bounded however far the operator is from normal.
 
-K is strictly upper triangular. In a change, the entries X below its diagonal stand for *turns*: the
-basis I + X within an atom, which moves N and not P. Changes in F and H can do the same, but not
-at the pace of N when P is held in a kink.
+K is strictly upper triangular. In a change of the unknowns, the entries X below its diagonal stand
+for a *change of basis* I + X within an atom, which moves N and leaves P alone. Changing F and H
+together could do the same. But where the cost has a kink in P, their steps must be tiny, and N
+would hardly move.
 """
 
 from collections.abc import Sequence
@@ -26,8 +27,7 @@ from numpy.typing import NDArray
 
 from koopspace._frozen import Scalar
 from koopspace.spaces import CoordinateSpace, Vectors
-from koopspace.spectra import Atoms
-from koopspace.spectra._stack import MapStack
+from koopspace.spectra import NO_COLUMNS, AtomColumns, Atoms, MapStack, Shapes
 from koopspace.typing import Array, BoolArray, ComplexArray, FloatArray, IntArray
 
 
@@ -47,12 +47,15 @@ class Layout:
         has real vectors, and keeps its frequency: zero, or Nyquist for a negative multiplier.
     free_dim
         If given, the vectors are zero past this many coordinates.
+    columns
+        The further columns of the atoms.
     """
 
     space: CoordinateSpace
     jordan_blocks: tuple[tuple[int, ...], ...]
     partners: IntArray | None = None
     free_dim: int | None = None
+    columns: AtomColumns = NO_COLUMNS
 
     @property
     def dim(self) -> int:
@@ -97,7 +100,7 @@ class Layout:
         return np.asarray(self.same_atom & np.less.outer(level, level))
 
     @cached_property
-    def mirror(self) -> IntArray:
+    def conjugate_columns(self) -> IntArray:
         """The conjugate of each column of a real operator."""
         assert self.partners is not None
         return np.arange(len(self.atom)) + (self.starts[self.partners] - self.starts)[self.atom]
@@ -110,18 +113,18 @@ class Layout:
         """Sums over the columns of each atom, which are on the first axis."""
         return values if self.is_simple else np.add.reduceat(values, self.starts)
 
-    def mirrored(self, array: NDArray[Scalar]) -> NDArray[Scalar]:
+    def conjugated(self, array: NDArray[Scalar]) -> NDArray[Scalar]:
         """An array shaped like the unknowns, with each atom's entries from its conjugate."""
-        image = array[:, self.mirror].conj()
+        image = array[:, self.conjugate_columns].conj()
         if self.defective:
-            image[2 * self.dim : -1] = image[2 * self.dim + self.mirror]
+            image[2 * self.dim : -1] = image[2 * self.dim + self.conjugate_columns]
         return image
 
-    def admissible(self, change: ComplexArray, *, turns: bool = False) -> ComplexArray:
-        """The part of a `change` in the unknowns that keeps the structure, with `turns` or not."""
-        change = change.copy() if self.partners is None else (change + self.mirrored(change)) / 2
-        right, left, core, _ = parts(change)
-        core[~(self.staircase | (turns & self.staircase.T))] = 0
+    def admissible(self, change: ComplexArray, *, basis_changes: bool = False) -> ComplexArray:
+        """The part of a `change` in the unknowns that keeps the structure."""
+        change = change.copy() if self.partners is None else (change + self.conjugated(change)) / 2
+        right, left, core, _ = split_unknowns(change)
+        core[~(self.staircase | (basis_changes & self.staircase.T))] = 0
         if self.free_dim is not None:
             right[self.free_dim :] = left[self.free_dim :] = 0
         return change
@@ -132,7 +135,9 @@ def kernel_steps(blocks: Sequence[int]) -> list[int]:
     return [sum(size > power for size in blocks) for power in range(blocks[0])]
 
 
-def parts(array: ComplexArray) -> tuple[ComplexArray, ComplexArray, ComplexArray, ComplexArray]:
+def split_unknowns(
+    array: ComplexArray,
+) -> tuple[ComplexArray, ComplexArray, ComplexArray, ComplexArray]:
     """Views of F, H, K and λ in an array of unknowns, or of changes in them."""
     dim = (len(array) - array.shape[1] - 1) // 2
     return array[:dim], array[dim : 2 * dim], array[2 * dim : -1], array[-1]
@@ -149,11 +154,11 @@ class Modes:
     @staticmethod
     def of(table: Atoms, partners: IntArray | None = None) -> "Modes":
         """The atoms of a table in Euclidean coordinates, exactly as they are."""
-        right, left = table.directions.right, table.directions.left
+        right, left = table.right, table.directions.left
         assert isinstance(right.space, CoordinateSpace)
-        layout = Layout(right.space, table.jordan_blocks, partners)
+        layout = Layout(right.space, table.jordan_blocks, partners, columns=table.columns)
         array = np.zeros((2 * len(right.array) + len(right) + 1, len(right)), complex)
-        f, h, k, eigenvalues = parts(array)
+        f, h, k, eigenvalues = split_unknowns(array)
         f[:], h[:], eigenvalues[layout.starts] = right.array, left.array, table.eigenvalues
         for atom, core in table.nilpotents.items():
             k[layout.span(atom), layout.span(atom)] = core * table.norms[atom] / np.sqrt(len(core))
@@ -162,20 +167,35 @@ class Modes:
     @property
     def eigenvalues(self) -> ComplexArray:
         """λ for each atom."""
-        return parts(self.array)[3][self.layout.starts]
+        return split_unknowns(self.array)[3][self.layout.starts]
+
+    @property
+    def lone_eigenvalues(self) -> ComplexArray:
+        """λ for each atom that is not one of a conjugate pair."""
+        partners, values = self.layout.partners, self.eigenvalues
+        return values if partners is None else values[partners == np.arange(len(values))]
 
     @cached_property
-    def shapes(self) -> Atoms:
-        """A table with the true angles and gaps, though its left vectors are not duals."""
-        layout, (right, left, core, _) = self.layout, parts(self.array)
-        with_core = sorted(set(layout.atom[core.any(axis=0)].tolist()))
-        return Atoms(
+    def shapes(self) -> Shapes:
+        """The projectors and nilpotent parts, in the form in which they are compared."""
+        space, (right, left, core, _) = self.layout.space, split_unknowns(self.array)
+        return Shapes(
+            MapStack(Vectors(space, right), Vectors(space, left), self.layout.sizes),
+            Vectors(space, left @ core.conj().T) if core.any() else None,
+        )
+
+    def to_atoms(self) -> Atoms:
+        """The atoms that these unknowns stand for, in their coordinates."""
+        layout, (right, left, core) = self.layout, self.dual_form()
+        blocks = (core[layout.span(atom), layout.span(atom)] for atom in range(len(layout.sizes)))
+        return Atoms.build(
             self.eigenvalues,
-            MapStack(Vectors(layout.space, right), Vectors(layout.space, left), layout.sizes),
-            np.sqrt(layout.sizes),
-            tuple(with_core),
-            tuple(core[layout.span(atom), layout.span(atom)] for atom in with_core),
+            layout.sizes,
+            Vectors(layout.space, right),
+            Vectors(layout.space, left),
+            {atom: block for atom, block in enumerate(blocks) if block.any()},
             layout.jordan_blocks,
+            layout.columns,
         )
 
     def units(self, rate: float) -> FloatArray:
@@ -186,29 +206,29 @@ class Modes:
 
     def dual_form(self) -> tuple[ComplexArray, ComplexArray, ComplexArray]:
         """F, G and n, with Gᴴ F = I on each atom and N = F n Gᴴ."""
-        layout, (right, left, core, _) = self.layout, parts(self.array)
+        layout, (right, left, core, _) = self.layout, split_unknowns(self.array)
         pairing = layout.same_atom * (left.conj().T @ right)
         duals = left @ np.linalg.inv(pairing).conj().T
         return right, duals, np.sqrt(layout.sizes)[layout.atom] * (core @ pairing)
 
     def condition_number(self) -> float:
         """The largest ‖P‖ / √m."""
-        right, left, _, _ = parts(self.array)
+        right, left, _, _ = split_unknowns(self.array)
         pairing = np.abs(np.einsum("ij,ij->j", left.conj(), right))
         return float(1 / (pairing * np.sqrt(self.layout.sizes)[self.layout.atom]).min())
 
     def along_structure(self, gradient: ComplexArray) -> ComplexArray:
-        """The gradient in admissible changes with turns, from that in all the entries."""
+        """The gradient in admissible changes, those of basis too, from that in all the entries."""
         if self.layout.defective:
-            gradient, adjoint = gradient.copy(), parts(self.array)[2].conj().T
-            on_core, below = parts(gradient)[2], self.layout.staircase.T
+            gradient, adjoint = gradient.copy(), split_unknowns(self.array)[2].conj().T
+            on_core, below = split_unknowns(gradient)[2], self.layout.staircase.T
             on_core[below] = (on_core @ adjoint - adjoint @ on_core)[below]
-        return self.layout.admissible(gradient, turns=True)
+        return self.layout.admissible(gradient, basis_changes=True)
 
     def moved(self, change: ComplexArray) -> "Modes":
         """The operator near `array + change`: its left vectors give way to meet the constraint."""
         layout, array = self.layout, self.array + change
-        right, left, core, _ = parts(array)
+        right, left, core, _ = split_unknowns(array)
         if layout.defective:
             basis = np.eye(len(core)) + layout.staircase.T * core
             right[:], left[:] = right @ basis, left @ np.linalg.inv(basis).conj().T
@@ -258,7 +278,7 @@ class Tangent:
 
     def __init__(self, modes: Modes, weights: FloatArray) -> None:
         self._layout, self._weights = modes.layout, weights
-        self._right, self._left, _, _ = parts(modes.array)
+        self._right, self._left, _, _ = split_unknowns(modes.array)
         self._right_weights, self._left_weights = weights[0], weights[len(self._right)]
         sides = (self._left, self._left_weights), (self._right, self._right_weights)
         roots = np.sqrt([side_weights for _, side_weights in sides])
@@ -275,7 +295,7 @@ class Tangent:
     def nearest(self, change: ComplexArray) -> ComplexArray:
         """The tangent change that is nearest to `change`."""
         tangent = change.copy()
-        right, left, _, _ = parts(tangent)
+        right, left, _, _ = split_unknowns(tangent)
         defect = self._left.conj().T @ right + left.conj().T @ self._right
         rotated = (self._rows.conj().T @ defect @ self._columns).ravel()
         rotated -= self._inverse @ (self._traces @ rotated) @ self._free

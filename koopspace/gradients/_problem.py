@@ -5,28 +5,27 @@ from functools import cached_property
 from itertools import pairwise
 from typing import final
 
-import attrs
 import numpy as np
 from attrs import field, frozen
 
-from koopspace.gradients._modes import Modes, parts
-from koopspace.gradients._pull import Pull, differenced, pull_of_gaps
-from koopspace.gradients._scalar import Gaps, ScalarCost
+from koopspace.gradients._chain_rule import Derivatives, differenced, through_gaps
+from koopspace.gradients._gap_cost import GapCost, Gaps
+from koopspace.gradients._modes import Modes, split_unknowns
 from koopspace.gradients._span import Span
-from koopspace.metrics import TransportMetric
+from koopspace.metrics import Objective, TransportMetric
 from koopspace.solvers import optimal_plans, worth_compiling
-from koopspace.spaces import Vectors
-from koopspace.spectra import AtomArray, AtomPairs, Atoms, SpectralMeasure
-from koopspace.spectra._geometry import TableGeometry
+from koopspace.spectra import (
+    AtomArray,
+    AtomPairs,
+    Atoms,
+    LazyGeometry,
+    ShapeGeometry,
+    SpectralMeasure,
+)
 from koopspace.typing import BoolArray, FloatArray, IntArray
 
 # A descent solves the plans about this many times, which decides whether compiling pays.
 _ROUNDS = 10
-
-
-def is_exact(metric: TransportMetric) -> bool:
-    """Whether the gradient of `metric` needs no differences of user code."""
-    return metric.cost._is_builtin and metric.weighting is None
 
 
 @final
@@ -89,7 +88,7 @@ class Problem:
     time_unit: float = 1.0
     masses: FloatArray | None = None
     swapped: bool = False
-    _last: dict[Modes, TableGeometry] = field(factory=dict, init=False)
+    _last: dict[Modes, ShapeGeometry] = field(factory=dict, init=False)
 
     @cached_property
     def fixed(self) -> Atoms:
@@ -102,9 +101,9 @@ class Problem:
         return np.cumsum([0, *map(len, self.measures)])
 
     @cached_property
-    def scalar(self) -> ScalarCost | None:
+    def gap_cost(self) -> GapCost | None:
         """The cost as a function of the gaps, or None if it reads whole atoms."""
-        return ScalarCost.of(self.metric.cost, self.metric.p, self.fixed, swapped=self.swapped)
+        return GapCost.of(self.metric.cost, self.metric.p, self.fixed, swapped=self.swapped)
 
     @cached_property
     def unit(self) -> float:
@@ -113,28 +112,38 @@ class Problem:
 
     @cached_property
     def has_kinks(self) -> bool:
-        """Whether the cost has kinks that rounding its gaps removes."""
-        return self.scalar is not None and self.scalar.has_kinks(self.fixed)
+        """Whether the cost has kinks that smoothing its gaps removes."""
+        return self.gap_cost is not None and self.gap_cost.has_kinks(self.fixed)
+
+    @property
+    def has_exact_slopes(self) -> bool:
+        """Whether the cost gives its own derivatives."""
+        return self.gap_cost is not None and self.gap_cost.is_exact
+
+    @property
+    def has_exact_gradient(self) -> bool:
+        """Whether the gradient needs no finite differences at all."""
+        return self.has_exact_slopes and not self.is_reweighted
 
     @property
     def is_reweighted(self) -> bool:
         """Whether the masses move with the modes, so that no plan can be held fixed."""
         return self.metric.weighting is not None
 
-    def geometry(self, modes: Modes) -> TableGeometry:
-        """The angles from `modes` to the fixed atoms, kept because plans and pull share them."""
+    def geometry(self, modes: Modes) -> ShapeGeometry:
+        """The angles from `modes` to the fixed atoms, kept for both plans and derivatives."""
         if modes not in self._last:
             self._last.clear()
-            self._last[modes] = TableGeometry(modes.shapes, self.fixed)
+            self._last[modes] = ShapeGeometry(modes.shapes, self.fixed.shapes)
         return self._last[modes]
 
-    def match(self, modes: Modes, rounding: float = 0.0) -> Matching:
-        """The optimal plans, under the cost with its gaps rounded by `rounding`."""
-        powers, objective = self._powers(modes, rounding), self.metric._objective
+    def match(self, modes: Modes, smoothing: float = 0.0) -> Matching:
+        """The optimal plans, under the cost with its gaps smoothed by `smoothing`."""
+        powers, objective = self._powers(modes, smoothing), Objective(1.0, self.metric.mass)
         masses, potentials = self._masses(modes), None
         if self.is_reweighted or objective.mass < 1 or len(self.measures) == 1:
             couplings = [
-                attrs.evolve(objective, p=1.0).coupling(block, masses, measure.masses)
+                objective.coupling(block, masses, measure.masses)
                 for block, measure in zip(self.split(powers), self.measures, strict=True)
             ]
             plan = np.hstack([coupling.plan for coupling in couplings])
@@ -156,17 +165,19 @@ class Problem:
         """The objective at the modes of `matching`, under another `plan`."""
         return self._total(np.arange(len(self.fixed)), (plan * matching.powers).sum(axis=0))[0]
 
-    def pull(self, modes: Modes, matching: Matching, rounding: float) -> tuple[float, Pull]:
-        """The objective and its pull, under the plans of `matching` wherever they can be kept."""
+    def derivatives(
+        self, modes: Modes, matching: Matching, smoothing: float
+    ) -> tuple[float, Derivatives]:
+        """The objective and its derivatives, under the plans of `matching` if they can be kept."""
         if self.is_reweighted:
-            matching = self.match(modes, rounding)
+            matching = self.match(modes, smoothing)
         pairs = matching.pairs
         flows = matching.plan[pairs]
-        if self.scalar is None:
+        if self.gap_cost is None:
             value, slopes = self._total(pairs[1], flows * self._whole_powers(modes, pairs))
             shares = flows * slopes[self._owner[pairs[1]]]
             membership = np.equal.outer(np.arange(len(matching.plan)), pairs[0])
-            pull = differenced(
+            derivatives = differenced(
                 lambda moved: membership @ (shares * self._whole_powers(moved, pairs)),
                 modes,
                 _across_atoms(modes),
@@ -174,36 +185,25 @@ class Problem:
             )
         else:
             geometry = self.geometry(modes)
-            gaps = Gaps.between(modes.shapes, self.fixed, geometry, pairs, wanted=self.scalar.reads)
-            local = self.scalar.slopes(gaps, rounding)
+            gaps = Gaps.between(modes, self.fixed, geometry, pairs, wanted=self.gap_cost.reads)
+            local = self.gap_cost.derivatives(gaps, smoothing)
             value, slopes = self._total(pairs[1], flows * local.powers)
             shares = flows * slopes[self._owner[pairs[1]]]
-            pull = pull_of_gaps(modes, geometry, pairs, gaps, local, shares)
+            derivatives = through_gaps(modes, geometry, pairs, gaps, local, shares)
         if self.is_reweighted:
-            pull = Pull(
-                pull.gradient + self._pull_of_masses(modes, matching).gradient, pull.stiffness
+            derivatives = Derivatives(
+                derivatives.gradient + self._through_masses(modes, matching).gradient,
+                derivatives.curvature,
             )
-        return value, pull
+        return value, derivatives
 
     def split(self, columns: FloatArray) -> list[FloatArray]:
         """A block for each system, from an array with a column for each fixed atom."""
         return [columns[:, start:stop] for start, stop in pairwise(self.offsets.tolist())]
 
-    def table(self, modes: Modes) -> Atoms:
+    def atoms(self, modes: Modes) -> Atoms:
         """The atoms of `modes` in the whole space, in the metric's unit of time."""
-        layout, (right, left, core) = modes.layout, modes.dual_form()
-        cores = {
-            atom: core[layout.span(atom), layout.span(atom)] for atom in range(len(layout.sizes))
-        }
-        table = Atoms.build(
-            modes.eigenvalues,
-            layout.sizes,
-            Vectors(layout.space, right),
-            Vectors(layout.space, left),
-            {atom: block for atom, block in cores.items() if block.any()},
-            layout.jordan_blocks,
-        )
-        return self.span.lift_table(table)
+        return self.span.lift_atoms(modes.to_atoms())
 
     @cached_property
     def _owner(self) -> IntArray:
@@ -228,47 +228,48 @@ class Problem:
             return float(squares.sum()), self.weights
         return float(squares.sum()), exponent * squares / np.where(sums > 0, sums, np.inf)
 
-    def _powers(self, modes: Modes, rounding: float) -> FloatArray:
+    def _powers(self, modes: Modes, smoothing: float) -> FloatArray:
         shape = len(modes.layout.sizes), len(self.fixed)
-        if self.scalar is None:
+        if self.gap_cost is None:
             return self._whole_powers(modes, None)
         geometry = self.geometry(modes)
         rows, columns = np.indices(shape).reshape(2, -1)
         gaps = Gaps.between(
-            modes.shapes, self.fixed, geometry, (rows, columns), wanted=self.scalar.reads
+            modes, self.fixed, geometry, (rows, columns), wanted=self.gap_cost.reads
         )
-        return self.scalar.powers(gaps, rounding).reshape(shape)
+        return self.gap_cost.powers(gaps, smoothing).reshape(shape)
 
     def _whole_powers(self, modes: Modes, pairs: tuple[IntArray, IntArray] | None) -> FloatArray:
         """cost^p from whole atoms in the whole space, for some `pairs` or as a matrix of all."""
-        moving, fixed = self.table(modes), self._whole_fixed
+        moving, fixed = self.atoms(modes), self._whole_fixed
         rows, columns = pairs or np.ix_(np.arange(len(moving)), np.arange(len(fixed)))
+        whole = ShapeGeometry(moving.shapes, fixed.shapes)
         atoms = AtomPairs(
             AtomArray.of((moving,), rows),
             AtomArray.of((fixed,), columns),
-            _SomePairs(TableGeometry(moving, fixed), (rows, columns)),
+            LazyGeometry(lambda quantity: whole[quantity][rows, columns], whole.has_nilpotents),
         )
         return self.metric.cost(atoms.swapped() if self.swapped else atoms) ** self.metric.p
 
     def _masses(self, modes: Modes) -> FloatArray:
         if self.metric.weighting is not None:
-            return self._probabilities(self.table(modes))
+            return self._probabilities(self.atoms(modes))
         return modes.layout.sizes.astype(float) if self.masses is None else self.masses
 
     def _probabilities(self, table: Atoms) -> FloatArray:
         assert self.metric.weighting is not None
-        masses = table.directions.ranks.astype(float) if self.masses is None else self.masses
+        masses = table.multiplicities.astype(float) if self.masses is None else self.masses
         measure = SpectralMeasure(table.in_time_unit(1 / self.time_unit), masses, self.dt, None)
         return measure.with_weights(self.metric.weighting(measure)).weights
 
-    def _pull_of_masses(self, modes: Modes, matching: Matching) -> Pull:
-        """The pull through `metric.weighting`, which most often reads eigenvalues alone."""
-        table, potentials = self.table(modes), matching.potentials
+    def _through_masses(self, modes: Modes, matching: Matching) -> Derivatives:
+        """The derivatives through `metric.weighting`, which mostly reads eigenvalues alone."""
+        table, potentials = self.atoms(modes), matching.potentials
         assert potentials is not None
         entries = _free_entries(modes)
-        nudged = modes.array + 1e-3 * entries * np.cos(np.arange(entries.size)).reshape(
-            entries.shape
-        )
+        # One arbitrary move of all the vectors shows whether they need differencing at all.
+        pattern = np.cos(np.arange(entries.size)).reshape(entries.shape)
+        nudged = modes.array + 1e-3 * entries * pattern
         nudged[-1] = modes.array[-1]
         reads_shapes = not np.array_equal(
             self._masses(Modes(modes.layout, nudged)), self._probabilities(table)
@@ -276,11 +277,7 @@ class Problem:
         entries[:-1] &= reads_shapes
 
         def value(moved: Modes) -> FloatArray:
-            atoms = (
-                self.table(moved)
-                if reads_shapes
-                else attrs.evolve(table, eigenvalues=moved.eigenvalues)
-            )
+            atoms = self.atoms(moved) if reads_shapes else table.with_eigenvalues(moved.eigenvalues)
             return np.array([potentials @ self._probabilities(atoms)])
 
         positions = np.arange(entries.size).reshape(entries.shape)
@@ -290,7 +287,7 @@ class Problem:
 def _free_entries(modes: Modes) -> BoolArray:
     """The entries of the array of unknowns that stand for something."""
     entries = np.ones(modes.array.shape, complex)
-    _, _, core, eigenvalues = parts(entries)
+    _, _, core, eigenvalues = split_unknowns(entries)
     core *= modes.layout.same_atom & (modes.layout.sizes[modes.layout.atom] > 1)
     eigenvalues *= np.isin(np.arange(len(eigenvalues)), modes.layout.starts)
     return entries.astype(bool)
@@ -306,36 +303,3 @@ def _across_atoms(modes: Modes) -> Iterator[BoolArray]:
         for column in range(layout.sizes.max()):
             if (group := entries & np.outer(labels == label, within == column)).any():
                 yield group
-
-
-@final
-@frozen(eq=False)
-class _SomePairs:
-    """The `Geometry` of some pairs of two tables."""
-
-    whole: TableGeometry
-    pairs: tuple[IntArray, IntArray]
-
-    @property
-    def cosine(self) -> FloatArray:
-        return self.whole.cosine[self.pairs]
-
-    @property
-    def sine(self) -> FloatArray:
-        return self.whole.sine[self.pairs]
-
-    @property
-    def right_cosine(self) -> FloatArray:
-        return self.whole.right_cosine[self.pairs]
-
-    @property
-    def left_cosine(self) -> FloatArray:
-        return self.whole.left_cosine[self.pairs]
-
-    @property
-    def nilpotent_gap(self) -> FloatArray:
-        return self.whole.nilpotent_gap[self.pairs]
-
-    @property
-    def has_nilpotents(self) -> bool:
-        return self.whole.has_nilpotents

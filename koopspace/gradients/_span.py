@@ -6,13 +6,11 @@ No built-in cost gains from leaving that span, so the size and kind of the space
 from collections.abc import Sequence
 from typing import final
 
-import attrs
 import numpy as np
 from attrs import frozen
 
 from koopspace.spaces import CoordinateSpace, Space, Vectors
 from koopspace.spectra import Atoms
-from koopspace.spectra._stack import MapStack
 from koopspace.typing import Array
 
 
@@ -46,7 +44,7 @@ class Span:
         """The span of the vectors of `tables` and `extra`; or if `whole`, all the coordinates."""
         sides = _sides(tables)
         space, count = sides[0].space, sum(map(len, sides))
-        if isinstance(space, CoordinateSpace) and (whole or space.dim <= count):
+        if space.has_coordinates and (whole or sides[0].input_dim <= count):
             basis, arrays = None, [side.array for side in sides]
         else:
             splits = [_real_columns(side) if real else (side, None) for side in sides]
@@ -80,13 +78,12 @@ class Span:
     @property
     def dim(self) -> int:
         """The number of coordinates."""
-        return len(self.tables[0].directions.right.array)
+        return len(self.tables[0].right.array)
 
-    def lift_table(self, table: Atoms) -> Atoms:
+    def lift_atoms(self, table: Atoms) -> Atoms:
         """The atoms in the whole space that have these coordinates."""
-        stack = table.directions
-        lifted = MapStack(self.lift(stack.right.array), self.lift(stack.left.array), stack.ranks)
-        return attrs.evolve(table, directions=lifted)
+        units = table.directions
+        return table.with_directions(self.lift(units.right.array), self.lift(units.left.array))
 
     def lift(self, coordinates: Array) -> Vectors:
         """The vectors of the whole space that have these columns as coordinates."""
@@ -107,12 +104,7 @@ def _rewritten(tables: Sequence[Atoms], arrays: Sequence[Array]) -> tuple[Atoms,
     """`tables` with `arrays` as the Euclidean coordinates of their `_sides`."""
     space = CoordinateSpace(len(arrays[0]))
     return tuple(
-        attrs.evolve(
-            table,
-            directions=MapStack(
-                Vectors(space, right), Vectors(space, left), table.directions.ranks
-            ),
-        )
+        table.with_directions(Vectors(space, right), Vectors(space, left))
         for table, right, left in zip(tables, arrays[0::2], arrays[1::2], strict=True)
     )
 

@@ -9,7 +9,7 @@ from koopspace import _checks as check
 from koopspace.errors import InvalidTypeError, InvalidValueError
 from koopspace.operators import Operator
 from koopspace.spaces import CoordinateSpace, Space
-from koopspace.spectra._eigenvectors import unit_vectors
+from koopspace.spectra import conjugate_positions, unit_vectors
 from koopspace.typing import Array
 
 # Past this condition number of the modes, fewer than four digits of the operator are left.
@@ -71,7 +71,8 @@ def from_modes(
         )
     core = scipy.linalg.solve(coordinates.T, (coordinates * values).T).T
     noise = 30 * check.EPS * condition * np.abs(core).max()
-    if basis.is_real and np.isin(values.conj(), values).all() and np.abs(core.imag).max() <= noise:
+    is_closed = (conjugate_positions(values.astype(complex)) >= 0).all()
+    if basis.is_real and is_closed and np.abs(core.imag).max() <= noise:
         core = core.real
     observables = basis.array.conj()
     return Operator.from_biorthogonal(

@@ -15,10 +15,16 @@ from koopspace.costs import Chordal, EigenvalueDistance, Geodesic, GroundCost, M
 from koopspace.errors import EmptySpectrumError, InvalidTypeError, InvalidValueError
 from koopspace.solvers import optimal_value
 from koopspace.spaces import CoordinateSpace, Vectors
-from koopspace.spectra import AtomArray, AtomPairs, Atoms
-from koopspace.spectra._eigenvectors import unit_vectors
-from koopspace.spectra._geometry import TableGeometry
-from koopspace.spectra._stack import MapStack
+from koopspace.spectra import (
+    EQUAL_SHAPES,
+    AtomArray,
+    AtomPairs,
+    Geometry,
+    MapStack,
+    ShapeGeometry,
+    Shapes,
+    unit_vectors,
+)
 from koopspace.typing import Array, ArrayLike, ComplexArray, FloatArray, IntArray
 
 __all__ = ["eigenvalue_cost_matrix", "sgot_cost_matrix", "sgot_metric"]
@@ -51,7 +57,7 @@ def eigenvalue_cost_matrix(
     """
     _require_numpy(nx, Ds, Dt)
     cost = _eigenvalue_cost(check.positive(q, "q"), _scales(eigen_scaling))
-    return cost(_pairs(_eigenvalues(Ds, "Ds"), _eigenvalues(Dt, "Dt"), _NO_VECTORS))
+    return cost(_pairs(_eigenvalues(Ds, "Ds"), _eigenvalues(Dt, "Dt"), EQUAL_SHAPES))
 
 
 def sgot_cost_matrix(
@@ -98,9 +104,13 @@ def sgot_cost_matrix(
         _scales(eigen_scaling),
         _grassmann(grassmann_metric, eps),
     )
-    source, target = _columns(Ds, Rs, Ls, "s"), _columns(Dt, Rt, Lt, "t")
-    source.directions.right.space.require_same(target.directions.right.space, "Rs and Rt")
-    return cost(_pairs(source.eigenvalues, target.eigenvalues, TableGeometry(source, target)))
+    (source, source_shapes), (target, target_shapes) = (
+        _columns(Ds, Rs, Ls, "s"),
+        _columns(Dt, Rt, Lt, "t"),
+    )
+    spaces = source_shapes.projectors.right.space, target_shapes.projectors.right.space
+    spaces[0].require_same(spaces[1], "Rs and Rt")
+    return cost(_pairs(source, target, ShapeGeometry(source_shapes, target_shapes)))
 
 
 def sgot_metric(
@@ -208,8 +218,10 @@ def _eigenvalues(value: ArrayLike, name: str) -> ComplexArray:
     return read_only(np.asarray(value, complex))
 
 
-def _columns(values: ArrayLike, right: ArrayLike, left: ArrayLike, side: str) -> Atoms:
-    """One simple atom for each column. `side` is the last letter of the arguments' names."""
+def _columns(
+    values: ArrayLike, right: ArrayLike, left: ArrayLike, side: str
+) -> tuple[ComplexArray, Shapes]:
+    """An eigenvalue and a shape for each column. `side` is the last letter of their names."""
     eigenvalues = _eigenvalues(values, f"D{side}")
     with np.errstate(over="ignore", invalid="ignore"):
         rights, lefts = _units(right, f"R{side}"), _units(left, f"L{side}")
@@ -220,8 +232,7 @@ def _columns(values: ArrayLike, right: ArrayLike, left: ArrayLike, side: str) ->
             f"eigenvalues in D{side}; got {shapes[0]} and {shapes[1]}"
         )
     # A cost sees only the direction of r lᴴ, which exists even if r and l are orthogonal.
-    ranks, norms, _ = _simple(size)
-    return Atoms(eigenvalues, MapStack(rights, lefts, ranks), norms, (), (), ((1,),) * size)
+    return eigenvalues, Shapes(MapStack(rights, lefts, _ones(size)))
 
 
 def _units(value: ArrayLike, name: str) -> Vectors:
@@ -237,20 +248,10 @@ def _units(value: ArrayLike, name: str) -> Vectors:
 
 
 @lru_cache(maxsize=64)
-def _simple(size: int) -> tuple[IntArray, FloatArray, IntArray]:
-    """The ranks, norms and positions of `size` simple atoms."""
-    return read_only(np.ones(size, np.intp)), read_only(np.ones(size)), read_only(np.arange(size))
+def _ones(size: int) -> IntArray:
+    """The multiplicities of `size` simple atoms."""
+    return read_only(np.ones(size, np.intp))
 
 
-def _pairs(source: ComplexArray, target: ComplexArray, geometry: TableGeometry) -> AtomPairs:
-    (row_ranks, _, rows), (column_ranks, _, columns) = _simple(len(source)), _simple(len(target))
-    return AtomPairs(
-        AtomArray(source[:, None], row_ranks[:, None], (geometry.source,), rows[:, None]),
-        AtomArray(target, column_ranks, (geometry.target,), columns),
-        geometry,
-    )
-
-
-# A cost on eigenvalues alone never reads the geometry.
-_ONE_ATOM: Final = _columns([0], [[1]], [[1]], "s")
-_NO_VECTORS: Final = TableGeometry(_ONE_ATOM, _ONE_ATOM)
+def _pairs(source: ComplexArray, target: ComplexArray, geometry: Geometry) -> AtomPairs:
+    return AtomPairs(AtomArray(source[:, None], _ones(1)), AtomArray(target, _ones(1)), geometry)

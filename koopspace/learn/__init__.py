@@ -3,10 +3,9 @@
 from koopspace._extras import needs_extra
 
 with needs_extra("learn"):
+    from koopspace.dictionaries import BarycentricEstimator, barycentric_coordinates
     from koopspace.learn._centroids import KMeans, NearestBarycenter
     from koopspace.learn._dictionary import DictionaryLearning
-    from koopspace.learn._dictionary_estimator import BarycentricEstimator
-    from koopspace.learn._dictionary_hull import barycentric_coordinates
     from koopspace.learn._embedding import MDS, TSNE
     from koopspace.learn._kernel import DistanceKernel
     from koopspace.learn._medoids import KMedoids

@@ -11,8 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from koopspace import _checks as check
 from koopspace._warnings import warn
-from koopspace.barycenters import barycenter
-from koopspace.barycenters._barycenter import DEFAULT_METRIC
+from koopspace.barycenters import DEFAULT_METRIC, barycenter
 from koopspace.errors import ConvergenceWarning
 from koopspace.learn._estimator import (
     Distance,
@@ -20,12 +19,11 @@ from koopspace.learn._estimator import (
     SystemEstimator,
     Systems,
     as_metric,
-    as_systems,
     count_up_to,
     encode_labels,
 )
 from koopspace.learn._sklearn import ClassifierMixin, ClusterMixin, TransformerMixin
-from koopspace.metrics import TransportMetric, check_transport_metric
+from koopspace.metrics import TransportMetric, as_systems, check_transport_metric
 from koopspace.operators import Operator
 from koopspace.typing import ArrayLike, FloatArray, IntArray, Seed
 

@@ -9,14 +9,18 @@ from sklearn.utils.validation import check_is_fitted
 from koopspace import _checks as check
 from koopspace._jobs import job_count
 from koopspace._warnings import warn
-from koopspace.barycenters._barycenter import DEFAULT_METRIC
+from koopspace.barycenters import DEFAULT_METRIC
+from koopspace.dictionaries import (
+    TOLERANCE,
+    BarycenterFamily,
+    ReducedSystems,
+    learn_references,
+    require_few,
+)
 from koopspace.errors import ConvergenceWarning, InvalidValueError
-from koopspace.learn._dictionary_frame import Frame
-from koopspace.learn._dictionary_hull import TOLERANCE, Hull, require_few
-from koopspace.learn._dictionary_search import learn
-from koopspace.learn._estimator import SystemEstimator, Systems, as_systems, count_up_to
+from koopspace.learn._estimator import SystemEstimator, Systems, count_up_to
 from koopspace.learn._sklearn import TransformerMixin
-from koopspace.metrics import TransportMetric
+from koopspace.metrics import TransportMetric, as_systems
 from koopspace.operators import Operator
 from koopspace.typing import ArrayLike, FloatArray
 
@@ -74,13 +78,16 @@ class DictionaryLearning(TransformerMixin, SystemEstimator):
         count = count_up_to(self.n_references, "n_references", len(systems))
         require_few(count, "n_references")
         max_iter, tol = check.count(self.max_iter, "max_iter"), check.fraction(self.tol, "tol")
-        n_jobs, frame = job_count(self.n_jobs, "n_jobs"), Frame.of(systems, self.metric, "X")
-        found = learn(frame.systems, count, self.metric, max_steps=max_iter, tol=tol, n_jobs=n_jobs)
+        n_jobs = job_count(self.n_jobs, "n_jobs")
+        reduced = ReducedSystems.of(systems, self.metric, "X")
+        found = learn_references(
+            reduced.systems, count, self.metric, max_steps=max_iter, tol=tol, n_jobs=n_jobs
+        )
         if not found.is_settled:
             message = f"the references still improved after max_iter={max_iter} steps: raise it"
             warn(message, ConvergenceWarning)
-        references = [frame.lift(reference) for reference in found.references]
-        self._hull = Hull.of(tuple(references), self.metric)
+        references = [reduced.lift(reference) for reference in found.references]
+        self._family = BarycenterFamily.of(tuple(references), self.metric)
         self.references_, self.n_iter_ = references, found.steps
         return self
 
@@ -88,7 +95,7 @@ class DictionaryLearning(TransformerMixin, SystemEstimator):
         """The (systems, references) `barycentric_coordinates`."""
         check_is_fitted(self)
         systems, n_jobs = as_systems(X), self.n_jobs
-        return self._hull.coordinates(systems, "X", tol=TOLERANCE, tabulate=True, n_jobs=n_jobs)
+        return self._family.coordinates(systems, "X", tol=TOLERANCE, tabulate=True, n_jobs=n_jobs)
 
     def inverse_transform(self, X: ArrayLike) -> NDArray[np.object_]:
         """The barycenter for each row of a (systems, references) array of weights."""
@@ -101,14 +108,14 @@ class DictionaryLearning(TransformerMixin, SystemEstimator):
         operators = np.empty(len(rows), object)
         for index, row in enumerate(rows):
             weights = check.masses(row, f"the weights in X[{index}]", size=count, of="references")
-            operators[index] = self._hull.frame.lift(self._hull.at(weights))
+            operators[index] = self._family.reduced.lift(self._family.at(weights))
         return operators
 
     def score(self, X: Systems, y: object = None) -> float:
         """Minus the mean squared distance from each system to the barycenter that stands for it."""
         systems = as_systems(X)
         rebuilt = self.inverse_transform(self.transform(systems))
-        return -float(np.mean(np.square(list(map(self._hull.metric, systems, rebuilt)))))
+        return -float(np.mean(np.square(list(map(self._family.metric, systems, rebuilt)))))
 
     def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
         """The names of the coordinates: reference0, reference1 and so on."""

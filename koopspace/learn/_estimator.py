@@ -11,10 +11,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from koopspace import _checks as check
-from koopspace.errors import InvalidTypeError, InvalidValueError
+from koopspace.errors import InvalidValueError
 from koopspace.learn._sklearn import BaseEstimator
-from koopspace.metrics import SGOT, Metric, System, Views, ViewSum
-from koopspace.operators import Operator
+from koopspace.metrics import SGOT, Metric, System, Views, ViewSum, as_systems
 from koopspace.typing import ArrayLike, FloatArray, IntArray
 
 Distance: TypeAlias = Metric | ViewSum
@@ -105,19 +104,6 @@ def as_metric(metric: object) -> Metric:
     if not isinstance(metric, ViewSum):
         check.instance(Metric, "SGOT()")(metric, "metric")
     return cast("Metric", metric)
-
-
-def as_systems(systems: Iterable[object], name: str = "X") -> tuple[Operator, ...]:
-    """The members of a collection that is not empty. The metric checks each of them."""
-    members = check.items(systems, name)
-    if not members:
-        raise InvalidValueError(f"{name} is empty: it needs at least one system")
-    if isinstance(first := members[0], np.ndarray) and first.dtype != object:
-        raise InvalidTypeError(
-            f"{name} must hold operators, got arrays of shape {first.shape}: put an "
-            "OperatorTransformer before this step, or use SpectralClassifier on raw series"
-        )
-    return cast("tuple[Operator, ...]", members)
 
 
 def symmetric_distances(metric: object, systems: Iterable[object], n_jobs: int) -> FloatArray:

@@ -13,10 +13,10 @@ from koopspace.learn._estimator import (
     SystemEstimator,
     Systems,
     as_metric,
-    as_systems,
     symmetric_distances,
 )
 from koopspace.learn._sklearn import TransformerMixin
+from koopspace.metrics import as_systems
 from koopspace.typing import FloatArray
 
 

@@ -5,15 +5,9 @@ from typing import Self, final
 import numpy as np
 
 from koopspace.learn._centroids import CentreEstimator
-from koopspace.learn._estimator import (
-    DEFAULT_METRIC,
-    Distance,
-    Systems,
-    as_metric,
-    as_systems,
-    count_up_to,
-)
+from koopspace.learn._estimator import DEFAULT_METRIC, Distance, Systems, as_metric, count_up_to
 from koopspace.learn._sklearn import ClusterMixin
+from koopspace.metrics import as_systems
 from koopspace.operators import Operator
 from koopspace.typing import FloatArray, IntArray
 

@@ -14,13 +14,12 @@ from koopspace.learn._estimator import (
     SystemEstimator,
     Systems,
     as_metric,
-    as_systems,
     count_up_to,
     encode_labels,
     require_one_each,
 )
 from koopspace.learn._sklearn import ClassifierMixin, RegressorMixin
-from koopspace.metrics import Neighbors
+from koopspace.metrics import Neighbors, as_systems
 from koopspace.operators import Operator
 from koopspace.typing import ArrayLike, FloatArray
 

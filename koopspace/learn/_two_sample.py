@@ -7,13 +7,8 @@ from attrs import frozen
 
 from koopspace import _checks as check
 from koopspace._frozen import HoldsArrays
-from koopspace.learn._estimator import (
-    DEFAULT_METRIC,
-    Distance,
-    Systems,
-    as_systems,
-    symmetric_distances,
-)
+from koopspace.learn._estimator import DEFAULT_METRIC, Distance, Systems, symmetric_distances
+from koopspace.metrics import as_systems
 from koopspace.typing import FloatArray, Seed
 
 _CHUNK_PERMUTATIONS = 500

@@ -9,7 +9,6 @@ import warnings
 from collections.abc import Sequence
 from typing import Literal, TypeAlias, final
 
-import attrs
 import numpy as np
 from attrs import field, frozen
 
@@ -139,8 +138,8 @@ def _balanced(spectrum: SpectralMeasure) -> SpectralMeasure:
     weights, table = _WEIGHTING(spectrum), spectrum.table
     if spectrum.is_self_conjugate:
         return spectrum.with_weights(weights)
-    is_lone = ~np.isin(table.eigenvalues.conj(), table.eigenvalues)
-    mirrored = attrs.evolve(table.select(is_lone), eigenvalues=table.eigenvalues[is_lone].conj())
+    is_lone = table.conjugates < 0
+    mirrored = table.select(is_lone).with_eigenvalues(table.eigenvalues[is_lone].conj())
     return SpectralMeasure.from_table(
         Atoms.concatenate([table, mirrored]),
         weights=np.concatenate([weights / (1 + is_lone), weights[is_lone] / 2]),

@@ -1,9 +1,10 @@
 """Distances between dynamical systems."""
 
 from koopspace.metrics._baselines import HilbertSchmidt, MartinDistance, OperatorNorm
-from koopspace.metrics._metric import Metric
+from koopspace.metrics._metric import Metric, as_operator, as_systems
 from koopspace.metrics._neighbors import NeighborIndex, Neighbors
 from koopspace.metrics._normalization import ModulusWeights, Normalization, PerSample, PhysicalTime
+from koopspace.metrics._objective import Objective
 from koopspace.metrics._sweep import sweep_eta
 from koopspace.metrics._transport import Move, Transport
 from koopspace.metrics._views import Views, ViewSum
@@ -30,6 +31,7 @@ __all__ = [
     "NeighborIndex",
     "Neighbors",
     "Normalization",
+    "Objective",
     "OperatorNorm",
     "PerSample",
     "PhysicalTime",
@@ -39,6 +41,8 @@ __all__ = [
     "ViewSum",
     "Views",
     "Wasserstein",
+    "as_operator",
+    "as_systems",
     "check_transport_metric",
     "spectrum_of",
     "sweep_eta",

@@ -13,7 +13,7 @@ from koopspace.metrics._batch import Batch
 from koopspace.metrics._metric import Metric, as_operator
 from koopspace.operators import Operator
 from koopspace.spaces import Factors, Space, Vectors
-from koopspace.spectra._stack import CANCELLATION, MapStack, cross_grams, distances
+from koopspace.spectra import CANCELLATION, MapStack, cross_grams, distances
 from koopspace.typing import Array, BoolArray, FloatArray
 
 # A floor on squared cosines keeps orthogonal systems a finite distance apart.
@@ -100,10 +100,10 @@ class _NormBatch(Batch[MapStack, MapStack]):
     spectral: bool
 
     def prepare(self, system: object, name: str) -> MapStack:
-        frame = as_operator(system, name)._singular_frame
-        if (size := frame.core.real.max(initial=0)) > 1e150:
+        svd = as_operator(system, name).svd
+        if (size := svd.core.real.max(initial=0)) > 1e150:
             raise InvalidValueError(f"{name} has norm {size:.3g}, whose square overflows: scale it")
-        right, left = frame.right, frame.left @ frame.core
+        right, left = svd.right, svd.left @ svd.core
         if not len(right):  # the zero operator still needs a place in the panel
             right = left = right.with_array(np.zeros((len(right.array), 1)))
         return MapStack(right, left, np.array([len(right)]))
@@ -181,11 +181,11 @@ class _MartinBatch(Batch[_Realizations, _Realizations]):
     horizon: int | None
 
     def prepare(self, system: object, name: str) -> _Realizations:
-        frame = as_operator(system, name)._singular_frame
-        if not len(frame.left):
+        svd = as_operator(system, name).svd
+        if not len(svd.left):
             raise EmptySpectrumError(f"{name} is zero, so it has no observability subspace")
         # These are the conjugates of the state's sequences, which have the same angles.
-        dynamics = frame.core @ frame.right.inner(frame.left)
+        dynamics = svd.core @ svd.right.inner(svd.left)
         radius = np.abs(np.linalg.eigvals(dynamics)).max()
         if self.horizon is None and radius >= _STABLE_BELOW:
             raise InvalidValueError(
@@ -200,7 +200,7 @@ class _MartinBatch(Batch[_Realizations, _Realizations]):
                 f"be seen (its largest multiplier has modulus {radius:.6g}): use a shorter horizon"
             )
         whitening = np.linalg.inv(np.linalg.cholesky(gram)).conj().T
-        return _Realizations(frame.left, dynamics[None], whitening[None])
+        return _Realizations(svd.left, dynamics[None], whitening[None])
 
     def space(self, item: _Realizations) -> Space:
         return item.outputs.space

@@ -9,6 +9,7 @@ import numpy as np
 from attrs import frozen
 
 from koopspace import _checks as check
+from koopspace.errors import InvalidTypeError, InvalidValueError
 from koopspace.metrics._batch import PANEL_WIDTH, Batch
 from koopspace.metrics._neighbors import NeighborIndex, StackedIndex
 from koopspace.metrics._pairwise import pairwise
@@ -117,3 +118,16 @@ def as_operator(system: object, name: str) -> Operator:
     """`system`, if it is an operator."""
     check_operator(system, name)
     return cast("Operator", system)
+
+
+def as_systems(systems: Iterable[object], name: str = "X") -> tuple[Operator, ...]:
+    """The members of a collection that is not empty. The metric checks each of them."""
+    members = check.items(systems, name)
+    if not members:
+        raise InvalidValueError(f"{name} is empty: it needs at least one system")
+    if isinstance(first := members[0], np.ndarray) and first.dtype != object:
+        raise InvalidTypeError(
+            f"{name} must hold operators, got arrays of shape {first.shape}: put an "
+            "OperatorTransformer before this step, or use SpectralClassifier on raw series"
+        )
+    return cast("tuple[Operator, ...]", members)

@@ -11,8 +11,7 @@ from attrs import field, frozen
 from koopspace import _checks as check
 from koopspace._checks import checked, optional
 from koopspace.errors import EmptySpectrumError, InvalidValueError
-from koopspace.spectra import SpectralMeasure
-from koopspace.spectra._eigenvectors import rounding_radius
+from koopspace.spectra import SpectralMeasure, rounding_radius
 from koopspace.typing import FloatArray
 
 

@@ -16,9 +16,17 @@ from typing import final
 import numpy as np
 from attrs import frozen
 
-from koopspace._frozen import read_only
-from koopspace.spectra import AtomArray, AtomPairs, Atoms, SpectralMeasure
-from koopspace.spectra._geometry import Geometry, TableGeometry
+from koopspace.spectra import (
+    AtomArray,
+    AtomPairs,
+    Atoms,
+    Geometry,
+    LazyGeometry,
+    Quantity,
+    ShapeGeometry,
+    Shapes,
+    SpectralMeasure,
+)
 from koopspace.typing import BoolArray, FloatArray, IntArray
 
 
@@ -38,7 +46,7 @@ class Side:
     @property
     def has_conjugates(self) -> bool:
         """Whether some atoms stand for a pair."""
-        return len(self.atoms.position) > 1
+        return len(self.atoms.eigenvalue) > 1
 
     def pairs(self, columns: "Side", geometry: Geometry) -> AtomPairs:
         """Each of these atoms with each of `columns`, shaped (layers, rows, columns)."""
@@ -67,48 +75,60 @@ class MeasurePanel:
     @cached_property
     def folded(self) -> Side:
         """One atom for each conjugate pair, if the panel `can_fold`."""
-        whole, kept, twins = self.whole, self._kept, self._twins
+        whole, kept = self.whole, self._kept
         if kept.all():
             return whole
-        position = np.stack([np.flatnonzero(kept), twins[kept]])
+        position = np.stack([np.flatnonzero(kept), self._conjugates[kept]])
         return Side(
             np.concatenate([[0], np.cumsum(kept)])[whole.offsets],
             whole.masses[kept] * (1 + (position[0] != position[1])),
             AtomArray.of(whole.atoms.tables, position),
         )
 
-    @cached_property
-    def table(self) -> Atoms:
-        """The vectors of the first atom of each pair, and of those in none."""
-        table = Atoms.concatenate(self.whole.atoms.tables)
-        return table if self._kept.all() else table.select(self._kept)
+    @property
+    def shapes(self) -> Shapes:
+        """Those of the first atom of each pair, and of the atoms in none."""
+        return self._stored[0].shapes
 
     @cached_property
     def lookup(self) -> IntArray:
-        """For every atom, its place among those of `table` followed by their conjugates."""
+        """For every atom, its place among those of `shapes` followed by their conjugates."""
         place, kept = np.cumsum(self._kept) - 1, self._kept
-        return np.where(kept, place, place[self._twins] + np.count_nonzero(kept))
+        return np.where(kept, place, place[self._conjugates] + np.count_nonzero(kept))
 
     @cached_property
-    def _twins(self) -> IntArray:
-        """The position of each atom's conjugate, or its own."""
-        offsets, (values,) = self.whole.offsets, self.whole.atoms.eigenvalue
-        if self.can_fold:
-            partners = [m.partners for m in self.measures if m.partners is not None]
-            return np.concatenate(partners) + np.repeat(offsets[:-1], np.diff(offsets))
-        # A negative multiplier, or unequal weights, stop a real system from folding.
-        twins = np.arange(len(values))
-        first = np.flatnonzero((values[:-1].imag > 0) & (values[1:] == values[:-1].conj()))
-        if len(first) and self.measures[0].space.has_coordinates:
-            first = first[
-                Atoms.concatenate(self.whole.atoms.tables).are_conjugate(first, first + 1)
-            ]
-            twins[first], twins[first + 1] = first + 1, first
-        return twins
+    def _stored(self) -> tuple[Atoms, IntArray]:
+        """The atoms whose vectors are held, and the position of every atom's conjugate or its own.
+
+        One pass gives both, so that the vectors of all the atoms are joined once and not kept.
+        """
+        joined, conjugates = Atoms.concatenate(self.whole.atoms.tables), self._candidates
+        own = np.arange(len(joined))
+        if not self.can_fold:  # a negative multiplier or unequal weights can leave some pairs
+            first = np.flatnonzero((conjugates > own) & joined.space.has_coordinates)
+            first = first[joined.are_conjugate(first, conjugates[first])]
+            second, conjugates = conjugates[first], own.copy()
+            conjugates[first], conjugates[second] = second, first
+        kept = conjugates >= own
+        return joined if kept.all() else joined.select(kept), conjugates
+
+    @cached_property
+    def _candidates(self) -> IntArray:
+        """The position of each atom's conjugate by eigenvalue, or its own."""
+        offsets = self.whole.offsets
+        within = np.concatenate(
+            [m.table.conjugates if m.partners is None else m.partners for m in self.measures]
+        )
+        positions = within + np.repeat(offsets[:-1], np.diff(offsets))
+        return np.where(within < 0, np.arange(len(within)), positions)
+
+    @property
+    def _conjugates(self) -> IntArray:
+        return self._candidates if self.can_fold else self._stored[1]
 
     @cached_property
     def _kept(self) -> BoolArray:
-        return self._twins >= np.arange(len(self._twins))
+        return self._conjugates >= np.arange(len(self._conjugates))
 
 
 def sides(rows: MeasurePanel, columns: MeasurePanel, *, fold: bool) -> tuple[Side, Side]:
@@ -119,47 +139,14 @@ def sides(rows: MeasurePanel, columns: MeasurePanel, *, fold: bool) -> tuple[Sid
 def geometry_of(rows: MeasurePanel, columns: MeasurePanel, *, fold: bool) -> Geometry:
     """The geometry between those `sides`."""
     if fold:
-        return TableGeometry(rows.table, columns.table, mirrored=rows.folded.has_conjugates)
-    has_pairs = len(rows.table) + len(columns.table) < len(rows.lookup) + len(columns.lookup)
-    geometry = TableGeometry(rows.table, columns.table, mirrored=has_pairs)
-    return _Unfolded(geometry, rows.lookup, columns.lookup) if has_pairs else geometry
+        return ShapeGeometry(rows.shapes, columns.shapes, mirrored=rows.folded.has_conjugates)
+    has_pairs = len(rows.shapes) + len(columns.shapes) < len(rows.lookup) + len(columns.lookup)
+    stored = ShapeGeometry(rows.shapes, columns.shapes, mirrored=has_pairs)
 
-
-@final
-@frozen(eq=False)
-class _Unfolded:
-    """The `Geometry` of all atoms, read from a mirrored one through two panels' `lookup`."""
-
-    mirrored: TableGeometry
-    rows: IntArray
-    columns: IntArray
-
-    @property
-    def has_nilpotents(self) -> bool:
-        return self.mirrored.has_nilpotents
-
-    @cached_property
-    def cosine(self) -> FloatArray:
-        return self._expanded(self.mirrored.cosine)
-
-    @cached_property
-    def sine(self) -> FloatArray:
-        return self._expanded(self.mirrored.sine)
-
-    @cached_property
-    def right_cosine(self) -> FloatArray:
-        return self._expanded(self.mirrored.right_cosine)
-
-    @cached_property
-    def left_cosine(self) -> FloatArray:
-        return self._expanded(self.mirrored.left_cosine)
-
-    @cached_property
-    def nilpotent_gap(self) -> FloatArray:
-        return self._expanded(self.mirrored.nilpotent_gap)
-
-    def _expanded(self, layers: FloatArray) -> FloatArray:
+    def for_all_atoms(quantity: Quantity) -> FloatArray:
         # Conjugating the target has the effect of conjugating the source; both, of neither.
-        layers = np.broadcast_to(layers, (2, *layers.shape[-2:]))
-        wide = np.concatenate([layers, layers[::-1]], axis=2).take(self.columns, axis=2)
-        return read_only(wide.reshape(-1, len(self.columns))[self.rows])
+        layers = np.broadcast_to(stored[quantity], (2, len(rows.shapes), len(columns.shapes)))
+        wide = np.concatenate([layers, layers[::-1]], axis=2).take(columns.lookup, axis=2)
+        return wide.reshape(-1, len(columns.lookup))[rows.lookup]
+
+    return LazyGeometry(for_all_atoms, stored.has_nilpotents) if has_pairs else stored

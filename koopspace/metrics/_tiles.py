@@ -7,29 +7,18 @@ import attrs
 import numpy as np
 from attrs import frozen
 
-from koopspace._frozen import read_only
-from koopspace.costs import GroundCost, Law
+from koopspace.costs import GroundCost, Law, Symmetry
 from koopspace.metrics._batch import Batch
 from koopspace.metrics._objective import Objective
 from koopspace.metrics._panels import MeasurePanel, Side, geometry_of, sides
 from koopspace.solvers import worth_compiling
-from koopspace.spaces import CoordinateSpace, Space
-from koopspace.spectra import AtomPairs, SpectralMeasure
+from koopspace.spaces import Space
+from koopspace.spectra import EQUAL_SHAPES, AtomPairs, SpectralMeasure
 from koopspace.typing import BoolArray, FloatArray, IntArray
 
 
 def _folded(costs: FloatArray) -> FloatArray:
     return np.asarray(np.minimum(*costs) if len(costs) > 1 else costs[0])
-
-
-@final
-@frozen
-class _EqualShapes:
-    """The `Geometry` of atoms that differ in their eigenvalues alone."""
-
-    cosine = right_cosine = left_cosine = read_only(np.ones(1))
-    sine = nilpotent_gap = read_only(np.zeros(1))
-    has_nilpotents = False
 
 
 def _agree(values: FloatArray, others: FloatArray) -> bool:
@@ -43,6 +32,7 @@ def ground_costs(
 
     With `back`, the costs from `columns` to `rows` follow, in the same layout.
     """
+    is_invariant = all(Symmetry.CONJUGATION in cost.symmetries for cost in costs)
 
     def evaluate(pairs: AtomPairs) -> list[FloatArray]:
         directions = (pairs, pairs.swapped()) if back else (pairs,)
@@ -51,7 +41,7 @@ def ground_costs(
     def attempt(*, fold: bool) -> tuple[Side, Side, list[FloatArray]]:
         (a, b), geometry = sides(rows, columns, fold=fold), geometry_of(rows, columns, fold=fold)
         tiles = evaluate(a.pairs(b, geometry))
-        is_sure = not (a.has_conjugates or b.has_conjugates) or all(c._is_builtin for c in costs)
+        is_sure = is_invariant or not (a.has_conjugates or b.has_conjugates)
         if is_sure or all(map(_agree, tiles, evaluate(a.conjugate_pairs(b, geometry)))):
             return a, b, list(map(_folded, tiles))
         return attempt(fold=False)
@@ -80,7 +70,7 @@ class TransportBatch(Batch[SpectralMeasure, MeasurePanel]):
 
     def kind(self, item: SpectralMeasure) -> bool:
         """Whether the measure can be folded."""
-        return item.is_self_conjugate and isinstance(item.space, CoordinateSpace)
+        return item.is_self_conjugate and item.space.has_coordinates
 
     def tuned(
         self, rows: Sequence[SpectralMeasure], columns: Sequence[SpectralMeasure], pairs: int
@@ -117,17 +107,16 @@ class TransportBatch(Batch[SpectralMeasure, MeasurePanel]):
     def screen(
         self, rows: MeasurePanel, columns: MeasurePanel, ceilings: FloatArray
     ) -> tuple[IntArray, MeasurePanel] | None:
-        """Built-in costs only grow as shapes part, so equal shapes give a bound without vectors."""
-        if not self.cost._is_builtin:
+        """Under a monotone cost, equal shapes give a lower bound that needs no vectors."""
+        if not self.cost.is_monotone:
             return None
         a, b = sides(rows, columns, fold=rows.can_fold and columns.can_fold)
-        bounds = self.solve(_folded(self.cost(a.pairs(b, _EqualShapes()))), a, b, None, ceilings)
+        bounds = self.solve(_folded(self.cost(a.pairs(b, EQUAL_SHAPES))), a, b, None, ceilings)
         kept = np.flatnonzero((bounds <= ceilings[:, None]).any(axis=0))
         if 3 * len(kept) > len(columns.measures):  # stacking them again would cost more
             return None
-        return kept, self.stack([columns.measures[j] for j in kept.tolist()]) if len(
-            kept
-        ) else columns
+        survivors = [columns.measures[j] for j in kept.tolist()]
+        return kept, self.stack(survivors) if survivors else columns
 
     def solve(
         self,

@@ -3,7 +3,6 @@
 from functools import cached_property
 from typing import final
 
-import attrs
 import numpy as np
 from attrs import frozen
 
@@ -96,14 +95,10 @@ class Transport(HoldsArrays, PrintsAsTable):
     def _shape_costs(self, atom: int) -> FloatArray:
         """The costs from one source atom, had every atom its eigenvalue and no Jordan part."""
         tables = self.source.table.select(np.arange(len(self.source)) == atom), self.target.table
+        eigenvalue = self.source.eigenvalues[atom]
         source, target = (
             SpectralMeasure.from_table(
-                attrs.evolve(
-                    table,
-                    eigenvalues=np.full(len(table), self.source.eigenvalues[atom]),
-                    defective=(),
-                    nilpotent_cores=(),
-                )
+                table.with_eigenvalues(np.full(len(table), eigenvalue)).without_nilpotents()
             )
             for table in tables
         )

@@ -5,16 +5,22 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from os import PathLike
-from typing import TypeAlias, final
+from typing import Final, TypeAlias, final
 
 import attrs
 from attrs import field, frozen
 
 from koopspace import _checks as check
 from koopspace._checks import checked, optional
-from koopspace.costs import EigenvalueDistance, GroundCost, ProjectorDistance, WeightedNorm
-from koopspace.costs._base import check_cost
+from koopspace.costs import (
+    EigenvalueDistance,
+    GroundCost,
+    ProjectorDistance,
+    WeightedNorm,
+    check_cost,
+)
 from koopspace.errors import InvalidTypeError, InvalidValueError
+from koopspace.metrics._batch import prepare
 from koopspace.metrics._metric import Metric
 from koopspace.metrics._neighbors import NeighborIndex, StackedIndex
 from koopspace.metrics._normalization import Normalization, PhysicalTime
@@ -23,8 +29,7 @@ from koopspace.metrics._pairwise import pairwise
 from koopspace.metrics._tiles import TransportBatch
 from koopspace.metrics._transport import Transport
 from koopspace.operators import Operator
-from koopspace.spectra import AtomPairs, SpectralMeasure
-from koopspace.spectra._pairs import require_atoms
+from koopspace.spectra import AtomPairs, SpectralMeasure, require_atoms
 from koopspace.typing import ArrayLike, FloatArray
 
 System: TypeAlias = Operator | SpectralMeasure
@@ -102,7 +107,7 @@ class TransportMetric(Metric):
     def __call__(self, a: System, b: System, /) -> float:
         """The distance from `a` to `b`, each an operator or a spectral measure."""
         source, target = self._measure(a, "a"), self._measure(b, "b")
-        costs = self.cost(AtomPairs._of_checked(source, target))
+        costs = self.cost(AtomPairs.between(source, target))
         return self._objective.distance(costs, source.masses, target.masses)
 
     def transport(self, a: System, b: System, /) -> Transport:
@@ -139,9 +144,18 @@ class TransportMetric(Metric):
         """As `Metric.index`. Lower bounds let a search skip most transport problems."""
         return StackedIndex.of(self._batch(), systems)
 
-    def measure(self, system: System) -> SpectralMeasure:
-        """The measure that is transported for `system`: its spectrum, weighted and normalised."""
-        return self._measure(system, "system")
+    def measure(self, system: System, *, name: str = "system") -> SpectralMeasure:
+        """The measure that is transported for `system`: its spectrum, weighted and normalised.
+
+        `name` is what an error calls the system.
+        """
+        return self._measure(system, name)
+
+    def measures(
+        self, systems: Iterable[System], *, name: str = "systems"
+    ) -> list[SpectralMeasure]:
+        """`measure` for each of `systems`, which must act on one space."""
+        return prepare(self._batch(), {name: check.items(systems, name)})[0]
 
     @cached_property
     def _objective(self) -> Objective:
@@ -160,7 +174,7 @@ class TransportMetric(Metric):
             raise type(error)(f"{name}: {error}") from error
 
 
-check_transport_metric = check.instance(TransportMetric, "SGOT(p=2, q=2)")
+check_transport_metric: Final[check.Check[None]] = check.instance(TransportMetric, "SGOT(p=2, q=2)")
 
 
 @final

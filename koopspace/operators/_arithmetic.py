@@ -1,6 +1,6 @@
 """Sums and products of factored maps, and the precision that is left after cancellation.
 
-Each function returns the result and its precision. `same_frame` says that both operands have the
+Each function returns the result and its precision. `same_vectors` says that both operands have the
 same biorthogonal vectors, as two dense matrices do, so that only their cores are combined.
 """
 
@@ -16,20 +16,24 @@ from koopspace.typing import Array
 _ORDINARY_LOSS = 4
 
 
-def total(a: Factors, b: Factors, precision: float, *, same_frame: bool) -> tuple[Factors, float]:
+def total(a: Factors, b: Factors, precision: float, *, same_vectors: bool) -> tuple[Factors, float]:
     """The sum a + b."""
-    if not same_frame:
+    if not same_vectors:
         a, b = a.orthonormalized(), b.orthonormalized()
     with np.errstate(over="ignore"):
         terms = size(a.core) + size(b.core)
-        result = a.with_core(a.core + b.core) if same_frame else Factors.sum([a, b])
+        result = (
+            a.with_core(a.core + b.core) if same_vectors else Factors.sum_of_orthonormal([a, b])
+        )
     return _after_cancellation(result, terms, precision)
 
 
-def product(a: Factors, b: Factors, precision: float, *, same_frame: bool) -> tuple[Factors, float]:
+def product(
+    a: Factors, b: Factors, precision: float, *, same_vectors: bool
+) -> tuple[Factors, float]:
     """The product a b."""
     with np.errstate(over="ignore", invalid="ignore"):
-        if same_frame:
+        if same_vectors:
             terms = size(np.abs(a.core) @ np.abs(b.core))
             return _after_cancellation(a.with_core(a.core @ b.core), terms, precision)
         bound = np.abs(a.core) @ a.left.inner_magnitudes(b.right) @ np.abs(b.core)

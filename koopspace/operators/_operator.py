@@ -14,14 +14,22 @@ from attrs import field, frozen
 from koopspace import _checks as check
 from koopspace._checks import EPS, checked
 from koopspace._frozen import HoldsArrays, restore
+from koopspace._linalg import exponential, real_if_close
 from koopspace._tables import PrintsAsTable, Table, table_of
 from koopspace.errors import EmptySpectrumError, InvalidTypeError, InvalidValueError
-from koopspace.operators import _arithmetic, _frames
+from koopspace.operators import _arithmetic, _spectral
 from koopspace.operators._basis import basis_change
-from koopspace.operators._sparse import MatrixLike, leading_frame
+from koopspace.operators._sparse import MatrixLike, leading_factors
 from koopspace.spaces import CoordinateSpace, Factors, Space, Vectors, direct_sum
-from koopspace.spectra import SpectralMeasure
-from koopspace.spectra._eigenvectors import as_vectors, check_space, paired_vectors, rounding_radius
+from koopspace.spectra import (
+    SpectralMeasure,
+    as_vectors,
+    check_space,
+    conjugate_positions,
+    decompose_biorthogonal,
+    decompose_factors,
+    paired_vectors,
+)
 from koopspace.typing import Array, ArrayLike
 
 if TYPE_CHECKING:
@@ -158,7 +166,7 @@ class Operator(HoldsArrays, PrintsAsTable):
         arrays = [side for side in (right, core, left) if not isinstance(side, Vectors)]
         rounding = check.precision(*arrays)
         precision = rounding if precision is None else check.positive(precision, "precision")
-        _frames.require_duals(columns, duals, max(rounding, precision))
+        _spectral.require_duals(columns, duals, max(rounding, precision))
         return _from_core(
             Factors(columns, matrix, duals),
             dt,
@@ -182,7 +190,7 @@ class Operator(HoldsArrays, PrintsAsTable):
         """
         dt, multipliers = check.positive(dt, "dt"), check.array(values, "values", ndim=1)
         columns, duals = paired_vectors(right, left, space, values=len(multipliers))
-        measure = _frames.measure_of_multipliers(
+        measure = _spectral.measure_of_multipliers(
             multipliers, columns, duals, dt, check.precision(values)
         )
         return _from_measure(measure, dt, check.precision(values, right, left))
@@ -209,7 +217,7 @@ class Operator(HoldsArrays, PrintsAsTable):
         As in `truncate`, the rank is raised where it would split a pair or a Jordan block.
         """
         rank, dt = check.count(rank, "rank"), check.positive(dt, "dt")
-        right, core, left, precision = leading_frame(matrix, rank)
+        right, core, left, precision = leading_factors(matrix, rank)
         columns, duals = paired_vectors(right, left, space)
         return _from_core(Factors(columns, core, duals), dt, precision).truncate(rank)
 
@@ -231,8 +239,13 @@ class Operator(HoldsArrays, PrintsAsTable):
         """The dimension of the range, within rounding."""
         if self.generator_core is not None:
             return len(self.generator_core)
-        values = self._singular_frame.core.diagonal().real
+        values = self.svd.core.diagonal().real
         return int(np.count_nonzero(values > self.precision * values.max(initial=0)))
+
+    @cached_property
+    def svd(self) -> Factors:
+        """T between orthonormal vectors, with its singular values above rounding as the core."""
+        return self.factors.compressed(relative_floor=30 * EPS)
 
     def to_matrix(self) -> Array:
         """The matrix that acts on coefficient vectors. It refuses dimensions above 10,000."""
@@ -305,9 +318,9 @@ class Operator(HoldsArrays, PrintsAsTable):
         generator = None if self.generator_core is None else self.generator_core.conj().T
         is_complex = generator is not None and generator.dtype.kind == "c"
         if self.given_spectrum is not None or (
-            is_complex and _frames.at_nyquist(self.spectrum(), self.dt).any()
+            is_complex and _spectral.at_nyquist(self.spectrum(), self.dt).any()
         ):
-            return self._with_spectrum(_frames.adjoint_measure(self.spectrum(), self.dt), self.dt)
+            return self._with_spectrum(_spectral.adjoint_measure(self.spectrum(), self.dt), self.dt)
         return self._changed(factors=self.factors.adjoint(), generator_core=generator)
 
     def resample(self, dt: float) -> "Operator":
@@ -315,7 +328,7 @@ class Operator(HoldsArrays, PrintsAsTable):
         dt = check.positive(dt, "dt")
         if self.generator_core is None or self.given_spectrum is not None:
             return self._with_spectrum(self.spectrum(), dt)
-        step = _frames.exponential(self.generator_core, dt)
+        step = exponential(self.generator_core, dt)
         return self._changed(factors=self.factors.with_core(step), dt=dt)
 
     def change_basis(self, basis: ArrayLike) -> "Operator":
@@ -326,12 +339,11 @@ class Operator(HoldsArrays, PrintsAsTable):
         """
         move_right, move_left = basis_change(self.space, basis)
         factors, given = self.factors, self.given_spectrum
-        return self._changed(
-            factors=Factors(move_right(factors.right), factors.core, move_left(factors.left)),
-            given_spectrum=None
-            if given is None
-            else _frames.moved(given, move_right(given.right), move_left(given.left)),
-        )
+        if given is not None:
+            atoms = given.table.with_vectors(move_right(given.right), move_left(given.left))
+            given = SpectralMeasure.from_table(atoms, dt=given.dt)
+        moved = Factors(move_right(factors.right), factors.core, move_left(factors.left))
+        return self._changed(factors=moved, given_spectrum=given)
 
     def direct_sum(self, other: "Operator") -> "Operator":
         """Both systems side by side, on the direct sum of their spaces."""
@@ -353,9 +365,9 @@ class Operator(HoldsArrays, PrintsAsTable):
         rank, measure = check.count(rank, "rank"), self.spectrum()
         order = np.argsort(measure.decay_rates, kind="stable")
         before = np.cumsum(measure.multiplicities[order]) - measure.multiplicities[order]
-        chosen = measure.eigenvalues[order[before < rank]]
-        gaps = np.abs(measure.eigenvalues[:, None] - np.concatenate([chosen, chosen.conj()]))
-        kept = (gaps <= rounding_radius(measure.eigenvalues, self.precision)[:, None]).any(axis=1)
+        chosen = order[before < rank]
+        conjugates = conjugate_positions(measure.eigenvalues, self.precision)[chosen]
+        kept = np.isin(np.arange(len(measure)), [chosen, conjugates])
         return self._with_spectrum(measure.select(kept), self.dt)
 
     def band(self, low: float, high: float = math.inf) -> "Operator":
@@ -389,9 +401,9 @@ class Operator(HoldsArrays, PrintsAsTable):
 
         The part of f outside the modes has multiplier zero, and is dropped even at t = 0.
         """
-        frame = self._generator
-        step = _frames.exponential(frame.core, check.finite(time, "time"))
-        return _act(frame.with_core(_frames.real_if_close(step)), observables)
+        generator = self._generator
+        step = exponential(generator.core, check.finite(time, "time"))
+        return _act(generator.with_core(real_if_close(step)), observables)
 
     def inner(self, other: "Operator") -> complex:
         """The Hilbert–Schmidt inner product tr(selfᴴ · other)."""
@@ -404,7 +416,7 @@ class Operator(HoldsArrays, PrintsAsTable):
 
     def operator_norm(self) -> float:
         """The largest singular value."""
-        return float(self._singular_frame.core.real.max(initial=0))
+        return float(self.svd.core.real.max(initial=0))
 
     def trace(self) -> complex:
         """The sum of the multipliers."""
@@ -415,39 +427,34 @@ class Operator(HoldsArrays, PrintsAsTable):
         return self._decompose(None) if self.given_spectrum is None else self.given_spectrum
 
     @cached_property
-    def _singular_frame(self) -> Factors:
-        """The singular value decomposition, without the values that are only rounding."""
-        return self.factors.compressed(relative_floor=30 * EPS)
-
-    @cached_property
     def _generator(self) -> Factors:
         if self.generator_core is None:
             return Operator.from_spectrum(self.spectrum(), dt=self.dt)._generator
         return self.factors.with_core(self.generator_core)
 
     def _decompose(self, tolerance: float | None) -> SpectralMeasure:
+        factors, dt, precision = self.factors, self.dt, self.precision
         if not self.is_biorthogonal:
-            return _frames.measure_of_factors(
-                self.factors, dt=self.dt, precision=self.precision, tolerance=tolerance
+            atoms = decompose_factors(factors, dt=dt, precision=precision, tolerance=tolerance)
+        elif self.generator_core is None:
+            atoms = decompose_biorthogonal(factors, dt=dt, precision=precision, tolerance=tolerance)
+        else:
+            factors = self._generator
+            atoms = decompose_biorthogonal(
+                factors, dt=None, precision=precision, tolerance=tolerance
             )
-        return _frames.measure_of_frame(
-            self.factors if self.generator_core is None else self._generator,
-            dt=self.dt,
-            is_generator=self.generator_core is not None,
-            precision=self.precision,
-            tolerance=tolerance,
-        )
+        return SpectralMeasure.from_table(atoms, dt=dt, known_real=factors.is_real)
 
     def _combined(
         self, operation: Callable[..., tuple[Factors, float]], other: "Operator", dt: float
     ) -> "Operator":
         self.space.require_same(other.space)
         a, b = self.factors, other.factors
-        same_frame = self.is_biorthogonal and a.right.equals(b.right) and a.left.equals(b.left)
+        same_vectors = self.is_biorthogonal and a.right.equals(b.right) and a.left.equals(b.left)
         factors, precision = operation(
-            a, b, max(self.precision, other.precision), same_frame=same_frame
+            a, b, max(self.precision, other.precision), same_vectors=same_vectors
         )
-        if same_frame:
+        if same_vectors:
             return _from_core(factors, dt, precision)
         return Operator(factors=factors, dt=dt, precision=precision)
 
@@ -500,12 +507,12 @@ def _from_core(
     """From factors that are known to be biorthogonal, around one step or around the generator."""
     dt, generator = check.positive(dt, "dt"), None
     if is_generator:
-        generator, factors = factors.core, factors.with_core(_frames.exponential(factors.core, dt))
+        generator, factors = factors.core, factors.with_core(exponential(factors.core, dt))
     return _biorthogonal(factors, dt, precision, generator, None)
 
 
 def _from_measure(measure: SpectralMeasure, dt: float, precision: float) -> Operator:
-    factors, generator = _frames.frames_of_measure(measure, dt)
+    factors, generator = _spectral.factors_of_measure(measure, dt)
     spectrum = attrs.evolve(measure, masses=measure.multiplicities.astype(float), dt=dt)
     return _biorthogonal(factors, dt, precision, generator, spectrum)
 

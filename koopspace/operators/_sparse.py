@@ -28,7 +28,7 @@ class MatrixLike(Protocol):
         """The numbers of rows and columns."""
 
 
-def leading_frame(matrix: MatrixLike, rank: int) -> tuple[Array, Array, Array, float]:
+def leading_factors(matrix: MatrixLike, rank: int) -> tuple[Array, Array, Array, float]:
     """(right, core, left, precision) of `matrix` on at least its `rank` largest multipliers.
 
     leftᴴ right = I, and `precision` is the relative error that the iteration left in the core.

@@ -94,9 +94,14 @@ class Factors(HoldsArrays):
     @staticmethod
     def sum(terms: "Sequence[Factors]") -> "Factors":
         """The sum of `terms`, without the directions that are only their rounding errors."""
+        return Factors.sum_of_orthonormal([term.orthonormalized() for term in terms])
+
+    @staticmethod
+    def sum_of_orthonormal(terms: "Sequence[Factors]") -> "Factors":
+        """`sum`, for terms that are `orthonormalized` already."""
         noise = sum(
             float(np.linalg.norm(term.core)) * max(term.right.resolution(), term.left.resolution())
-            for term in map(Factors.orthonormalized, terms)
+            for term in terms
         )
         total = Factors(
             Vectors.concatenate([term.right for term in terms]),

@@ -12,12 +12,9 @@ from attrs import frozen
 
 from koopspace import _checks as check
 from koopspace._frozen import HoldsArrays, read_only
-from koopspace._linalg import real_basis
+from koopspace._linalg import REAL_WITHIN, real_basis
 from koopspace.errors import InvalidValueError, SpaceMismatchError
 from koopspace.typing import Array, ArrayLike, BoolArray, FloatArray, IntArray
-
-# Eigenvectors from a solver are conjugate only to rounding times their conditioning.
-_REAL_WITHIN = 1e-12
 
 
 class Space(HoldsArrays, ABC):
@@ -178,7 +175,7 @@ class Vectors(HoldsArrays):
     def real_span(self) -> "Vectors | None":
         """Real vectors with orthonormal arrays and the same span, or None if there are none."""
         basis, misfit = real_basis(self.array / np.linalg.norm(self.array, axis=0))
-        return self.with_array(basis) if misfit <= _REAL_WITHIN else None
+        return self.with_array(basis) if misfit <= REAL_WITHIN else None
 
     def shares_points(self, other: "Vectors") -> bool:
         """Whether the two arrays can be added row by row."""

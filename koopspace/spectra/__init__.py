@@ -3,15 +3,66 @@
 from koopspace.spectra._atom import SpectralAtom, damping_ratio, in_hertz
 from koopspace.spectra._atom_array import AtomArray
 from koopspace.spectra._atoms import Atoms
+from koopspace.spectra._columns import NO_COLUMNS, AtomColumns
+from koopspace.spectra._conjugates import conjugate_positions
+from koopspace.spectra._eigenvectors import (
+    as_vectors,
+    check_space,
+    eigenvalue_errors,
+    equal_groups,
+    paired_vectors,
+    rounding_radius,
+    too_few_eigenvectors,
+    unit_vectors,
+)
+from koopspace.spectra._geometry import (
+    EQUAL_SHAPES,
+    Geometry,
+    LazyGeometry,
+    Quantity,
+    ShapeGeometry,
+    Shapes,
+)
+from koopspace.spectra._jordan import jordan_blocks
 from koopspace.spectra._measure import SpectralMeasure
-from koopspace.spectra._pairs import AtomPairs
+from koopspace.spectra._pairs import AtomPairs, require_atoms
+from koopspace.spectra._stack import CANCELLATION, MapStack, block_sums, cross_grams, distances
+from koopspace.spectra.dunford._factors import decompose_biorthogonal, decompose_factors
+from koopspace.spectra.dunford._matrix import decompose
 
 __all__ = [
+    "CANCELLATION",
+    "EQUAL_SHAPES",
+    "NO_COLUMNS",
     "AtomArray",
+    "AtomColumns",
     "AtomPairs",
     "Atoms",
+    "Geometry",
+    "LazyGeometry",
+    "MapStack",
+    "Quantity",
+    "ShapeGeometry",
+    "Shapes",
     "SpectralAtom",
     "SpectralMeasure",
+    "as_vectors",
+    "block_sums",
+    "check_space",
+    "conjugate_positions",
+    "cross_grams",
     "damping_ratio",
+    "decompose",
+    "decompose_biorthogonal",
+    "decompose_factors",
+    "distances",
+    "eigenvalue_errors",
+    "equal_groups",
     "in_hertz",
+    "jordan_blocks",
+    "paired_vectors",
+    "require_atoms",
+    "rounding_radius",
+    "too_few_eigenvectors",
+    "unit_vectors",
 ]

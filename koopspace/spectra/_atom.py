@@ -4,12 +4,13 @@ import math
 from typing import TypeVar, final
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
 from koopspace import _checks as check
 from koopspace._frozen import HoldsArrays
 from koopspace.errors import InvalidValueError
 from koopspace.spaces import Factors, Space, Vectors
+from koopspace.spectra._columns import NO_COLUMNS, AtomColumns
 from koopspace.spectra._eigenvectors import dual_basis, paired_vectors
 from koopspace.spectra._jordan import jordan_blocks
 from koopspace.typing import Array, ArrayLike, FloatArray
@@ -62,6 +63,8 @@ class SpectralAtom(HoldsArrays):
         The (m, m) matrix n with N = F n Gᴴ, in 1/s.
     jordan_blocks
         Block sizes, largest first: `(1,)` is simple, `(1, 1)` repeated and `(3, 1)` defective.
+    columns
+        Further values, by name: see `SpectralMeasure.with_columns`.
     """
 
     eigenvalue: complex
@@ -69,6 +72,7 @@ class SpectralAtom(HoldsArrays):
     left: Vectors
     nilpotent_core: Array
     jordan_blocks: tuple[int, ...]
+    columns: AtomColumns = NO_COLUMNS
 
     @staticmethod
     def from_vectors(
@@ -149,6 +153,16 @@ class SpectralAtom(HoldsArrays):
     def condition_number(self) -> float:
         """‖P‖₂, the factor by which a small change in the operator can move the eigenvalue."""
         return float(self.projector.singular_values()[0])
+
+    def conjugate(self) -> "SpectralAtom":
+        """The atom with the complex conjugates of λ, P and N."""
+        return evolve(
+            self,
+            eigenvalue=self.eigenvalue.conjugate(),
+            right=self.right.conj(),
+            left=self.left.conj(),
+            nilpotent_core=self.nilpotent_core.conj(),
+        )
 
 
 def in_basis(matrix: Array, coordinates: Array) -> Array:

@@ -8,9 +8,10 @@ from attrs import frozen
 from numpy.typing import NDArray
 
 from koopspace._frozen import HoldsArrays
+from koopspace.errors import InvalidValueError
 from koopspace.spectra._atom import damping_ratio, in_hertz
 from koopspace.spectra._atoms import Atoms
-from koopspace.typing import ComplexArray, FloatArray, IntArray
+from koopspace.typing import Array, ComplexArray, FloatArray, IntArray
 
 
 @final
@@ -25,26 +26,26 @@ class AtomArray(HoldsArrays):
     multiplicity
         The rank of the projector.
     tables, position
-        Where the atoms come from: `position` counts through the atoms of all `tables`.
+        Where the atoms come from: `position` counts through the atoms of all `tables`. Atoms
+        that are known only by their numbers have no tables.
     """
 
     eigenvalue: ComplexArray
     multiplicity: IntArray
-    tables: Sequence[Atoms]
-    position: IntArray
+    tables: Sequence[Atoms] = ()
+    position: IntArray | None = None
 
     @staticmethod
     def of(tables: Sequence[Atoms], position: IntArray) -> "AtomArray":
         """The atoms of `tables`, arranged as the integer array `position` says."""
         eigenvalues = np.concatenate([table.eigenvalues for table in tables])
-        multiplicities = np.concatenate([table.directions.ranks for table in tables])
+        multiplicities = np.concatenate([table.multiplicities for table in tables])
         return AtomArray(eigenvalues[position], multiplicities[position], tables, position)
 
     def __getitem__(self, index: tuple[slice | None, ...]) -> "AtomArray":
         """The atoms sliced, or given new axes."""
-        return AtomArray(
-            self.eigenvalue[index], self.multiplicity[index], self.tables, self.position[index]
-        )
+        position = None if self.position is None else self.position[index]
+        return AtomArray(self.eigenvalue[index], self.multiplicity[index], self.tables, position)
 
     @property
     def frequency(self) -> FloatArray:
@@ -64,5 +65,24 @@ class AtomArray(HoldsArrays):
     @property
     def atom(self) -> NDArray[np.object_]:
         """The `SpectralAtom` objects themselves, which are slow to work with."""
-        atoms = [atom for table in self.tables for atom in table.atoms]
-        return np.array(atoms, dtype=object)[self.position]
+        atoms = [atom for table in self.tables for atom in table.members]
+        return np.array(atoms, dtype=object)[self._positions]
+
+    def column(self, name: str) -> Array:
+        """A further column of the atoms. If it has a row for each, that is on a last axis."""
+        positions, parts = self._positions, [table.columns[name] for table in self.tables]
+        if len(shapes := {part.shape[1:] for part in parts}) > 1:
+            raise InvalidValueError(
+                f"the column {name!r} has rows of shapes {sorted(shapes)}: give every system rows "
+                "of one length"
+            )
+        return np.concatenate(parts)[positions]
+
+    @property
+    def _positions(self) -> IntArray:
+        if self.position is None:
+            raise InvalidValueError(
+                "these atoms are known only by their eigenvalues and angles: a cost that reads "
+                "`atom` or `column` must have Reads.ATOMS in its `reads`, or declare none"
+            )
+        return self.position

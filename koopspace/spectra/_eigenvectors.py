@@ -1,8 +1,11 @@
 """Eigenvectors as users give them: in any scaling, and in any basis of a repeated eigenvalue."""
 
+from typing import Final
+
 import numpy as np
 
 from koopspace import _checks as check
+from koopspace._linalg import components
 from koopspace.errors import InvalidTypeError, InvalidValueError
 from koopspace.spaces import CoordinateSpace, Factors, Space, Vectors
 from koopspace.typing import Array, ArrayLike, FloatArray, IntArray
@@ -10,7 +13,7 @@ from koopspace.typing import Array, ArrayLike, FloatArray, IntArray
 # Eigensolvers scatter a repeated eigenvalue by rounding times the condition of the basis.
 _EQUAL_WITHIN = 1e-11
 
-check_space = check.optional(check.instance(Space, "CoordinateSpace(3)"))
+check_space: Final[check.Check[None]] = check.optional(check.instance(Space, "CoordinateSpace(3)"))
 
 
 def paired_vectors(
@@ -103,7 +106,7 @@ def rounding_radius(values: Array, precision: float) -> FloatArray:
     return np.asarray(max(_EQUAL_WITHIN, 4 * precision) * sizes + floor)
 
 
-def scatter(values: Array, right: Vectors, left: Vectors, precision: float) -> FloatArray:
+def eigenvalue_errors(values: Array, right: Vectors, left: Vectors, precision: float) -> FloatArray:
     """`rounding_radius`, widened by each value's condition number, for unit eigenvectors."""
     radius = rounding_radius(values, precision)
     widest = 10 * np.sqrt(precision) * np.abs(values).max(initial=0)
@@ -124,10 +127,4 @@ def scatter(values: Array, right: Vectors, left: Vectors, precision: float) -> F
 
 def equal_groups(values: Array, radius: FloatArray) -> IntArray:
     """For each value, the position of the first one that it equals, within `radius` of each."""
-    close = np.abs(values[:, None] - values) <= radius
-    labels = np.arange(len(values))
-    while True:
-        lowest = np.where(close | close.T, labels, len(values)).min(axis=1, initial=len(values))
-        if (lowest == labels).all():
-            return labels
-        labels = lowest
+    return components(np.abs(values[:, None] - values) <= radius)

@@ -1,16 +1,18 @@
-"""Angles and gaps between all the atoms of two tables, each computed on first use."""
+"""Angles and gaps between all the atoms of two sides, each computed on first use."""
 
+from collections.abc import Callable
 from functools import cached_property
-from typing import Protocol, final
+from typing import Final, Literal, Protocol, TypeAlias, final
 
 import numpy as np
-from attrs import frozen
+from attrs import field, frozen
 
 from koopspace._checks import largest
 from koopspace._frozen import read_only
-from koopspace.spectra._atoms import Atoms
+from koopspace.spaces import Vectors
 from koopspace.spectra._stack import (
     CANCELLATION,
+    MapStack,
     block_sums,
     cross_gram,
     cross_grams,
@@ -22,41 +24,104 @@ from koopspace.typing import Array, FloatArray, IntArray
 _NEARLY_ONE = 1 - CANCELLATION / 2
 
 
-class Geometry(Protocol):
-    """What `AtomPairs` knows about projectors and nilpotent parts; it documents each quantity."""
-
-    @property
-    def cosine(self) -> FloatArray: ...
-    @property
-    def sine(self) -> FloatArray: ...
-    @property
-    def right_cosine(self) -> FloatArray: ...
-    @property
-    def left_cosine(self) -> FloatArray: ...
-    @property
-    def nilpotent_gap(self) -> FloatArray: ...
-    @property
-    def has_nilpotents(self) -> bool: ...
+Quantity: TypeAlias = Literal["cosine", "sine", "right_cosine", "left_cosine", "nilpotent_gap"]
+"""The members of `AtomPairs` that describe shapes. That class documents each."""
 
 
 @final
 @frozen(eq=False)
-class TableGeometry:
-    """The `Geometry` of two tables, in arrays of shape (source atoms, target atoms).
+class Shapes:
+    """Atoms without their eigenvalues.
+
+    Attributes
+    ----------
+    projectors
+        The unit projectors, up to a phase each.
+    nilpotent_left
+        The left vectors that give N / √m on the right vectors of `projectors`; None if all N are 0.
+    """
+
+    projectors: MapStack
+    nilpotent_left: Vectors | None = None
+
+    def __len__(self) -> int:
+        return len(self.projectors.ranks)
+
+    @cached_property
+    def nilpotents(self) -> MapStack:
+        """N / √m for each atom."""
+        left = self.nilpotent_left
+        if left is None:
+            left = self.projectors.left.with_array(np.zeros_like(self.projectors.left.array))
+        return MapStack(self.projectors.right, left, self.projectors.ranks)
+
+    @cached_property
+    def left_bases(self) -> Vectors:
+        """An orthonormal basis of each atom's left subspace."""
+        stack = self.projectors
+        bases = stack.left.array.copy()
+        for span in map(stack.span, np.flatnonzero(stack.ranks > 1).tolist()):
+            bases[:, span] = stack.left.take(span).qr()[0].array
+        return stack.left.with_array(bases)
+
+
+class Geometry(Protocol):
+    """What `AtomPairs` knows about projectors and nilpotent parts."""
+
+    def __getitem__(self, quantity: Quantity, /) -> FloatArray:
+        """One quantity for all the pairs."""
+
+    @property
+    def has_nilpotents(self) -> bool:
+        """False if every `nilpotent_gap` is sure to be zero."""
+
+
+@final
+@frozen(eq=False)
+class LazyGeometry:
+    """A `Geometry` whose quantities `compute` gives, each on first use."""
+
+    compute: Callable[[Quantity], FloatArray]
+    has_nilpotents: bool
+    _known: dict[Quantity, FloatArray] = field(factory=dict, init=False)
+
+    def __getitem__(self, quantity: Quantity, /) -> FloatArray:
+        if quantity not in self._known:
+            self._known[quantity] = read_only(self.compute(quantity))
+        return self._known[quantity]
+
+
+def _of_equal_shapes(quantity: Quantity) -> FloatArray:
+    return np.ones(1) if quantity.endswith("cosine") else np.zeros(1)
+
+
+EQUAL_SHAPES: Final[Geometry] = LazyGeometry(_of_equal_shapes, has_nilpotents=False)
+"""The `Geometry` of atoms that differ in their eigenvalues alone."""
+
+
+@final
+@frozen(eq=False)
+class ShapeGeometry:
+    """The `Geometry` between two sets of shapes, in arrays of shape (source atoms, target atoms).
 
     If `mirrored`, each array has a second layer in front for the conjugates of the source atoms.
     """
 
-    source: Atoms
-    target: Atoms
+    source: Shapes
+    target: Shapes
     mirrored: bool = False
+
+    def __getitem__(self, quantity: Quantity, /) -> FloatArray:
+        values: FloatArray = getattr(self, f"_{quantity}")
+        return values
 
     @property
     def has_nilpotents(self) -> bool:
-        return bool(self.source.defective or self.target.defective)
+        """Whether either side has an N that is not zero."""
+        return self.source.nilpotent_left is not None or self.target.nilpotent_left is not None
 
     @cached_property
-    def cosine(self) -> FloatArray:
+    def _cosine(self) -> FloatArray:
         overlap, near, sines = self._overlap
         if near:
             overlap = overlap.copy()
@@ -64,7 +129,7 @@ class TableGeometry:
         return read_only(overlap)
 
     @cached_property
-    def sine(self) -> FloatArray:
+    def _sine(self) -> FloatArray:
         overlap, near, sines = self._overlap
         squares = np.square(overlap)
         np.subtract(1, squares, out=squares)
@@ -73,37 +138,38 @@ class TableGeometry:
         return read_only(np.sqrt(squares, out=squares))
 
     @cached_property
-    def right_cosine(self) -> FloatArray:
-        return self._one_sided(self._grams[0])
+    def _right_cosine(self) -> FloatArray:
+        return self._one_sided(self.grams[0])
 
     @cached_property
-    def left_cosine(self) -> FloatArray:
+    def _left_cosine(self) -> FloatArray:
         if self._is_simple:
-            return self._one_sided(self._grams[1])
+            return self._one_sided(self.grams[1])
         bases = self.source.left_bases, self.target.left_bases
         return self._one_sided(cross_gram(*bases, mirrored=self.mirrored))
 
     @cached_property
-    def nilpotent_gap(self) -> FloatArray:
+    def _nilpotent_gap(self) -> FloatArray:
         if not self.has_nilpotents:
             return np.broadcast_to(0.0, (len(self.source), len(self.target)))
-        source, target = self.source.nilpotent_maps, self.target.nilpotent_maps
+        source, target = self.source.nilpotents, self.target.nilpotents
         left = cross_gram(source.left, target.left, mirrored=self.mirrored)
-        return read_only(distances(source, target, (self._grams[0], left)))
+        return read_only(distances(source, target, (self.grams[0], left)))
 
     @property
     def _is_simple(self) -> bool:
-        return self.source.directions.is_rank_one and self.target.directions.is_rank_one
+        return self.source.projectors.is_rank_one and self.target.projectors.is_rank_one
 
     @cached_property
-    def _grams(self) -> tuple[Array, Array]:
-        return cross_grams(self.source.directions, self.target.directions, mirrored=self.mirrored)
+    def grams(self) -> tuple[Array, Array]:
+        """The inner products between the right vectors of the two sides, and between the left."""
+        return cross_grams(self.source.projectors, self.target.projectors, mirrored=self.mirrored)
 
     @cached_property
     def _overlap(self) -> tuple[FloatArray, tuple[IntArray, ...], FloatArray]:
         """|⟨P, P'⟩| for unit projectors, the places where it is nearly 1, and the sines there."""
-        source, target = self.source.directions, self.target.directions
-        right, left = self._grams
+        source, target = self.source.projectors, self.target.projectors
+        right, left = self.grams
         # One entry has the same modulus with or without the conjugate.
         products = (
             right * left if self._is_simple else block_sums(right * left.conj(), source, target)
@@ -117,7 +183,7 @@ class TableGeometry:
         return overlap, near, refine(source, target, near, estimates, to_line=True)
 
     def _one_sided(self, gram: Array) -> FloatArray:
-        source, target = self.source.directions, self.target.directions
+        source, target = self.source.projectors, self.target.projectors
         cosine: FloatArray = np.abs(gram)
         if not self._is_simple:
             squares = block_sums(cosine**2, source, target).real

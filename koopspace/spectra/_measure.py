@@ -19,14 +19,14 @@ from koopspace.spectra._atom_array import AtomArray
 from koopspace.spectra._atoms import Atoms
 from koopspace.spectra._eigenvectors import (
     dual_basis,
+    eigenvalue_errors,
     equal_groups,
     orthogonal_pair,
     paired_vectors,
     rounding_radius,
-    scatter,
     unit_vectors,
 )
-from koopspace.spectra._geometry import TableGeometry
+from koopspace.spectra._geometry import ShapeGeometry
 from koopspace.typing import ArrayLike, BoolArray, ComplexArray, FloatArray, IntArray
 
 
@@ -63,11 +63,15 @@ class SpectralMeasure(HoldsArrays, PrintsAsTable):
         known_real: bool = False,
     ) -> "SpectralMeasure":
         """The measure on the atoms of `table`; `known_real` says that their operator is real."""
-        masses = table.directions.ranks.astype(float)
+        masses = table.multiplicities.astype(float)
         if weights is not None:
             masses = check.masses(weights, "weights", size=len(table), of="atoms")
         step = check.optional(check.positive)(dt, "dt")
-        return SpectralMeasure(table, masses, step, table.conjugate_partners(known_real=known_real))
+        partners = table.conjugates
+        is_closed = -1 not in partners.tolist() and bool(
+            table.are_conjugate(np.arange(len(table)), partners, known_real=known_real).all()
+        )
+        return SpectralMeasure(table, masses, step, partners if is_closed else None)
 
     @staticmethod
     def from_eigenpairs(
@@ -78,6 +82,7 @@ class SpectralMeasure(HoldsArrays, PrintsAsTable):
         weights: ArrayLike | None = None,
         dt: float | None = None,
         space: Space | None = None,
+        merge: bool = True,
     ) -> "SpectralMeasure":
         """The measure of a diagonalisable generator L, from its eigenvalues and eigenvectors.
 
@@ -94,11 +99,16 @@ class SpectralMeasure(HoldsArrays, PrintsAsTable):
             The sampling step, if there is one. Only `PerSample` and `ModulusWeights` read it.
         space
             Where the vectors live. The default is Euclidean.
+        merge
+            If False, each column is an atom of its own, even where eigenvalues are equal.
         """
         values = check.array(eigenvalues, "eigenvalues", ndim=1)
         columns, duals = paired_vectors(right, left, space, values=len(values))
         columns, duals = unit_vectors(columns, "right"), unit_vectors(duals, "left")
-        labels = equal_groups(values, scatter(values, columns, duals, check.precision(eigenvalues)))
+        labels = np.arange(len(values))
+        if check.flag(merge, "merge"):
+            errors = eigenvalue_errors(values, columns, duals, check.precision(eigenvalues))
+            labels = equal_groups(values, errors)
         _, group, sizes = np.unique(labels, return_inverse=True, return_counts=True)
         order, starts = np.argsort(group, kind="stable"), np.cumsum(sizes) - sizes
         if weights is not None:
@@ -129,15 +139,7 @@ class SpectralMeasure(HoldsArrays, PrintsAsTable):
             raise EmptySpectrumError("atoms is empty: a measure needs at least one atom")
         for index, atom in enumerate(members):
             check.instance(SpectralAtom, "operator.spectrum().atoms[0]")(atom, f"atoms[{index}]")
-        table = Atoms.build(
-            np.array([atom.eigenvalue for atom in members]),
-            np.array([atom.multiplicity for atom in members]),
-            Vectors.concatenate([atom.right for atom in members]),
-            Vectors.concatenate([atom.left for atom in members]),
-            {i: atom.nilpotent_core for i, atom in enumerate(members) if atom.nilpotent_core.any()},
-            [atom.jordan_blocks for atom in members],
-        )
-        return SpectralMeasure.from_table(table, weights=weights, dt=dt)
+        return SpectralMeasure.from_table(Atoms.from_members(members), weights=weights, dt=dt)
 
     def __len__(self) -> int:
         return len(self.masses)
@@ -153,7 +155,7 @@ class SpectralMeasure(HoldsArrays, PrintsAsTable):
     @property
     def atoms(self) -> tuple[SpectralAtom, ...]:
         """The atoms, in the order given; or, if found from a matrix or factors, slowest first."""
-        return self.table.atoms
+        return self.table.members
 
     @property
     def weights(self) -> FloatArray:
@@ -183,7 +185,7 @@ class SpectralMeasure(HoldsArrays, PrintsAsTable):
     @property
     def multiplicities(self) -> IntArray:
         """The rank of each atom's projector."""
-        return self.table.directions.ranks
+        return self.table.multiplicities
 
     @property
     def right(self) -> Vectors:
@@ -205,6 +207,28 @@ class SpectralMeasure(HoldsArrays, PrintsAsTable):
         return attrs.evolve(
             self, masses=check.masses(weights, "weights", size=len(self), of="atoms")
         )
+
+    def with_columns(self, **columns: ArrayLike) -> "SpectralMeasure":
+        """The same measure, whose atoms carry further values that costs can read and files keep.
+
+        Parameters
+        ----------
+        **columns
+            For each name, a number or a row of numbers for each atom.
+
+        Returns
+        -------
+        SpectralMeasure
+            Read the values as `table.columns[name]`, `atom.columns[name]` or, in a cost,
+            `pairs.source.column(name)`.
+
+        Examples
+        --------
+        >>> measure = ks.Operator.from_ode(np.diag([-1, -2]), dt=0.1).spectrum()
+        >>> float(measure.with_columns(amplitude=[3, 4]).atoms[1].columns["amplitude"])
+        4.0
+        """
+        return attrs.evolve(self, table=self.table.with_columns(**columns))
 
     def in_band(self, low: float, high: float) -> BoolArray:
         """Which atoms have a frequency, of either sign, from `low` to `high` Hz inclusive."""
@@ -234,9 +258,9 @@ class SpectralMeasure(HoldsArrays, PrintsAsTable):
         self.space.require_same(other.space, "the two measures")
         if not len(self) or not len(other):
             return len(self) == len(other)
-        geometry = TableGeometry(self.table, other.table)
+        geometry = ShapeGeometry(self.table.shapes, other.table.shapes)
         gaps = np.abs(self.eigenvalues[:, None] - other.eigenvalues)
-        apart = (gaps > atol) | (geometry.sine > atol) | (geometry.nilpotent_gap > atol)
+        apart = (gaps > atol) | (geometry["sine"] > atol) | (geometry["nilpotent_gap"] > atol)
         return optimal_value(apart.astype(float), self.masses, other.masses) <= min(atol, 1e-3)
 
     @cached_property

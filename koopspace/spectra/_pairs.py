@@ -8,7 +8,7 @@ from attrs import frozen
 from koopspace import _checks as check
 from koopspace.errors import EmptySpectrumError
 from koopspace.spectra._atom_array import AtomArray
-from koopspace.spectra._geometry import Geometry, TableGeometry
+from koopspace.spectra._geometry import EQUAL_SHAPES, Geometry, ShapeGeometry
 from koopspace.spectra._measure import SpectralMeasure
 from koopspace.typing import FloatArray
 
@@ -19,26 +19,27 @@ class AtomPairs:
     """Pairs of atoms. Every array here broadcasts to `shape`, and is computed on first use.
 
     The number and meaning of the axes differ from call to call, so a cost must be elementwise.
+
+    Attributes
+    ----------
+    source, target
+        The two atoms of each pair.
+    geometry
+        The source of the angles and gaps. By default the two atoms of a pair have equal shapes.
     """
 
     source: AtomArray
     target: AtomArray
-    geometry: Geometry
+    geometry: Geometry = EQUAL_SHAPES
 
     @staticmethod
     def between(source: SpectralMeasure, target: SpectralMeasure) -> "AtomPairs":
         """Every atom of `source`, down the rows, with every atom of `target`."""
-        for name, measure in ("source", source), ("target", target):
-            _check_measure(measure, name)
-            require_atoms(measure, name)
-        return AtomPairs._of_checked(source, target)
-
-    @staticmethod
-    def _of_checked(source: SpectralMeasure, target: SpectralMeasure) -> "AtomPairs":
+        require_atoms(source, "source")
+        require_atoms(target, "target")
         source.space.require_same(target.space, "the two systems")
-        return AtomPairs(
-            source._as_column, target._as_row, TableGeometry(source.table, target.table)
-        )
+        geometry = ShapeGeometry(source.table.shapes, target.table.shapes)
+        return AtomPairs(source._as_column, target._as_row, geometry)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -48,12 +49,12 @@ class AtomPairs:
     @property
     def cosine(self) -> FloatArray:
         """cos θ = |⟨P, P'⟩| / (‖P‖ ‖P'‖), in the Hilbert–Schmidt inner product."""  # noqa: D403
-        return self.geometry.cosine
+        return self.geometry["cosine"]
 
     @property
     def sine(self) -> FloatArray:
         """sin θ. In coordinate spaces it is accurate for angles far below 1e-8."""  # noqa: D403
-        return self.geometry.sine
+        return self.geometry["sine"]
 
     @property
     def angle(self) -> FloatArray:
@@ -63,17 +64,17 @@ class AtomPairs:
     @property
     def nilpotent_gap(self) -> FloatArray:
         """‖N/√m − N'/√m'‖ in the Hilbert–Schmidt norm, in 1/s."""
-        return self.geometry.nilpotent_gap
+        return self.geometry["nilpotent_gap"]
 
     @property
     def right_cosine(self) -> FloatArray:
         """‖Qᴴ Q'‖ / (m m')^¼ for orthonormal bases of the right subspaces: |⟨f, f'⟩| if simple."""
-        return self.geometry.right_cosine
+        return self.geometry["right_cosine"]
 
     @property
     def left_cosine(self) -> FloatArray:
         """As `right_cosine`, for the left subspaces."""
-        return self.geometry.left_cosine
+        return self.geometry["left_cosine"]
 
     def swapped(self) -> "AtomPairs":
         """The same array of pairs, with source and target exchanged within each pair."""
@@ -84,7 +85,8 @@ _check_measure = check.instance(SpectralMeasure, "operator.spectrum()")
 
 
 def require_atoms(measure: SpectralMeasure, name: str) -> None:
-    """Refuse an empty measure, which is no probability measure."""
+    """Refuse all but a measure with an atom: an empty one is no probability measure."""
+    _check_measure(measure, name)
     if not measure.masses.size:
         raise EmptySpectrumError(
             f"{name} has no atom, so it has no distance: all its multipliers are zero within "

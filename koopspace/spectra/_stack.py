@@ -62,10 +62,6 @@ class MapStack(HoldsArrays):
         columns = np.repeat(kept, self.ranks)
         return MapStack(self.right.take(columns), self.left.take(columns), self.ranks[kept])
 
-    def with_left(self, left: Vectors) -> "MapStack":
-        """Other maps with the same ranges."""
-        return MapStack(self.right, left, self.ranks)
-
 
 def cross_gram(source: Vectors, target: Vectors, *, mirrored: bool = False) -> Array:
     """The matrix of ⟨sourceᵢ, targetⱼ⟩; if `mirrored`, stacked on that of ⟨conj sourceᵢ, targetⱼ⟩.

@@ -14,8 +14,7 @@ from koopspace.errors import StorageError
 from koopspace.metrics import System
 from koopspace.operators import Operator
 from koopspace.spaces import CoordinateSpace, Factors, Space, Vectors
-from koopspace.spectra import Atoms, SpectralMeasure
-from koopspace.spectra._stack import MapStack
+from koopspace.spectra import AtomColumns, Atoms, MapStack, SpectralMeasure
 from koopspace.storage._arrays import AnyArray, Count, Document, Placed, Pools, Strict
 from koopspace.storage._documents import Reader, Writer, require_faithful
 from koopspace.storage._families import SPACES
@@ -25,7 +24,7 @@ Blocks: TypeAlias = Annotated[list[Annotated[int, Field(gt=0, lt=2**31)]], Field
 
 
 @final
-class Columns(Strict):
+class VectorsRecord(Strict):
     """Vectors: coordinates in an orthonormal basis, or coefficients on `points`."""
 
     columns: Placed
@@ -49,12 +48,13 @@ class MeasureRecord(Strict):
     dt: Positive | None
     eigenvalues: Placed
     jordan_blocks: list[Blocks]
-    right: Columns
-    left: Columns
+    right: VectorsRecord
+    left: VectorsRecord
     norms: Placed
     nilpotents: list[Nilpotent]
     masses: Placed
     conjugates: list[Count] | None
+    columns: dict[str, Placed] = {}  # noqa: RUF012 (pydantic copies the default)
 
 
 @final
@@ -64,9 +64,9 @@ class OperatorRecord(Strict):
     type: Literal["operator"]
     space: Count
     dt: Positive
-    right: Columns
+    right: VectorsRecord
     core: Placed
-    left: Columns
+    left: VectorsRecord
     precision: Positive
     biorthogonal: bool
     generator: Placed | None = None
@@ -137,7 +137,7 @@ class Recorder:
 
     def _measure(self, measure: SpectralMeasure) -> Document:
         table, place = measure.table, self.pools.place
-        return {
+        record: Document = {
             "type": "measure",
             "space": self._space(measure.space),
             "dt": measure.dt,
@@ -152,6 +152,9 @@ class Recorder:
             "masses": place(measure.masses),
             "conjugates": None if measure.partners is None else measure.partners.tolist(),
         }
+        if table.columns.names:  # a file without them stays one that every reader opens
+            record["columns"] = {name: place(array) for name, array in table.columns.items()}
+        return record
 
 
 @final
@@ -212,7 +215,14 @@ class Builder:
         if record.conjugates is not None:
             _require_conjugates(record.conjugates, eigenvalues.tolist(), ranks)
             partners = np.array(record.conjugates, np.intp)
-        table = Atoms(eigenvalues, directions, norms, tuple(defective), tuple(cores), blocks)
+        arrays = tuple(
+            self._array(placed, f"columns.{name}", (len(blocks), None)[: max(len(placed.shape), 1)])
+            for name, placed in record.columns.items()
+        )
+        columns = AtomColumns(tuple(record.columns), arrays)
+        table = Atoms(
+            eigenvalues, directions, norms, tuple(defective), tuple(cores), blocks, columns
+        )
         return SpectralMeasure(table, masses, record.dt, partners)
 
     def _vectors(
@@ -252,7 +262,9 @@ def _require(holds: bool, requirement: str) -> None:
 
 def _require_unit_length(directions: MapStack) -> None:
     """Plain eigenvectors in place of unit projectors would give wrong angles and no error."""
-    if directions.right.points is None and len(directions.ranks):  # a Gram matrix is too dear here
+    if directions.right.space.has_coordinates and len(
+        directions.ranks
+    ):  # a Gram matrix is too dear here
         lengths = np.concatenate([directions.right.norms(), directions.norms])
         _require(
             bool(np.abs(lengths - 1).max() < 1e-6),

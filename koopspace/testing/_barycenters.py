@@ -11,12 +11,15 @@ from attrs import frozen
 from hypothesis import strategies as st
 
 from koopspace import _checks as check
-from koopspace.barycenters import Barycenter
-from koopspace.barycenters._barycenter import DEFAULT_METRIC
-from koopspace.barycenters._inputs import is_real_system
+from koopspace.barycenters import DEFAULT_METRIC, Barycenter, is_real_system
 from koopspace.errors import InvalidValueError
-from koopspace.metrics import System, Transport, TransportMetric
-from koopspace.metrics._metric import as_operator
+from koopspace.metrics import (
+    System,
+    Transport,
+    TransportMetric,
+    as_operator,
+    check_transport_metric,
+)
 from koopspace.operators import Operator
 from koopspace.spaces import CoordinateSpace, KernelSpace, Vectors
 from koopspace.spectra import SpectralAtom, SpectralMeasure
@@ -95,7 +98,7 @@ class _Problem:
         size = max(self.weights @ gaps, 1e-3 * np.abs(self.mean.eigenvalues).max())
         return _STEP * float(size or 1)
 
-    def pull(self) -> Array:
+    def descent_direction(self) -> Array:
         """The K for which P + [K, P] turns each projector towards those that it is matched with."""
         total: Array = np.zeros((len(self.basis),) * 2, complex)
         for weight, transport in zip(self.weights, self.transports, strict=True):
@@ -142,7 +145,7 @@ class _BarycenterTrial:
     def reports_its_objective(self) -> None:
         reported, measured = self._result.objective, self.problem.objective
         require(
-            abs(np.sqrt(reported) - np.sqrt(measured)) <= self._rounding,
+            abs(np.sqrt(reported) - np.sqrt(measured)) <= self._slack,
             f"it reports {reported:.9g}, but the metric gives {measured:.9g}",
         )
 
@@ -161,7 +164,7 @@ class _BarycenterTrial:
             require(excess <= 1e-9, f"{name} misses the weights of the atoms by {excess:.3g}")
             distance = np.sum(plan * best.cost_matrix**best.p) ** (1 / best.p)
             require(
-                distance <= best.distance + self._rounding,
+                distance <= best.distance + self._slack,
                 f"{name} gives the distance {distance:.9g}, but the best gives {best.distance:.9g}",
             )
 
@@ -176,7 +179,7 @@ class _BarycenterTrial:
         for index, rival in rivals.items():
             objective = problem.objective_at(rival)
             require(
-                np.sqrt(objective) >= np.sqrt(problem.objective) - self._rounding,
+                np.sqrt(objective) >= np.sqrt(problem.objective) - self._slack,
                 f"systems[{index}] scores {objective:.9g}, and the result {problem.objective:.9g}",
             )
 
@@ -196,7 +199,7 @@ class _BarycenterTrial:
         turn = (
             gaussian(self._rng, size, size, real=problem.is_real)
             if self.direction
-            else problem.pull()
+            else problem.descent_direction()
         )
         only_if(turn.any(), "the shapes already agree")
         turn = turn * (_STEP / np.linalg.norm(turn, 2))
@@ -271,7 +274,7 @@ class _BarycenterTrial:
         return self.problem.result
 
     @property
-    def _rounding(self) -> float:
+    def _slack(self) -> float:
         return _AGREEMENT * max(1.0, float(np.sqrt(self.problem.objective)))
 
 
@@ -293,11 +296,11 @@ def _problem(
         metric = DEFAULT_METRIC if full is None else full.metric
     if weights is None:
         weights = np.ones(len(systems)) if full is None else full.weights
-    check.instance(TransportMetric, "SGOT(p=2, q=2)")(metric, "metric")
+    check_transport_metric(metric, "metric")
     masses = check.masses(weights, "weights", size=len(systems), of="systems")
     for index, system in enumerate(systems):
         name = f"systems[{index}]"
-        operator.space.require_same(metric._measure(system, name).space, f"result and {name}")
+        operator.space.require_same(metric.measure(system, name=name).space, f"result and {name}")
     return _Problem(
         full,
         operator,

@@ -1,18 +1,33 @@
 """The laws of a ground cost."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Final, final
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 from hypothesis import strategies as st
 
 from koopspace import _checks as check
-from koopspace.costs import GroundCost, Law
-from koopspace.costs._base import check_cost
+from koopspace.costs import (
+    READ_WITH,
+    Gap,
+    GroundCost,
+    Law,
+    Reads,
+    Symmetry,
+    check_cost,
+    geometry_of_gaps,
+)
 from koopspace.metrics import Wasserstein
-from koopspace.spectra import SpectralAtom, SpectralMeasure
+from koopspace.spectra import (
+    AtomArray,
+    AtomPairs,
+    LazyGeometry,
+    Quantity,
+    SpectralAtom,
+    SpectralMeasure,
+)
 from koopspace.testing import _axioms
 from koopspace.testing._axioms import TOLERANCE, Distances, claimed
 from koopspace.testing._runner import Report, Search, laws_of, only_if, require
@@ -21,6 +36,7 @@ from koopspace.testing._systems import KnownSystem
 from koopspace.typing import FloatArray, Seed
 
 _BENDS = (0.25, 0.5)
+_STEP = 1e-6  # of a difference, as a share of the gap
 
 
 @final
@@ -77,6 +93,74 @@ class _CostTrial:
     def separates_nilpotents(self) -> None:
         self._separates(Law.SEPARATES_NILPOTENTS)
 
+    def reads_only_what_it_declares(self) -> None:
+        reads, pairs = self.cost.reads, self._pairs
+        only_if(reads is not None, "not claimed")
+        assert reads is not None
+
+        def side(atoms: AtomArray) -> AtomArray:
+            if Reads.EIGENVALUES not in reads:
+                atoms = evolve(atoms, eigenvalue=np.full_like(atoms.eigenvalue, -1))
+            return atoms if Reads.ATOMS in reads else evolve(atoms, tables=(), position=None)
+
+        def quantity(name: Quantity) -> FloatArray:
+            return pairs.geometry[name] if READ_WITH[name] in reads else np.full(1, 0.5)
+
+        geometry = LazyGeometry(quantity, pairs.geometry.has_nilpotents)
+        values = self.cost(AtomPairs(side(pairs.source), side(pairs.target), geometry))
+        self._table.same(values, f"when only {reads} is left as it was")
+
+    def has_its_symmetries(self) -> None:
+        only_if(self.cost.symmetries, "not claimed")
+        changes: list[tuple[Symmetry, str, Callable[[SpectralAtom], SpectralAtom]]] = [
+            (Symmetry.CONJUGATION, "conjugated", SpectralAtom.conjugate),
+            (Symmetry.SHIFT, "shifted by −1 + 2i", _moving(lambda value: value - 1 + 2j)),
+            (Symmetry.REFLECTION, "given the opposite Im λ", _moving(complex.conjugate)),
+            (Symmetry.REFLECTION, "given the opposite Re λ", _moving(lambda v: -v.conjugate())),
+        ]
+        for symmetry, description, change in changes:
+            if symmetry in self.cost.symmetries:
+                atoms = list(map(change, self._atoms))
+                self._table.same(self._between(atoms, atoms), f"when both are {description}")
+
+    def least_at_equal_shapes(self) -> None:
+        only_if(self.cost.is_monotone, "not claimed")
+        bounds = self.cost(AtomPairs(self._pairs.source, self._pairs.target))
+        self._table.same(np.maximum(bounds, self._table.values), "when their shapes are equal")
+
+    def slopes_match_differences(self) -> None:
+        pairs = self._pairs
+        difference = pairs.source.eigenvalue - pairs.target.eigenvalue
+        angles = pairs.angle, np.arccos(pairs.right_cosine), np.arccos(pairs.left_cosine)
+        own = np.broadcast_arrays(difference.real, difference.imag, pairs.nilpotent_gap, *angles)
+        gaps = 0.1 + 0.8 * np.abs(own)  # away from the kinks at zero and at right angles
+
+        def at(gaps: FloatArray) -> AtomPairs:
+            return AtomPairs(
+                AtomArray(gaps[Gap.REAL] + 1j * gaps[Gap.IMAG], pairs.source.multiplicity),
+                AtomArray(np.zeros(1, complex), pairs.target.multiplicity),
+                geometry_of_gaps(gaps, has_nilpotents=True),
+            )
+
+        only_if(Symmetry.SHIFT | Symmetry.REFLECTION in self.cost.symmetries, "not claimed")
+        slopes = self.cost.slopes(at(gaps))
+        only_if(slopes is not None, "not claimed")
+        assert slopes is not None
+        values = self.cost(at(gaps))
+        for gap in Gap:
+            step = _STEP * gaps * (np.arange(len(Gap)) == gap)[:, None, None]
+            sides = [(self.cost(at(gaps + s * step)) - values) / (s * step[gap]) for s in (1, -1)]
+            # At a cap or on a ridge the two sides differ, and any slope between them will do.
+            given = np.broadcast_to(slopes.get(gap, 0.0), values.shape)
+            nearest = np.clip(given, np.minimum(*sides), np.maximum(*sides))
+            excess = np.abs(given - nearest) - _STEP * (np.abs(nearest) + values / gaps[gap])
+            worst = np.unravel_index(excess.argmax(), excess.shape)
+            require(
+                excess[worst] <= 0,
+                f"its slope in Gap.{gap.name} is {given[worst]:.9g} at the gaps "
+                f"{gaps[:, *worst].tolist()}, but differences give {nearest[worst]:.9g}",
+            )
+
     def _separates(self, law: Law) -> None:
         claimed(law, self.cost.laws)
         pairs = _axioms.lookalikes(self.systems[0], law)
@@ -99,6 +183,11 @@ class _CostTrial:
         return list(self._named.values())
 
     @cached_property
+    def _pairs(self) -> AtomPairs:
+        measure = SpectralMeasure.from_atoms(self._atoms)
+        return AtomPairs.between(measure, measure)
+
+    @cached_property
     def _table(self) -> Distances:
         values = self._between(self._atoms, self._atoms)
         return Distances("cost", list(self._named), values, self._sensitivity)
@@ -113,6 +202,10 @@ class _CostTrial:
                 np.abs(self._between(after, before) - self._between(before, before)).max()
             )
         return float(max(changes))
+
+
+def _moving(move: Callable[[complex], complex]) -> Callable[[SpectralAtom], SpectralAtom]:
+    return lambda atom: evolve(atom, eigenvalue=move(atom.eigenvalue))
 
 
 def _named_atoms(systems: Sequence[KnownSystem]) -> dict[str, SpectralAtom]:

@@ -10,8 +10,7 @@ from attrs import frozen
 from hypothesis import strategies as st
 
 from koopspace import _checks as check
-from koopspace.costs import Law
-from koopspace.costs._laws import ALL_LAWS, NO_LAWS, PSEUDOMETRIC
+from koopspace.costs import ALL_LAWS, NO_LAWS, PSEUDOMETRIC, Law
 from koopspace.errors import EmptySpectrumError
 from koopspace.metrics import (
     Metric,

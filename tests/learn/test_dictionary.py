@@ -16,13 +16,13 @@ from sklearn.pipeline import make_pipeline
 
 import koopspace as ks
 from koopspace import datasets
+from koopspace.dictionaries import BarycenterFamily
 from koopspace.learn import (
     BarycentricEstimator,
     DictionaryLearning,
     OperatorTransformer,
     barycentric_coordinates,
 )
-from koopspace.learn._dictionary_hull import Hull
 from tests.learn.families import SPRINGS, related, springs
 from tests.systems import flow, simple_system, step
 
@@ -82,8 +82,10 @@ class Quadratic(ks.GroundCost):
 @pytest.fixture
 def solves(monkeypatch):
     """The weights of every barycenter that is solved for."""
-    seen, at = [], Hull.at
-    monkeypatch.setattr(Hull, "at", lambda hull, weights: seen.append(weights) or at(hull, weights))
+    seen, at = [], BarycenterFamily.at
+    monkeypatch.setattr(
+        BarycenterFamily, "at", lambda family, weights: seen.append(weights) or at(family, weights)
+    )
     return seen
 
 
@@ -181,7 +183,7 @@ def test_elsewhere_they_minimise_the_excess_over_the_barycenter(rng):
 
 
 def test_the_search_alone_finds_the_weights_of_a_barycenter(rng, monkeypatch):
-    monkeypatch.setattr(Hull, "_own_weights", lambda hull, system: None)
+    monkeypatch.setattr(BarycenterFamily, "_own_weights", lambda family, system: None)
     references, weights = related(rng, 4, spread=0.4), [[0.1, 0.2, 0.3, 0.4], [0.5, 0, 0.2, 0.3]]
     found = barycentric_coordinates(barycenters(references, weights), references)
     np.testing.assert_allclose(found, weights, atol=1e-5)

@@ -210,7 +210,7 @@ def test_a_search_skips_most_vectors_and_breaks_ties_by_position(rng):
     found = index.query([systems[7]], k=3)
     assert found.indices.tolist() == [[7, 307, 607]]
     assert not found.distances.any()
-    stacked = [hasattr_cached(panel, "table") for block in index.blocks for panel in block.panels]
+    stacked = [hasattr_cached(panel, "_stored") for block in index.blocks for panel in block.panels]
     assert stacked == [True, False, False, False]
 
 

@@ -5,10 +5,11 @@ import pytest
 import scipy.linalg
 from scipy.linalg import block_diag
 
+import koopspace as ks
 from koopspace.errors import InvalidValueError
-from koopspace.spectra._dunford import decompose
-from koopspace.spectra._jordan import jordan_blocks
-from koopspace.spectra._schur import SchurForm
+from koopspace.spectra import jordan_blocks
+from koopspace.spectra.dunford import _matrix
+from koopspace.spectra.dunford._schur import SchurForm
 from tests.spectra.matrices import (
     birth_death,
     grcar,
@@ -23,17 +24,25 @@ from tests.systems import gaussian, rotation, unitary
 both_fields = pytest.mark.parametrize("real", [True, False], ids=["real", "complex"])
 
 
-def spans(parts):
-    ends = parts.multiplicities.cumsum()
-    return [slice(end - m, end) for end, m in zip(ends, parts.multiplicities, strict=True)]
+def decompose(matrix, **options):
+    dim = max(len(matrix), 1)
+    basis = ks.Vectors(ks.CoordinateSpace(dim), np.eye(dim, len(matrix)))
+    return _matrix.decompose(matrix, _matrix.Embedding(basis, basis), **options)
 
 
-def rebuilt(parts, dt):
-    core = np.diag(parts.eigenvalues.repeat(parts.multiplicities))
-    for atom, nilpotent in parts.nilpotents.items():
-        core[spans(parts)[atom], spans(parts)[atom]] += nilpotent
+def spans(found):
+    ends = found.multiplicities.cumsum()
+    return [slice(end - m, end) for end, m in zip(ends, found.multiplicities, strict=True)]
+
+
+def rebuilt(found, dt):
+    core = np.diag(found.eigenvalues.repeat(found.multiplicities))
+    for atom, nilpotent in found.nilpotents.items():
+        core[spans(found)[atom], spans(found)[atom]] += nilpotent
     return (
-        parts.right @ (core if dt is None else scipy.linalg.expm(core * dt)) @ parts.left.conj().T
+        found.right.array
+        @ (core if dt is None else scipy.linalg.expm(core * dt))
+        @ found.left.array.conj().T
     )
 
 
@@ -51,12 +60,12 @@ def mixed(rng, real=True):
 
 @both_fields
 def test_block_sizes_are_found_under_bases_of_condition_100(rng, real):
-    found = 0
+    right = 0
     for _ in range(150):
         matrix, atoms = random_structure(rng, real=real)
-        parts = decompose(matrix, dt=1.0)
-        found += has_structure(np.exp(parts.eigenvalues), parts.jordan_blocks, atoms)
-    assert found >= 0.98 * 150
+        found = decompose(matrix, dt=1.0)
+        right += has_structure(np.exp(found.eigenvalues), found.jordan_blocks, atoms)
+    assert right >= 0.98 * 150
 
 
 @both_fields
@@ -65,10 +74,12 @@ def test_block_sizes_are_found_under_bases_of_condition_100(rng, real):
 def test_atoms_are_biorthogonal_ordered_and_rebuild_the_matrix(rng, build, dt, real):
     matrix = build(rng, real)
     matrix.setflags(write=False)
-    parts = decompose(matrix, dt=dt)
-    np.testing.assert_allclose(parts.left.conj().T @ parts.right, np.eye(len(matrix)), atol=1e-12)
-    np.testing.assert_allclose(rebuilt(parts, dt), matrix, atol=1e-11)
-    assert (np.diff(parts.eigenvalues.real) <= 0).all()
+    found = decompose(matrix, dt=dt)
+    np.testing.assert_allclose(
+        found.left.array.conj().T @ found.right.array, np.eye(len(matrix)), atol=1e-12
+    )
+    np.testing.assert_allclose(rebuilt(found, dt), matrix, atol=1e-11)
+    assert (np.diff(found.eigenvalues.real) <= 0).all()
 
 
 @both_fields
@@ -80,10 +91,10 @@ def test_a_sensitive_pair_does_not_spoil_the_other_projectors(rng, core, real):
         basis = unitary(rng, len(whole), real) * np.linspace(1, 2, len(whole))
         basis = basis @ unitary(rng, len(whole), real)
         inverse, sound = np.linalg.inv(basis), slice(len(whole) - 2)
-        parts = decompose(basis @ whole @ inverse, dt=1.0)
-        assert parts.jordan_blocks[-3:] == ((1,),) * 3
+        found = decompose(basis @ whole @ inverse, dt=1.0)
+        assert found.jordan_blocks[-3:] == ((1,),) * 3
         np.testing.assert_allclose(
-            parts.right[:, sound] @ parts.left[:, sound].conj().T,
+            found.right.array[:, sound] @ found.left.array[:, sound].conj().T,
             basis[:, sound] @ inverse[sound],
             atol=1e-10,
         )
@@ -100,38 +111,40 @@ def test_sensitive_eigenvectors_of_an_unevenly_scaled_matrix_rebuild_it(phase):
 @pytest.mark.parametrize("build", [mixed, lambda rng: gaussian(rng, (9, 9))])
 def test_a_real_matrix_gives_exactly_conjugate_atoms(rng, build, tolerance):
     for _ in range(10):
-        parts = decompose(build(rng), dt=1.0, tolerance=tolerance)
-        columns, atoms = spans(parts), iter(range(len(parts.eigenvalues)))
+        found = decompose(build(rng), dt=1.0, tolerance=tolerance)
+        columns, atoms = spans(found), iter(range(len(found.eigenvalues)))
         for j in atoms:
-            partner = j if parts.eigenvalues[j].imag in (0, np.pi) else next(atoms)
+            partner = j if found.eigenvalues[j].imag in (0, np.pi) else next(atoms)
             if partner != j:
-                assert parts.eigenvalues[j].imag > 0
-                assert parts.eigenvalues[partner] == parts.eigenvalues[j].conjugate()
-            for side in (parts.right, parts.left):
+                assert found.eigenvalues[j].imag > 0
+                assert found.eigenvalues[partner] == found.eigenvalues[j].conjugate()
+            for side in (found.right.array, found.left.array):
                 assert (side[:, columns[partner]] == side[:, columns[j]].conj()).all()
-            assert np.all(parts.nilpotents.get(partner, 0) == np.conj(parts.nilpotents.get(j, 0)))
+            assert np.all(found.nilpotents.get(partner, 0) == np.conj(found.nilpotents.get(j, 0)))
 
 
 def test_atoms_of_equal_decay_come_by_rising_frequency_and_the_positive_one_first():
-    parts = decompose(np.diag([-2j, 3j, -1j, 0, 2j, 1j]), dt=None)
-    assert parts.eigenvalues.tolist() == [0, 1j, -1j, 2j, -2j, 3j]
+    found = decompose(np.diag([-2j, 3j, -1j, 0, 2j, 1j]), dt=None)
+    assert found.eigenvalues.tolist() == [0, 1j, -1j, 2j, -2j, 3j]
 
 
 def test_real_multipliers_give_real_arrays(rng):
-    parts = decompose(in_random_basis(rng, block_diag(jordan(-0.5, 4), 0.3)), dt=1.0)
-    assert parts.right.dtype == parts.left.dtype == parts.nilpotents[0].dtype == np.float64
+    found = decompose(in_random_basis(rng, block_diag(jordan(-0.5, 4), 0.3)), dt=1.0)
+    assert (
+        found.right.array.dtype == found.left.array.dtype == found.nilpotents[0].dtype == np.float64
+    )
 
 
 def test_only_defective_atoms_have_a_nilpotent_part(rng):
-    parts = decompose(mixed(rng), dt=1e-6)
-    assert set(parts.nilpotents) == {j for j, b in enumerate(parts.jordan_blocks) if b[0] > 1}
-    assert (1, 1) in parts.jordan_blocks
+    found = decompose(mixed(rng), dt=1e-6)
+    assert set(found.nilpotents) == {j for j, b in enumerate(found.jordan_blocks) if b[0] > 1}
+    assert (1, 1) in found.jordan_blocks
 
 
 @pytest.mark.parametrize("size", [2, 3, 4, 5, 10, 17])
 def test_the_nilpotent_part_is_the_matrix_logarithm(size):
-    parts = decompose(jordan(0.8, size), dt=0.5)
-    nilpotent = parts.right @ parts.nilpotents[0] @ parts.left.T
+    found = decompose(jordan(0.8, size), dt=0.5)
+    nilpotent = found.right.array @ found.nilpotents[0] @ found.left.array.T
     np.testing.assert_allclose(
         nilpotent, scipy.linalg.logm(jordan(0.8, size) / 0.8) / 0.5, atol=1e-9
     )
@@ -149,9 +162,9 @@ def test_a_negative_multiplier_has_the_positive_nyquist_frequency(rng, sizes, re
         matrix = in_random_basis(
             rng, block_diag(jordan(-0.5, *sizes), 0.3), condition=10, real=real
         )
-        parts = decompose(matrix, dt=0.3)
-        assert parts.jordan_blocks == (sizes, (1,))
-        assert parts.eigenvalues[0].imag == np.pi / 0.3
+        found = decompose(matrix, dt=0.3)
+        assert found.jordan_blocks == (sizes, (1,))
+        assert found.eigenvalues[0].imag == np.pi / 0.3
 
 
 @both_fields
@@ -160,9 +173,9 @@ def test_sensitive_multipliers_are_still_seen_to_be_zero_or_negative(rng, scale,
     """Rounding moves them a thousand times further than it would in a normal matrix."""
     core = block_diag([[0.001, 1], [0, 0]], [[-0.5, 1], [0, -0.501]])
     for _ in range(10):
-        parts = decompose(scale * in_random_basis(rng, core, real=real), dt=1.0)
+        found = decompose(scale * in_random_basis(rng, core, real=real), dt=1.0)
         expected = np.log(scale * np.array([-0.501 + 0j, -0.5, 0.001]))
-        np.testing.assert_allclose(parts.eigenvalues, expected, atol=1e-8)
+        np.testing.assert_allclose(found.eigenvalues, expected, atol=1e-8)
 
 
 def test_a_small_multiplier_is_judged_by_the_largest_and_not_by_their_number():
@@ -171,10 +184,10 @@ def test_a_small_multiplier_is_judged_by_the_largest_and_not_by_their_number():
 
 @pytest.mark.parametrize("matrix", [np.zeros((0, 0)), np.zeros((3, 3)), jordan(0.0, 4, 2)])
 def test_zero_is_an_eigenvalue_of_a_generator_but_no_multiplier(matrix):
-    assert decompose(matrix, dt=1.0).right.shape == (len(matrix), 0)
-    parts = decompose(matrix, dt=None)
-    assert parts.multiplicities.sum() == len(matrix)
-    assert not parts.eigenvalues.any()
+    assert len(decompose(matrix, dt=1.0).right) == 0
+    found = decompose(matrix, dt=None)
+    assert found.multiplicities.sum() == len(matrix)
+    assert not found.eigenvalues.any()
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1.0, 1e6])
@@ -205,9 +218,9 @@ def test_close_normal_eigenvalues_stay_apart(rng, gap, real):
 @pytest.mark.parametrize("coupling", [1e-4, 1e-8, 1e-12])
 def test_a_weak_coupling_is_a_jordan_block(rng, coupling, real):
     matrix = in_random_basis(rng, block_diag([[0.9, coupling], [0, 0.9]], 0.5), real=real)
-    parts = decompose(matrix, dt=1.0)
-    assert parts.jordan_blocks == ((2,), (1,))
-    np.testing.assert_allclose(np.linalg.norm(parts.nilpotents[0]), coupling / 0.9, rtol=1e-2)
+    found = decompose(matrix, dt=1.0)
+    assert found.jordan_blocks == ((2,), (1,))
+    np.testing.assert_allclose(np.linalg.norm(found.nilpotents[0]), coupling / 0.9, rtol=1e-2)
 
 
 @pytest.mark.parametrize("size", [3, 4, 5])
@@ -227,9 +240,9 @@ def test_a_normal_matrix_has_no_jordan_block_at_any_gap(rng):
 def test_a_simple_eigenvalue_inside_the_scatter_of_a_block_stays_apart(rng, real):
     for _ in range(20):
         matrix = in_random_basis(rng, block_diag(jordan(0.5, 8), 0.51, 0.9), real=real)
-        parts = decompose(matrix, dt=1.0)
-        assert parts.jordan_blocks == ((1,), (1,), (8,))
-        np.testing.assert_allclose(rebuilt(parts, 1.0), matrix, atol=1e-11)
+        found = decompose(matrix, dt=1.0)
+        assert found.jordan_blocks == ((1,), (1,), (8,))
+        np.testing.assert_allclose(rebuilt(found, 1.0), matrix, atol=1e-11)
 
 
 @pytest.mark.parametrize("value", [0.0, -0.005, -0.2])
@@ -244,21 +257,21 @@ def test_rounding_in_the_zeros_of_a_jordan_block_does_not_split_it(rng, value):
 def test_tolerance_finds_the_blocks_that_noise_hid(rng, sizes, value, real):
     matrix = in_random_basis(rng, block_diag(jordan(value, *sizes), 0.3), condition=3, real=real)
     matrix += 1e-9 * gaussian(rng, matrix.shape, real)
-    parts = decompose(matrix, dt=0.5, tolerance=0.1)
-    assert parts.jordan_blocks == (sizes, (1,))
-    assert np.exp(0.5 * parts.eigenvalues[0]) == pytest.approx(value, abs=1e-5)
-    assert np.trace(parts.nilpotents[0]) == pytest.approx(0, abs=1e-13)
-    np.testing.assert_allclose(rebuilt(parts, 0.5), matrix, atol=1e-12)
+    found = decompose(matrix, dt=0.5, tolerance=0.1)
+    assert found.jordan_blocks == (sizes, (1,))
+    assert np.exp(0.5 * found.eigenvalues[0]) == pytest.approx(value, abs=1e-5)
+    assert np.trace(found.nilpotents[0]) == pytest.approx(0, abs=1e-13)
+    np.testing.assert_allclose(rebuilt(found, 0.5), matrix, atol=1e-12)
 
 
 @pytest.mark.parametrize(("tolerance", "expected"), [(0.09, [-1, -1.1, -3]), (0.11, [-1.05, -3])])
 @pytest.mark.parametrize("dt", [None, 0.01, 2.0])
 def test_tolerance_is_a_gap_between_generator_eigenvalues(dt, tolerance, expected):
     rates = np.array([-1, -1.1, -3])
-    parts = decompose(
+    found = decompose(
         np.diag(rates if dt is None else np.exp(rates * dt)), dt=dt, tolerance=tolerance
     )
-    np.testing.assert_allclose(parts.eigenvalues, expected)
+    np.testing.assert_allclose(found.eigenvalues, expected)
 
 
 @pytest.mark.parametrize("dt", [None, 1e-3])
@@ -266,9 +279,9 @@ def test_tolerance_makes_no_jordan_block_of_normal_modes(rng, dt):
     """A chain of neighbours spans more than the tolerance, and all of that span is noise."""
     rates, basis = np.array([-10, -10.09, -10.18, -10.27, -10.36, -30]), unitary(rng, 6)
     matrix = basis * (rates if dt is None else np.exp(rates * dt)) @ basis.T
-    parts = decompose(matrix, dt=dt, tolerance=0.1)
-    assert parts.jordan_blocks == ((1,) * 5, (1,))
-    np.testing.assert_allclose(rebuilt(parts, dt), matrix, atol=1e-12)
+    found = decompose(matrix, dt=dt, tolerance=0.1)
+    assert found.jordan_blocks == ((1,) * 5, (1,))
+    np.testing.assert_allclose(rebuilt(found, dt), matrix, atol=1e-12)
 
 
 def test_tolerance_does_not_revive_zero_multipliers():
@@ -308,7 +321,7 @@ def test_hard_spectra_reorder_each_eigenvalue_only_a_few_times(rng, monkeypatch,
 
 def test_tolerance_joins_an_exact_block_with_its_neighbour():
     matrix = block_diag(jordan(0.8, 3), 0.79, 0.2)
-    parts = decompose(matrix, dt=1.0, tolerance=0.05)
-    assert parts.jordan_blocks == ((3, 1), (1,))
-    assert parts.eigenvalues[0] == pytest.approx(np.log([0.8, 0.8, 0.8, 0.79]).mean())
-    np.testing.assert_allclose(rebuilt(parts, 1.0), matrix, atol=1e-14)
+    found = decompose(matrix, dt=1.0, tolerance=0.05)
+    assert found.jordan_blocks == ((3, 1), (1,))
+    assert found.eigenvalues[0] == pytest.approx(np.log([0.8, 0.8, 0.8, 0.79]).mean())
+    np.testing.assert_allclose(rebuilt(found, 1.0), matrix, atol=1e-14)

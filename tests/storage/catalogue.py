@@ -16,7 +16,7 @@ from tests.systems import eigenpairs, gaussian, mixed_collection, rotation
 
 def public_classes(*packages):
     """The exported classes that can have instances, other than exceptions."""
-    exported = {getattr(package, name) for package in packages for name in package.__all__}
+    exported = [getattr(package, name) for package in packages for name in package.__all__]
     return {
         kind
         for kind in exported
@@ -129,11 +129,14 @@ def systems():
         in_kernel.direct_sum(in_kernel),
     ]
     values, right, left = eigenpairs(rng, 5, 4)
+    labelled = fitted[0].spectrum().with_columns(amplitude=[1, 2], shape=[[1j, 0, 2], [3, 4, 5]])
     return [
         *operators,
         *(operator.spectrum() for operator in operators),
         ks.SpectralMeasure.from_eigenpairs(values, right=right, left=left, weights=[1, 0, 2, 3]),
         ks.PerSample()(jordan.spectrum()),
+        labelled,
+        ks.Operator.from_spectrum(labelled, dt=0.1),
     ]
 
 

@@ -46,6 +46,8 @@ def everything():
         *(value for values in configured().values() for value in values),
         *systems(),
         ks.FunctionCost(frequency_gap, claims=ks.Law.SYMMETRIC),
+        ks.Reads.EIGENVALUES | ks.Reads.ATOMS,
+        ks.Symmetry.CONJUGATION,
         ks.FunctionFeatures(lambda rows: rows**2),
         ks.AtomPairs.between(a.spectrum(), b.spectrum()),
         metric.transport(a, b),

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 
 import koopspace as ks
-from koopspace import costs, estimators, metrics, spaces, storage
+from koopspace import costs, estimators, features, kernels, metrics, spaces, storage
 from koopspace.storage import CostSpec, EstimatorSpec, FeatureMapSpec, MetricSpec, WeightingSpec
 from koopspace.testing import cost_expressions
 from tests.storage.catalogue import assert_identical, configured, public_classes
@@ -21,7 +21,7 @@ EXAMPLES = [(spec, value) for spec, values in configured().items() for value in 
 WITHOUT_SPEC = {
     ks.FunctionCost: "holds an arbitrary function",
     ks.FunctionFeatures: "holds an arbitrary function",
-    ks.Law: "is derived from a cost",
+    **dict.fromkeys([ks.Law, ks.Reads, ks.Symmetry], "is derived from a cost"),
     **dict.fromkeys([ks.Factors, ks.Vectors], "is saved as part of an operator"),
     **dict.fromkeys(
         [ks.FittedModel, ks.Move, ks.Neighbors, ks.NoiseFloor, ks.Transport], "is a result"
@@ -44,7 +44,8 @@ def _forget_registrations():
 
 def test_every_public_class_has_a_spec_or_a_reason_to_have_none():
     covered = {type(value) for _, value in EXAMPLES}
-    assert public_classes(costs, estimators, metrics, spaces) - covered == set(WITHOUT_SPEC)
+    packages = costs, estimators, features, kernels, metrics, spaces
+    assert (public_classes(*packages) & public_classes(ks)) - covered == set(WITHOUT_SPEC)
     assert {*configured(), storage.Spec} == public_classes(storage)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 import koopspace as ks
 from koopspace import testing as kt
-from koopspace.costs._laws import ALL_LAWS, NO_LAWS, PSEUDOMETRIC
+from koopspace.costs import ALL_LAWS, NO_LAWS, PSEUDOMETRIC
 
 
 @attrs.frozen
@@ -41,9 +41,9 @@ class SolverFault:
 FAULTS = {}
 
 
-def cost_fault(law, claims=PSEUDOMETRIC):
+def cost_fault(law, claims=PSEUDOMETRIC, **declared):
     def register(formula):
-        members = {"evaluate": staticmethod(formula), "laws": claims}
+        members = {"evaluate": staticmethod(formula), "laws": claims} | declared
         cost = attrs.frozen(type(formula.__name__, (ks.GroundCost,), members))()
         FAULTS[formula.__name__] = Fault(kt.check_ground_cost, cost, law)
 
@@ -142,6 +142,30 @@ def unsigned_frequencies(pairs):
 @cost_fault("separates_projectors", ks.Law.SEPARATES_PROJECTORS)
 def right_vectors_only(pairs):
     return 1 - pairs.right_cosine
+
+
+@cost_fault("reads_only_what_it_declares", reads=ks.Reads.EIGENVALUES)
+def undeclared_angle(pairs):
+    return eigenvalue_gap(pairs) + pairs.sine
+
+
+@cost_fault("has_its_symmetries", NO_LAWS, symmetries=ks.Symmetry.SHIFT)
+def relative_gap_claims_to_ignore_shifts(pairs):
+    return eigenvalue_gap(pairs) / (1 + np.abs(pairs.source.eigenvalue))
+
+
+@cost_fault("least_at_equal_shapes", NO_LAWS, is_monotone=True)
+def similarity_for_a_cost(pairs):
+    return pairs.cosine
+
+
+@cost_fault(
+    "slopes_match_differences",
+    symmetries=~ks.Symmetry(0),
+    slopes=staticmethod(lambda pairs: {ks.costs.Gap.ANGLE: 1.0}),
+)
+def slope_in_the_sine_for_that_in_the_angle(pairs):
+    return pairs.sine
 
 
 def _without_conjugate(a, b):

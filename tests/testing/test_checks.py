@@ -49,7 +49,7 @@ def test_a_law_that_does_not_apply_is_a_skip_in_pytest_and_never_a_pass(tmp_path
     )
     command = [sys.executable, "-m", "pytest", "-q", "--disable-plugin-autoload"]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
-    assert "7 passed, 3 skipped" in run.stdout
+    assert "11 passed, 3 skipped" in run.stdout
 
 
 def seen_by_the_estimator(**options):

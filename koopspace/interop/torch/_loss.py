@@ -2,7 +2,6 @@
 
 from typing import Any, Final, Literal, NamedTuple, final
 
-import attrs
 import numpy as np
 
 from koopspace import _checks as check
@@ -85,11 +84,9 @@ def _system(side: Eigenpairs | System, name: str, space: Space | None) -> System
             f"{right.shape} and {left.shape}: call the loss once for each system of a batch"
         )
     # Equal eigenvalues would merge into one atom, and the distance jumps there.
-    apart = SpectralMeasure.from_eigenpairs(
-        np.arange(len(values)), right=right, left=left, space=space
+    return SpectralMeasure.from_eigenpairs(
+        values, right=right, left=left, dt=side.dt, space=space, merge=False
     )
-    table = attrs.evolve(apart.table, eigenvalues=values.astype(complex))
-    return SpectralMeasure.from_table(table, dt=side.dt)
 
 
 @final

@@ -16,9 +16,8 @@ import scipy.linalg
 from scipy.optimize import linear_sum_assignment
 
 from koopspace._linalg import PivotedCholesky
-from koopspace.barycenters import barycenter
-from koopspace.learn._dictionary_hull import TOLERANCE, Hull
-from koopspace.learn._dictionary_pulls import Pulls
+from koopspace.barycenters import LocalModel, barycenter
+from koopspace.dictionaries._family import TOLERANCE, BarycenterFamily
 from koopspace.metrics import System, TransportMetric
 from koopspace.operators import Operator
 from koopspace.typing import FloatArray, IntArray
@@ -27,7 +26,7 @@ _NEIGHBOURS = 16  # the most systems that are averaged into a starting reference
 _CHECKED = 8  # the most systems whose true barycenter is found at each step
 _NEGLIGIBLE = 1e-5  # a loss, as a share of the collection's squared extent
 _LENGTHS = 1.0, 0.5, 0.2  # of a step, tried in turn
-_ROUNDING = 1e-3  # of any kinks in the cost
+_SMOOTHING = 1e-3  # of any kinks in the cost
 
 # Differences below this share of the collection's extent are taken for rounding.
 _RESOLUTION = 1e-6
@@ -45,14 +44,14 @@ class _State(NamedTuple):
     """References and how they fit. `doubt` is the table's mean error in one system's loss."""
 
     references: list[Operator]
-    hull: Hull
+    family: BarycenterFamily
     squares: FloatArray
     weights: FloatArray
     loss: float
     doubt: float
 
 
-def learn(
+def learn_references(
     systems: Sequence[System],
     count: int,
     metric: TransportMetric,
@@ -90,15 +89,15 @@ def _state(
     fine: bool,
 ) -> _State:
     """A table stands in for each system's barycenter, and a few true ones correct its bias."""
-    hull = Hull.of(references, metric, fine=fine)
+    family = BarycenterFamily.of(references, metric, fine=fine)
     squares = metric.pairwise(systems, references, n_jobs=n_jobs) ** 2
-    weights, lift = hull.from_table(squares, TOLERANCE), hull.frame.lift
-    to_nodes = metric.pairwise(systems, map(lift, hull.table), n_jobs=n_jobs) ** 2
-    losses = (hull.lattice.shares(weights) * to_nodes).sum(axis=1)
+    weights, lift = family.from_table(squares, TOLERANCE), family.reduced.lift
+    to_nodes = metric.pairwise(systems, map(lift, family.table), n_jobs=n_jobs) ** 2
+    losses = (family.lattice.shares(weights) * to_nodes).sum(axis=1)
     checked = range(0, len(systems), math.ceil(len(systems) / _CHECKED))
-    misses = [metric(systems[i], lift(hull.at(weights[i]))) ** 2 - losses[i] for i in checked]
+    misses = [metric(systems[i], lift(family.at(weights[i]))) ** 2 - losses[i] for i in checked]
     loss, doubt = abs(float(losses.mean() + np.mean(misses))), float(np.abs(misses).mean())
-    return _State(references, hull, squares, weights, loss, doubt)
+    return _State(references, family, squares, weights, loss, doubt)
 
 
 def _starts(
@@ -144,13 +143,15 @@ def _tightened(coordinates: FloatArray) -> FloatArray:
 
 def _trials(systems: Sequence[System], state: _State) -> Iterator[list[Operator]]:
     """The references after each of `_LENGTHS` of the least-squares step."""
-    hull, references = state.hull, state.references
-    weights = _tightened(hull.beyond_faces(state.squares, state.weights))
+    family, references = state.family, state.references
+    weights = _tightened(family.beyond_faces(state.squares, state.weights))
     shares = np.linalg.pinv(weights, rcond=_RESOLUTION)
-    signed = np.hstack([shares, -shares @ hull.lattice.shares(weights)])
-    near = np.pad(weights.T, [(0, 0), (0, len(hull.table))]) / weights.sum(axis=0)[:, None]
-    others = [*systems, *map(hull.frame.lift, hull.table)]
-    pulls = Pulls.on(references, others, hull.metric, dt=hull.dt, rounding=_ROUNDING)
-    steps = [(each, each.step(signed[i], near[i])) for i, each in enumerate(pulls)]
+    signed = np.hstack([shares, -shares @ family.lattice.shares(weights)])
+    near = np.pad(weights.T, [(0, 0), (0, len(family.table))]) / weights.sum(axis=0)[:, None]
+    others = [*systems, *map(family.reduced.lift, family.table)]
+    models = LocalModel.at_each(
+        references, others, family.metric, dt=family.dt, smoothing=_SMOOTHING
+    )
+    steps = [(each, each.step(signed[i], near[i])) for i, each in enumerate(models)]
     for length in _LENGTHS:
         yield [each.moved(length * step) for each, step in steps]

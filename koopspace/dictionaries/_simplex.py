@@ -81,9 +81,9 @@ def newton_step(weights: FloatArray, slope: FloatArray, curvature: FloatArray) -
     """The point of the simplex that minimises the parabola with this slope at `weights`."""
     values, vectors = np.linalg.eigh(curvature)
     roots = np.sqrt(np.maximum(values / values[-1], _FLATTEST**2))[:, None]
-    pull = vectors.T @ (slope - slope @ weights) / values[-1]
+    gradient = vectors.T @ (slope - slope @ weights) / values[-1]
     # On the simplex the parabola is, up to a constant, the squared length of this mix.
-    return least_norm_weights(roots * (vectors - weights @ vectors).T + pull[:, None] / roots)
+    return least_norm_weights(roots * (vectors - weights @ vectors).T + gradient[:, None] / roots)
 
 
 def minimise(

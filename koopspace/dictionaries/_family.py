@@ -14,15 +14,11 @@ import numpy as np
 from attrs import frozen
 
 from koopspace import _checks as check
-from koopspace.barycenters import barycenter
-from koopspace.barycenters._barycenter import DEFAULT_METRIC
-from koopspace.barycenters._inputs import smallest_step
+from koopspace.barycenters import DEFAULT_METRIC, LocalModel, barycenter, smallest_step
+from koopspace.dictionaries._reduced import ReducedSystems
+from koopspace.dictionaries._simplex import Lattice, curvature_of, minimise, newton_step
 from koopspace.errors import SizeLimitError
-from koopspace.learn._dictionary_frame import Frame
-from koopspace.learn._dictionary_pulls import Pulls
-from koopspace.learn._dictionary_simplex import Lattice, curvature_of, minimise, newton_step
-from koopspace.learn._estimator import as_systems
-from koopspace.metrics import System, TransportMetric
+from koopspace.metrics import System, TransportMetric, as_systems
 from koopspace.operators import Operator
 from koopspace.typing import FloatArray
 
@@ -41,12 +37,12 @@ _USEFUL = 0.03
 
 @final
 @frozen(eq=False)
-class Hull:
-    """All barycenters of some references, as operators in the space of `frame.systems`.
+class BarycenterFamily:
+    """All barycenters of some references, as operators in the space of `reduced.systems`.
 
     Attributes
     ----------
-    references, frame
+    references, reduced
         The references, as given and in their span.
     metric
         The metric of the barycenters.
@@ -55,26 +51,30 @@ class Hull:
     """
 
     references: Sequence[System]
-    frame: Frame
+    reduced: ReducedSystems
     metric: TransportMetric
     lattice: Lattice
 
     @staticmethod
-    def of(references: Sequence[System], metric: TransportMetric, *, fine: bool = True) -> "Hull":
+    def of(
+        references: Sequence[System], metric: TransportMetric, *, fine: bool = True
+    ) -> "BarycenterFamily":
         """Check the references. A table that is not `fine` has about a quarter of the nodes."""
         require_few(len(references), "the number of references")
         nodes, degree = (91, 16) if fine else (21, 6)
         lattice = Lattice.within(len(references), nodes=nodes, degree=degree)
-        return Hull(references, Frame.of(references, metric, "references"), metric, lattice)
+        return BarycenterFamily(
+            references, ReducedSystems.of(references, metric, "references"), metric, lattice
+        )
 
     @property
     def dt(self) -> float:
         """The step of the barycenters."""
-        return smallest_step(self.frame.systems)
+        return smallest_step(self.reduced.systems)
 
     def at(self, weights: FloatArray) -> Operator:
         """B(w)."""
-        return barycenter(self.frame.systems, weights, metric=self.metric).operator
+        return barycenter(self.reduced.systems, weights, metric=self.metric).operator
 
     @cached_property
     def table(self) -> tuple[Operator, ...]:
@@ -86,7 +86,7 @@ class Hull:
     ) -> FloatArray:
         """The weights of each of `systems`, which errors call `name`, within `tol`."""
         for index, system in enumerate(systems):
-            space = self.metric._measure(system, f"{name}[{index}]").space
+            space = self.metric.measure(system, name=f"{name}[{index}]").space
             space.require_same(self.references[0].space, f"{name}[{index}] and the references")
         squares = self.metric.pairwise(systems, self.references, n_jobs=n_jobs) ** 2
         error = self._table_error if tabulate else np.inf
@@ -107,7 +107,7 @@ class Hull:
         return np.array([self._solve(model, row, self._as_if_flat(row), tol) for row in squares])
 
     def beyond_faces(self, squares: FloatArray, weights: FloatArray) -> FloatArray:
-        """The `weights` from the table, continued linearly to negative ones outside the hull."""
+        """The `weights` from the table, continued linearly to negative ones past the faces."""
         slopes = squares - self.lattice.shares(weights) @ self._tabulated
         slopes -= slopes.mean(axis=1, keepdims=True)
         return np.asarray(weights - np.linalg.solve(self._curvature, slopes.T).T)
@@ -131,7 +131,9 @@ class Hull:
         rank, *ranks = (len(self.metric.measure(each).right) for each in (system, *self.references))
         if rank not in ranks:
             return None
-        return next(Pulls.on([system], self.references, self.metric, dt=self.dt)).balance()
+        return next(
+            LocalModel.at_each([system], self.references, self.metric, dt=self.dt)
+        ).balance()
 
     def _as_if_flat(self, squares: FloatArray) -> FloatArray:
         """The answer in a Euclidean space, where d²(B(w), rᵢ) is linear in w up to a constant."""
@@ -140,14 +142,14 @@ class Hull:
         return newton_step(corner, squares - self._apart[nearest], self._curvature)
 
     def _squares(self, systems: Sequence[System]) -> FloatArray:
-        return self.metric.pairwise(systems, self.frame.systems, n_jobs=1) ** 2
+        return self.metric.pairwise(systems, self.reduced.systems, n_jobs=1) ** 2
 
     def _squares_at(self, weights: FloatArray) -> FloatArray:
         return np.asarray(self._squares([self.at(weights)])[0])
 
     @cached_property
     def _apart(self) -> FloatArray:
-        return self._squares(self.frame.systems)
+        return self._squares(self.reduced.systems)
 
     @cached_property
     def _curvature(self) -> FloatArray:
@@ -160,7 +162,7 @@ class Hull:
     @cached_property
     def _table_error(self) -> float:
         """Twice the worst error of `from_table` on other barycenters, near each corner and face."""
-        corners = len(self.frame.systems)
+        corners = len(self.reduced.systems)
         bases = np.vstack([np.eye(corners), 1 - np.eye(corners)])
         probes = bases + np.random.default_rng(0).uniform(0.05, 0.7, bases.shape)
         probes /= probes.sum(axis=1, keepdims=True)
@@ -206,6 +208,6 @@ def barycentric_coordinates(
     (systems, references) weights. Each row is non-negative and sums to 1.
     """
     members, corners = as_systems(systems, "systems"), as_systems(references, "references")
-    tol, hull = check.positive(tol, "tol"), Hull.of(corners, metric)
-    tabulate = _SOLVES_EACH * len(members) > len(hull.lattice.nodes) + 2 * len(corners)
-    return hull.coordinates(members, "systems", tol=tol, tabulate=tabulate, n_jobs=n_jobs)
+    tol, family = check.positive(tol, "tol"), BarycenterFamily.of(corners, metric)
+    tabulate = _SOLVES_EACH * len(members) > len(family.lattice.nodes) + 2 * len(corners)
+    return family.coordinates(members, "systems", tol=tol, tabulate=tabulate, n_jobs=n_jobs)

@@ -10,13 +10,12 @@ from scipy.optimize import LinearConstraint, minimize
 
 from koopspace import _checks as check
 from koopspace._checks import EPS
-from koopspace.barycenters._barycenter import DEFAULT_METRIC
+from koopspace.barycenters import DEFAULT_METRIC
 from koopspace.data import Recording, Trajectory, nearest_whole
+from koopspace.dictionaries._family import BarycenterFamily
 from koopspace.errors import InvalidValueError
-from koopspace.estimators import Spread, Transitions, evaluate, spread, steps_of
-from koopspace.learn._dictionary_hull import Hull
-from koopspace.learn._estimator import as_systems
-from koopspace.metrics import System, TransportMetric
+from koopspace.estimators import Spread, Transitions, spread, steps_of
+from koopspace.metrics import System, TransportMetric, as_systems
 from koopspace.operators import Operator
 from koopspace.spaces import CoordinateSpace, KernelSpace, Vectors
 from koopspace.typing import Array, FloatArray
@@ -58,7 +57,7 @@ class BarycentricEstimator:
     ) -> None:
         members = as_systems(references, "references")
         self.__attrs_init__(members, metric, check.flag(center, "center"))
-        _ = self._hull  # checks the references and the metric
+        _ = self._family  # checks the references and the metric
 
     def __repr__(self) -> str:
         count = len(self.references)
@@ -72,15 +71,15 @@ class BarycentricEstimator:
 
         Its step is the whole number of samples that is nearest to the references' step.
         """
-        return self._hull.frame.lift(self._estimate(trajectory, dt)[1])
+        return self._family.reduced.lift(self._estimate(trajectory, dt)[1])
 
     def coordinates(self, trajectory: Trajectory, /, *, dt: float | None = None) -> FloatArray:
         """The weights of that barycenter, one for each reference."""
         return self._estimate(trajectory, dt)[0]
 
     @cached_property
-    def _hull(self) -> Hull:
-        return Hull.of(self.references, self.metric)
+    def _family(self) -> BarycenterFamily:
+        return BarycenterFamily.of(self.references, self.metric)
 
     @cached_property
     def _tables(self) -> dict[float, list[tuple[Array, Array]]]:
@@ -88,23 +87,23 @@ class BarycentricEstimator:
         return {}
 
     def _estimate(self, trajectory: Trajectory, dt: float | None) -> tuple[FloatArray, Operator]:
-        transitions, hull = self._transitions(Recording.read(trajectory, dt)), self._hull
+        transitions, family = self._transitions(Recording.read(trajectory, dt)), self._family
         moments, step = self._moments(transitions), transitions.lag * transitions.recording.dt
         if (table := self._tables.get(step)) is None:
-            table = [self._factors(operator, step) for operator in hull.table]
+            table = [self._factors(operator, step) for operator in family.table]
             self._tables.clear()
             self._tables[step] = table
         errors = np.array([_error(*factors, moments) for factors in table])
         best, lowest, extent = int(errors.argmin()), errors.min(), np.ptp(errors) or 1.0
-        tried = [(0.0, hull.lattice.nodes[best], hull.table[best])]
+        tried = [(0.0, family.lattice.nodes[best], family.table[best])]
 
         def exact(weights: FloatArray) -> float:
-            operator = hull.at(weights)
+            operator = family.at(weights)
             error = (_error(*self._factors(operator, step), moments) - lowest) / extent
             tried.append((float(error), weights, operator))
             return float(error)
 
-        model = hull.lattice.interpolant((errors - lowest) / extent)
+        model = family.lattice.interpolant((errors - lowest) / extent)
         guess = _descend(lambda weights: float(model(weights)), tried[0][1], 1e-7)
         if abs(exact(guess) - model(guess)) > _TRUSTED_WITHIN:
             _descend(exact, min(tried, key=lambda entry: entry[0])[1], 1e-4)
@@ -130,16 +129,16 @@ class BarycentricEstimator:
                 )
             if features is not None:
                 own.require_same(features.space(channels, dt=dt), "the references and trajectory")
-        lag = max(1, nearest_whole(self._hull.dt / dt))
+        lag = max(1, nearest_whole(self._family.dt / dt))
         transitions = Transitions(recording, steps_of(features), dim, lag)
         transitions.require(1 + self.center)
         return transitions
 
     def _moments(self, transitions: Transitions) -> Spread:
         """Those of orthonormal observables that span the references."""
-        span, lag = self._hull.frame.span, transitions.lag
+        span, lag = self._family.reduced.span, transitions.lag
         basis = Vectors(span.space, np.eye(span.dim)) if span.basis is None else span.basis
-        scores = (evaluate(basis, rows) for rows, _ in transitions.chunks())
+        scores = (basis.values(rows) for rows, _ in transitions.chunks())
         moments = spread(((rows[:-lag], rows[lag:]) for rows in scores), center=self.center)
         if np.sqrt(moments.xx.trace().real) <= 100 * EPS * np.abs(moments.x_origin).max():
             raise InvalidValueError(
@@ -150,7 +149,7 @@ class BarycentricEstimator:
 
     def _factors(self, operator: Operator, step: float) -> tuple[Array, Array]:
         """(A, B) for a barycenter A Bᴴ over `step` seconds, on the observables of `_moments`."""
-        factors, in_span = _at_step(operator, step).factors, self._hull.frame.in_span
+        factors, in_span = _at_step(operator, step).factors, self._family.reduced.in_span
         return in_span(factors.right).array @ factors.core, in_span(factors.left).array
 
 
@@ -160,8 +159,8 @@ def _at_step(operator: Operator, step: float) -> Operator:
 
 def _error(right: Array, left: Array, moments: Spread) -> float:
     """The mean of ‖y − x T‖² − ‖y‖², for T = right · leftᴴ."""
-    pull = moments.xx @ right @ (left.conj().T @ left) - 2 * moments.xy @ left
-    return float(np.vdot(right, pull).real)
+    gradient = moments.xx @ right @ (left.conj().T @ left) - 2 * moments.xy @ left
+    return float(np.vdot(right, gradient).real)
 
 
 def _descend(value: Callable[[FloatArray], float], start: FloatArray, step: float) -> FloatArray:

@@ -9,10 +9,18 @@ from typing import final
 import numpy as np
 from attrs import frozen
 
-from koopspace.gradients._modes import Modes, parts
-from koopspace.gradients._scalar import ANGLE, IMAG, LEFT, NILPOTENT, REAL, RIGHT, Gaps, Slopes
-from koopspace.spectra._geometry import TableGeometry
-from koopspace.spectra._stack import block_sums
+from koopspace.gradients._gap_cost import (
+    ANGLE,
+    IMAG,
+    LEFT,
+    NILPOTENT,
+    REAL,
+    RIGHT,
+    GapDerivatives,
+    Gaps,
+)
+from koopspace.gradients._modes import Modes, split_unknowns
+from koopspace.spectra import ShapeGeometry, block_sums
 from koopspace.typing import Array, BoolArray, ComplexArray, FloatArray, IntArray
 
 # A gap below this share of its unit is rounding, and has no direction.
@@ -24,31 +32,31 @@ _STEP = 1e-5
 
 @final
 @frozen(eq=False)
-class Pull:
+class Derivatives:
     """The gradient of a value, and an estimate of its curvature, both shaped like the unknowns."""
 
     gradient: ComplexArray
-    stiffness: FloatArray
+    curvature: FloatArray
 
 
-def pull_of_gaps(
+def through_gaps(
     modes: Modes,
-    geometry: TableGeometry,
+    geometry: ShapeGeometry,
     pairs: tuple[IntArray, IntArray],
     gaps: Gaps,
-    slopes: Slopes,
+    slopes: GapDerivatives,
     shares: FloatArray,
-) -> Pull:
-    """The pull of Σ shares · slopes.powers, over `pairs` of atoms of `modes` and of fixed ones."""
+) -> Derivatives:
+    """The derivatives of Σ shares · slopes.powers, over `pairs` of a moving and a fixed atom."""
     layout, fixed, count = modes.layout, geometry.target, len(modes.layout.sizes)
-    right, left, core, _ = parts(modes.array)
+    right, left, core, _ = split_unknowns(modes.array)
     gradient = np.zeros_like(modes.array)
-    on_right, on_left, on_core, on_eigenvalues = parts(gradient)
-    forces, springs = shares * slopes.slopes, shares * np.abs(slopes.stiffness)
+    on_right, on_left, on_core, on_eigenvalues = split_unknowns(gradient)
+    weighted_slopes, bends = shares * slopes.slopes, shares * np.abs(slopes.curvature)
     cosines = np.cos(gaps.values[ANGLE:])
-    springs[ANGLE:] *= cosines**2
+    bends[ANGLE:] *= cosines**2
     membership = np.equal.outer(np.arange(count), pairs[0]).astype(float)
-    totals, stiff = forces[:2] @ membership.T, springs @ membership.T
+    totals, curvatures = weighted_slopes[:2] @ membership.T, bends @ membership.T
     on_eigenvalues[layout.starts] = totals[REAL] + 1j * totals[IMAG]
 
     def table(values: FloatArray) -> FloatArray:
@@ -57,19 +65,21 @@ def pull_of_gaps(
         return dense
 
     def by_columns(values: Array) -> Array:
-        if layout.is_simple and fixed.directions.is_rank_one:
+        if layout.is_simple and fixed.projectors.is_rank_one:
             return values
-        return np.repeat(values[layout.atom], fixed.directions.ranks, axis=1)
+        return np.repeat(values[layout.atom], fixed.projectors.ranks, axis=1)
 
     def per_squared_cosine(gap: int) -> FloatArray:
         angles = gaps.values[gap]
-        return table(-forces[gap] / np.where(angles > _NO_DIRECTION, np.sin(2 * angles), np.inf))
+        return table(
+            -weighted_slopes[gap] / np.where(angles > _NO_DIRECTION, np.sin(2 * angles), np.inf)
+        )
 
-    fixed_right, fixed_left = fixed.directions.right.array, fixed.directions.left.array
-    if forces[ANGLE].any():
+    fixed_right, fixed_left = fixed.projectors.right.array, fixed.projectors.left.array
+    if weighted_slopes[ANGLE].any():
         # cos² θ = |z|² / ‖P‖², with z = ⟨P, P'⟩ and P = F Hᴴ.
-        rights, lefts = geometry._grams
-        overlaps = block_sums(rights * lefts.conj(), modes.shapes.directions, fixed.directions)
+        rights, lefts = geometry.grams
+        overlaps = block_sums(rights * lefts.conj(), modes.shapes.projectors, fixed.projectors)
         weighted = 2 * per_squared_cosine(ANGLE) * overlaps
         inward = (weighted * overlaps.conj()).real.sum(axis=1)[layout.atom]
         spread = by_columns(weighted)
@@ -77,46 +87,46 @@ def pull_of_gaps(
         on_right += fixed_right @ (spread * lefts).conj().T - own * inward
         on_left += fixed_left @ (spread.conj() * rights).conj().T - left * inward
 
-    if forces[NILPOTENT].any():
+    if weighted_slopes[NILPOTENT].any():
         # gap² = ‖F K Hᴴ − F' K' H'ᴴ‖².
         sizes = gaps.values[NILPOTENT]
-        floor = _NO_DIRECTION * fixed.nilpotent_maps.norms[pairs[1]]
-        weights = table(forces[NILPOTENT] / np.where(sizes > floor, sizes, np.inf))
+        floor = _NO_DIRECTION * fixed.nilpotents.norms[pairs[1]]
+        weights = table(weighted_slopes[NILPOTENT] / np.where(sizes > floor, sizes, np.inf))
         total, spread = weights.sum(axis=1)[layout.atom], by_columns(weights)
-        fixed_maps, own = fixed.nilpotent_maps.left.array, left @ core.conj().T
-        on_own = own * total - fixed_maps @ (spread * geometry._grams[0]).conj().T
+        fixed_maps, own = fixed.nilpotents.left.array, left @ core.conj().T
+        on_own = own * total - fixed_maps @ (spread * geometry.grams[0]).conj().T
         on_right += right @ (layout.same_atom * (own.conj().T @ own)) * total
         on_right -= fixed_right @ (spread * (own.conj().T @ fixed_maps)).conj().T
         on_left += on_own @ core
         on_core += layout.same_atom * (on_own.conj().T @ left)
 
     for gap, vectors, on_vectors in (RIGHT, right, on_right), (LEFT, left, on_left):
-        if forces[gap].any():
+        if weighted_slopes[gap].any():
             # cos² = tr(Π Π') / √(m m'), for the orthogonal projectors on the two subspaces.
             bases = fixed_right if gap == RIGHT else fixed.left_bases.array
-            roots = np.sqrt(np.outer(layout.sizes, fixed.directions.ranks))
+            roots = np.sqrt(np.outer(layout.sizes, fixed.projectors.ranks))
             spread = by_columns(2 * per_squared_cosine(gap) / roots)
             duals = vectors @ np.linalg.inv(layout.same_atom * (vectors.conj().T @ vectors))
             toward = bases @ (spread * (duals.conj().T @ bases)).conj().T
             on_vectors += toward - vectors @ (layout.same_atom * (duals.conj().T @ toward))
 
-    stiffness = _by_rows(
+    curvature = _by_rows(
         modes,
-        right=(stiff[ANGLE] + stiff[RIGHT]) / layout.sizes,
-        left=stiff[ANGLE] + stiff[LEFT],
-        core=stiff[NILPOTENT] / layout.sizes,
-        eigenvalues=np.maximum(stiff[REAL], stiff[IMAG]),
+        right=(curvatures[ANGLE] + curvatures[RIGHT]) / layout.sizes,
+        left=curvatures[ANGLE] + curvatures[LEFT],
+        core=curvatures[NILPOTENT] / layout.sizes,
+        eigenvalues=np.maximum(curvatures[REAL], curvatures[IMAG]),
     )
     if layout.defective:
-        # N moves with a vector, or with a turn, in proportion to the entries of K that it meets.
-        squares = stiff[NILPOTENT, layout.atom] / layout.sizes[layout.atom] * np.abs(core) ** 2
+        # N moves with a vector, or a change of basis, in proportion to the entries of K it meets.
+        squares = curvatures[NILPOTENT, layout.atom] / layout.sizes[layout.atom] * np.abs(core) ** 2
         rows, columns, dim = squares.sum(axis=1), squares.sum(axis=0), layout.dim
-        stiffness[:dim] += rows
-        stiffness[dim : 2 * dim] += columns * layout.sizes[layout.atom]
-        stiffness[2 * dim : -1][layout.staircase.T] = np.add.outer(columns, rows)[
+        curvature[:dim] += rows
+        curvature[dim : 2 * dim] += columns * layout.sizes[layout.atom]
+        curvature[2 * dim : -1][layout.staircase.T] = np.add.outer(columns, rows)[
             layout.staircase.T
         ]
-    return Pull(gradient, stiffness)
+    return Derivatives(gradient, curvature)
 
 
 def _by_rows(
@@ -124,13 +134,13 @@ def _by_rows(
 ) -> FloatArray:
     """An array shaped like the unknowns, from one number for each atom and kind of unknown."""
     rows = np.array([right, left, core, eigenvalues]).real[:, modes.layout.atom]
-    return np.repeat(rows, [*(len(part) for part in parts(modes.array)[:3]), 1], axis=0)
+    return np.repeat(rows, [*(len(part) for part in split_unknowns(modes.array)[:3]), 1], axis=0)
 
 
 def differenced(
     values: Callable[[Modes], FloatArray], modes: Modes, groups: Iterable[BoolArray], unit: float
-) -> Pull:
-    """The pull of the sum of `values`, by central differences. `unit` is the size of λ and K.
+) -> Derivatives:
+    """Central differences of the sum of `values`. `unit` is the size of λ and K.
 
     Each of `groups` marks entries of the unknowns that are moved together: `values` then has one
     number for each, in the order of their columns, that depends on that entry alone.
@@ -151,9 +161,9 @@ def differenced(
             curvature[rows, columns] = np.maximum(curvature[rows, columns], bend)
     typical = [
         modes.layout.per_atom(np.atleast_2d(part).real.max(axis=0)) / modes.layout.sizes
-        for part in parts(curvature.astype(complex))
+        for part in split_unknowns(curvature.astype(complex))
     ]
-    stiffness = _by_rows(
+    curvature = _by_rows(
         modes, right=typical[0], left=typical[1], core=typical[2], eigenvalues=typical[3]
     )
-    return Pull(gradient, stiffness)
+    return Derivatives(gradient, curvature)

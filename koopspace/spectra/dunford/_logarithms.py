@@ -1,65 +1,61 @@
-"""From eigenvalues of a matrix to the parts of an atom: λ, N and the Jordan blocks."""
+"""From eigenvalues of a matrix to those of its generator, with their Jordan parts."""
 
 import cmath
-from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 
 from koopspace.errors import InvalidValueError
-from koopspace.spectra._clusters import Cluster, trace_free
 from koopspace.spectra._jordan import jordan_blocks, nilpotent_log
-from koopspace.spectra._scaling import Scaled
+from koopspace.spectra.dunford._balancing import BalancedMatrix
+from koopspace.spectra.dunford._clusters import Cluster, trace_free
 from koopspace.typing import Array
 
 
-class Part(NamedTuple):
-    """An atom, with its vectors as columns of a table. If `paired`, its conjugate is one too."""
-
-    eigenvalue: complex
-    paired: bool
-    columns: list[int]
-    nilpotent: Array | None = None
-    blocks: tuple[int, ...] = (1,)
-
-
-def generator_eigenvalue(value: complex, error: float, scaled: Scaled, dt: float | None) -> complex:
-    """λ for an eigenvalue of `scaled`, with Im λ = +π/dt within `error` of the negative axis."""
+def generator_eigenvalue(
+    value: complex, error: float, balanced: BalancedMatrix, dt: float | None
+) -> complex:
+    """λ for an eigenvalue of `balanced`, with Im λ = +π/dt within `error` of the negative axis."""
     if dt is None:
-        return value * scaled.unit
-    log = cmath.log(value * scaled.unit)
+        return value * balanced.unit
+    log = cmath.log(value * balanced.unit)
     # Conjugate pairs of a real matrix that are this close to the axis have already been merged.
-    on_cut = value.real < 0 and abs(value.imag) <= (0 if scaled.is_real else error)
+    on_cut = value.real < 0 and abs(value.imag) <= (0 if balanced.is_real else error)
     return complex(log.real / dt, (cmath.pi if on_cut else log.imag) / dt)
 
 
-def exact_part(cluster: Cluster, scaled: Scaled, dt: float | None) -> Part:
-    """The atom of a repeated eigenvalue that only rounding has split."""
+def of_repeated(
+    cluster: Cluster, balanced: BalancedMatrix, dt: float | None
+) -> tuple[complex, Array | None, tuple[int, ...]]:
+    """λ, N and the blocks of a repeated eigenvalue that only rounding has split."""
     mean, remainder = cluster.mean, trace_free(cluster.subspace.core)
     # Members that agree link by link can span more than t, and that spread is no Jordan block.
     spread = float(np.abs(cluster.values - mean).max())
     noise = cluster.error + (spread if spread <= len(remainder) * cluster.error else 0)
     blocks = jordan_blocks(remainder, noise=noise)
+    eigenvalue = generator_eigenvalue(complex(mean), cluster.error, balanced, dt)
     if blocks[0] == 1:
-        return _part(cluster, scaled, dt, mean, None, blocks)
+        return eigenvalue, None, blocks
     if dt is None:
-        return _part(cluster, scaled, dt, mean, remainder * scaled.unit, blocks)
+        return eigenvalue, remainder * balanced.unit, blocks
     with np.errstate(over="ignore", invalid="ignore"):
         nilpotent = nilpotent_log(remainder / mean, index=blocks[0]) / dt
     if not np.isfinite(nilpotent).all():
         raise InvalidValueError(
             f"the logarithm of the Jordan block of size {blocks[0]} at the multiplier "
-            f"{mean * scaled.unit:.6g} overflows: build the operator from its generator"
+            f"{mean * balanced.unit:.6g} overflows: build the operator from its generator"
         )
-    return _part(cluster, scaled, dt, mean, nilpotent, blocks)
+    return eigenvalue, nilpotent, blocks
 
 
-def joined_part(cluster: Cluster, scaled: Scaled, dt: float | None, tolerance: float) -> Part:
-    """The atom of eigenvalues within `tolerance`: their generator's mean, and the rest of it."""
+def of_joined(
+    cluster: Cluster, balanced: BalancedMatrix, dt: float | None, tolerance: float
+) -> tuple[complex, Array | None, tuple[int, ...]]:
+    """The same for eigenvalues within `tolerance`: λ is their generator's mean, and N the rest."""
     right, left, core, _ = cluster.subspace
     generator: Array
     if dt is None:
-        mean, generator, rates = cluster.mean, core * scaled.unit, cluster.values * scaled.unit
+        mean, generator, rates = cluster.mean, core * balanced.unit, cluster.values * balanced.unit
     else:
         # Logarithms are taken from the middle of the group, away from the branch cut.
         direction = np.sign(cluster.values).sum()
@@ -75,20 +71,7 @@ def joined_part(cluster: Cluster, scaled: Scaled, dt: float | None, tolerance: f
         generator, rates = scipy.linalg.logm(core / centre) / dt, logs / dt
     nilpotent = trace_free(generator.real if cluster.is_real else generator)
     # The noise is in the user's coordinates, in which a balanced basis is not orthonormal.
-    skew = np.linalg.qr(scaled.restore(right, left)[0], mode="r")
+    skew = np.linalg.qr(balanced.restore(right, left)[0], mode="r")
     noise = max(tolerance, 2 * float(np.abs(rates - rates.mean()).max()))
     blocks = jordan_blocks(skew @ nilpotent @ np.linalg.inv(skew), noise=noise)
-    return _part(cluster, scaled, dt, mean, nilpotent, blocks)
-
-
-def _part(
-    cluster: Cluster,
-    scaled: Scaled,
-    dt: float | None,
-    mean: complex,
-    nilpotent: Array | None,
-    blocks: tuple[int, ...],
-) -> Part:
-    eigenvalue = generator_eigenvalue(complex(mean), cluster.error, scaled, dt)
-    paired = scaled.is_real and not cluster.is_real
-    return Part(eigenvalue, paired, cluster.members.tolist(), nilpotent, blocks)
+    return generator_eigenvalue(complex(mean), cluster.error, balanced, dt), nilpotent, blocks

@@ -8,14 +8,14 @@ from attrs import frozen
 from scipy.linalg import lapack
 
 from koopspace._linalg import real_basis
-from koopspace.spectra._scaling import balance
+from koopspace.spectra.dunford._balancing import balance
 from koopspace.typing import Array, BoolArray, ComplexArray, FloatArray, IntArray
 
 # Condition numbers stop here, so that their squares stay finite.
 _WORST_CONDITION = 1e100
 
 
-class Eigenpairs(NamedTuple):
+class Eigensystem(NamedTuple):
     """Eigenvalues, unit right vectors f, left vectors g with gᴴ f = 1, and their lengths κ."""
 
     values: ComplexArray
@@ -33,7 +33,7 @@ class Subspace(NamedTuple):
     condition: float
 
 
-def eigenpairs(matrix: Array) -> Eigenpairs:
+def eigensystem(matrix: Array) -> Eigensystem:
     """One call of LAPACK's `geev`; `scipy.linalg.eig` around it would triple the cost at 8 × 8."""
     workspace = 130 * len(matrix)  # enough for the blocked algorithms
     if matrix.dtype.kind == "c":
@@ -53,18 +53,18 @@ def eigenpairs(matrix: Array) -> Eigenpairs:
     pairing = np.vecdot(right.T, left.T)
     pairing[np.abs(pairing) < 1 / _WORST_CONDITION] = 1 / _WORST_CONDITION
     scales = np.reciprocal(pairing)
-    return Eigenpairs(values, right, left * scales, np.abs(scales))
+    return Eigensystem(values, right, left * scales, np.abs(scales))
 
 
 @final
 @frozen(eq=False)
 class SchurForm:
-    """T = basis · upper · basisᴴ. If T is real, `values[mirror]` is exactly `values.conj()`."""
+    """T = basis · upper · basisᴴ. If T is real, `values[conjugates]` is exactly `values.conj()`."""
 
     upper: Array
     basis: Array
     values: ComplexArray
-    mirror: IntArray | None
+    conjugates: IntArray | None
 
     @classmethod
     def of(cls, matrix: Array) -> "SchurForm":
@@ -75,39 +75,39 @@ class SchurForm:
         upper, basis = scipy.linalg.schur(matrix, check_finite=False)  # type: ignore[arg-type]
         if matrix.dtype.kind == "c":
             return cls(upper, basis, upper.diagonal().astype(np.complex128), None)
-        mirror = np.arange(len(matrix))
+        conjugates = np.arange(len(matrix))
         if len(first := upper.diagonal(-1).nonzero()[0]):
-            mirror[first], mirror[first + 1] = first + 1, first
+            conjugates[first], conjugates[first + 1] = first + 1, first
             upper, basis = scipy.linalg.rsf2csf(upper, basis, check_finite=False)
         values = upper.diagonal().astype(np.complex128)
-        values = (values + values[mirror].conj()) / 2
-        return cls(np.asfortranarray(upper), np.asfortranarray(basis), values, mirror)
+        values = (values + values[conjugates].conj()) / 2
+        return cls(np.asfortranarray(upper), np.asfortranarray(basis), values, conjugates)
 
     def is_real(self, members: IntArray) -> bool:
-        """Whether T is real and these eigenvalues, a cluster, are their own mirror image."""
-        return self.mirror is not None and self.mirror[members[0]] in members
+        """Whether T is real and these eigenvalues, a cluster, are their own conjugates."""
+        return self.conjugates is not None and self.conjugates[members[0]] in members
 
     def assign(self, array: Array | BoolArray, members: IntArray, value: Array | complex) -> None:
         """Set the entries, or columns, of these eigenvalues, and of their conjugates to match."""
         if self.is_real(members):
             value = value.real
-        elif self.mirror is not None:
-            array[..., self.mirror[members]] = value.conjugate()
+        elif self.conjugates is not None:
+            array[..., self.conjugates[members]] = value.conjugate()
         array[..., members] = value
 
-    def eigenpairs(self) -> Eigenpairs:
-        """The eigenpairs of T, in the order of `values`; real ones have real vectors.
+    def eigensystem(self) -> Eigensystem:
+        """The eigenvalues and vectors of T, in the order of `values`; real ones have real vectors.
 
         Between triangular vectors gᴴ f is a single product, so no cancellation blurs their scale.
         """
-        _, right, left, conditions = eigenpairs(self.upper)
+        _, right, left, conditions = eigensystem(self.upper)
         right, left = self.basis @ right, self.basis @ left
-        if self.mirror is not None and right.dtype.kind == "c":
+        if self.conjugates is not None and right.dtype.kind == "c":
             real = self.values.imag == 0
             phases = np.exp(-0.5j * np.angle((right[:, real] ** 2).sum(axis=0)))
             for vectors in (right, left):
                 vectors[:, real] = (vectors[:, real] * phases).real
-        return Eigenpairs(self.values, right, left, conditions)
+        return Eigensystem(self.values, right, left, conditions)
 
     def subspace(self, members: IntArray) -> Subspace:
         """The invariant subspace of m of the eigenvalues, with a triangular core, in O(m n²)."""
@@ -126,14 +126,14 @@ class SchurForm:
         return Subspace(right, left, core, float(np.hypot(1, np.linalg.norm(coupling, 2))))
 
 
-def sensitive_eigenpairs(matrix: Array) -> Eigenpairs:
+def sensitive_eigensystem(matrix: Array) -> Eigensystem:
     """The eigenvalues of `geev`, which balances too, with projectors good to ε κ and not ε κ²."""
-    balanced, stretch = balance(matrix)
-    values, right, left, _ = SchurForm.of(balanced).eigenpairs()
-    right = right * stretch
+    balanced, scaling = balance(matrix)
+    values, right, left, _ = SchurForm.of(balanced).eigensystem()
+    right = right * scaling
     lengths = np.linalg.norm(right, axis=0)
-    left = left * lengths / stretch
-    return Eigenpairs(values, right / lengths, left, np.hypot.reduce(np.abs(left), axis=0))
+    left = left * lengths / scaling
+    return Eigensystem(values, right / lengths, left, np.hypot.reduce(np.abs(left), axis=0))
 
 
 def real_subspace(subspace: Subspace) -> Subspace:

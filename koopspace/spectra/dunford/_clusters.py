@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from koopspace.spectra._schur import Eigenpairs, SchurForm, Subspace, real_subspace
+from koopspace._linalg import components
+from koopspace.spectra.dunford._schur import Eigensystem, SchurForm, Subspace, real_subspace
 from koopspace.typing import Array, BoolArray, ComplexArray, FloatArray, IntArray
 
 # Neighbours on the ring of a scattered block are up to 2π times their first-order error apart,
@@ -60,25 +61,22 @@ def distances(values: ComplexArray) -> FloatArray:
     return gaps
 
 
-def _components(linked: BoolArray, mirror: IntArray | None) -> IntArray:
-    """Each node's lowest relative, in the graph of these links and their mirror images."""
-    linked = linked | linked.T
-    if mirror is not None:
-        linked |= linked[np.ix_(mirror, mirror)]
-    labels = np.arange(len(linked))
-    while True:
-        lowest = np.where(linked, labels, labels[:, None]).min(axis=1)
-        if (lowest == labels).all():
-            return labels
-        np.minimum.at(lowest, labels, lowest.copy())
-        labels = lowest[lowest]
+def _components(linked: BoolArray, conjugates: IntArray | None) -> IntArray:
+    """`components`, where a link between two eigenvalues also joins their conjugates."""
+    if conjugates is not None:
+        linked = linked | linked[np.ix_(conjugates, conjugates)]
+    return components(linked)
 
 
 def _new_groups(schur: SchurForm, labels: IntArray, before: IntArray) -> Iterator[IntArray]:
-    """The members of each group that has grown; of two mirror images, the upper one only."""
+    """The members of each group that has grown; of two conjugate groups, the upper one only."""
     for label in np.unique(labels[labels != before]):
         members = (labels == label).nonzero()[0]
-        if schur.mirror is None or schur.is_real(members) or schur.values[members].imag.sum() > 0:
+        if (
+            schur.conjugates is None
+            or schur.is_real(members)
+            or schur.values[members].imag.sum() > 0
+        ):
             yield members
 
 
@@ -93,14 +91,14 @@ def find_clusters(schur: SchurForm, radii: FloatArray, noise: float, norm: float
     clusters: dict[int, Cluster] = {}
     linked = distances(centres) <= 2 * noise
     for round_ in range(2 * size.bit_length() + 8):
-        before, labels = labels, _components(linked, schur.mirror)
+        before, labels = labels, _components(linked, schur.conjugates)
         for members in _new_groups(schur, labels, before):
             radius, cluster = _examine(schur, members, noise, norm, equal=round_ == 0)
             schur.assign(radii, members, radii[members].max() if radius is None else radius)
             schur.assign(centres, members, schur.values[members].mean())
             if cluster is not None:
-                # A smaller cluster inside this one may be listed by its mirror image.
-                mirrored = members if schur.mirror is None else schur.mirror[members]
+                # A smaller cluster inside this one may be listed by its conjugate.
+                mirrored = members if schur.conjugates is None else schur.conjugates[members]
                 for member in (*members, *mirrored):
                     clusters.pop(member, None)
                 clusters[members[0]] = cluster
@@ -165,8 +163,8 @@ def join_clusters(
     together = np.zeros_like(close)
     for cluster in clusters:
         together[cluster.members[0], cluster.members] = True
-    before = _components(together, schur.mirror)
-    labels = _components(together | close, schur.mirror)
+    before = _components(together, schur.conjugates)
+    labels = _components(together | close, schur.conjugates)
     grown = labels[labels != before]
     result = [cluster for cluster in clusters if labels[cluster.members[0]] not in grown]
     for members in _new_groups(schur, labels, before):
@@ -179,13 +177,13 @@ def join_clusters(
 
 
 def with_bases(
-    schur: SchurForm, pairs: Eigenpairs, clusters: list[Cluster]
-) -> tuple[Eigenpairs, list[Cluster]]:
-    """`pairs` with each cluster's bases in its members' columns, made real where they can be."""
+    schur: SchurForm, system: Eigensystem, clusters: list[Cluster]
+) -> tuple[Eigensystem, list[Cluster]]:
+    """`system` with each cluster's bases in its members' columns, made real where they can be."""
     clusters = [
         c._replace(subspace=real_subspace(c.subspace)) if c.is_real else c for c in clusters
     ]
-    right, left, conditions = pairs.right.copy(), pairs.left.copy(), pairs.conditions.copy()
+    right, left, conditions = system.right.copy(), system.left.copy(), system.conditions.copy()
     for cluster in clusters:
         schur.assign(right, cluster.members, cluster.subspace.right)
         schur.assign(left, cluster.members, cluster.subspace.left)
@@ -194,6 +192,6 @@ def with_bases(
         # Each subspace is exact for its own rounding of T. Beside a long Jordan block those
         # disagree in the first digit, and the projectors would not sum to I.
         left = np.linalg.inv(right).conj().T
-        real = ~right.imag.any(axis=0) & (schur.mirror is not None)
+        real = ~right.imag.any(axis=0) & (schur.conjugates is not None)
         left[:, real] = left[:, real].real
-    return Eigenpairs(pairs.values, right, left, conditions), clusters
+    return Eigensystem(system.values, right, left, conditions), clusters

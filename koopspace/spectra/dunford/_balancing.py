@@ -8,28 +8,30 @@ from scipy.linalg import blas, lapack
 from koopspace.typing import Array, FloatArray
 
 
-class Scaled(NamedTuple):
+class BalancedMatrix(NamedTuple):
     """A matrix written as unit · S · matrix · S⁻¹, in which rounding errors are about even.
 
-    `unit` and the diagonal `stretch` S are powers of 2, so nothing is rounded. `floor` is the
+    `unit` and the diagonal `scaling` S are powers of 2, so nothing is rounded. `floor` is the
     least norm that rounding errors are relative to.
     """
 
     matrix: Array
     unit: float
-    stretch: FloatArray | None
+    scaling: FloatArray | None
     frobenius: float
     floor: float
     is_real: bool
 
     @classmethod
-    def of(cls, matrix: Array, *, scale: float, is_step: bool, precision: float) -> "Scaled":
+    def of(
+        cls, matrix: Array, *, scale: float, is_step: bool, precision: float
+    ) -> "BalancedMatrix":
         """Scale a matrix; a `scale` above 0 is the norm of the operator that it compresses."""
         if matrix.dtype.kind == "c" and not matrix.imag.any():
             matrix = matrix.real
         is_real = matrix.dtype.kind != "c"
         length = blas.dnrm2 if is_real else blas.dznrm2
-        norm, stretch = float(length(matrix.ravel())), None
+        norm, scaling = float(length(matrix.ravel())), None
         # Position and velocity in SI units can differ by 10⁹, and the norm then says nothing about
         # small entries. But balancing also magnifies entries that are mere rounding, so it must pay
         # well. It stops at norm 1, but for a generator whose exact zeros show it was written down.
@@ -39,15 +41,15 @@ class Scaled(NamedTuple):
             balanced, factors = balance(matrix)
             smaller = float(length(balanced.ravel("K")))
             if worthwhile * smaller < norm:
-                matrix, norm, stretch, scale = balanced, smaller, factors, least
+                matrix, norm, scaling, scale = balanced, smaller, factors, least
         unit = math.ldexp(1, min(max(math.frexp(max(norm, scale))[1], -1000), 1000))
-        return cls(matrix / unit, unit, stretch, norm / unit, scale / unit, is_real)
+        return cls(matrix / unit, unit, scaling, norm / unit, scale / unit, is_real)
 
     def restore(self, right: Array, left: Array) -> tuple[Array, Array]:
         """Right and left vectors of `matrix`, as those of the original."""
-        if self.stretch is None:
+        if self.scaling is None:
             return right, left
-        return right * self.stretch, left / self.stretch
+        return right * self.scaling, left / self.scaling
 
 
 def balance(matrix: Array) -> tuple[Array, FloatArray]:
