@@ -30,10 +30,11 @@ def job_count(value: object, name: str) -> int:
 
 @cache
 def _keep_freed_memory() -> None:
-    """Stop glibc from faulting in each job's temporary arrays anew, which can double its time.
+    """Stop glibc from handing each tile's temporary arrays back to the operating system.
 
-    It returns memory to the system only above twice the largest block freed so far, so free one
-    that is large, and never touched.
+    Taking them again for the next tile makes a matrix of 300 systems nearly three times slower.
+    glibc keeps freed memory up to twice the largest block freed so far, so free one large block.
+    It is never touched, and so costs no memory.
     """
     np.empty(30_000_000, np.uint8)
 

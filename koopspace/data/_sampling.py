@@ -3,7 +3,7 @@
 import math
 import sys
 
-from numpy.lib.stride_tricks import as_strided
+from numpy.lib.stride_tricks import sliding_window_view
 
 from koopspace.typing import Array
 
@@ -20,5 +20,4 @@ def nearest_whole(ratio: float) -> int:
 
 def windows(series: Array, samples: int) -> Array:
     """A read-only (time − samples + 1, samples, channels) view of every stretch of `series`."""
-    shape = len(series) - samples + 1, samples, series.shape[1]
-    return as_strided(series, shape, (series.strides[0], *series.strides), writeable=False)
+    return sliding_window_view(series, samples, axis=0).swapaxes(1, 2)

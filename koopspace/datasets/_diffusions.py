@@ -53,16 +53,19 @@ class OrnsteinUhlenbeck(Simulator):
         return LinearSystem([[-self.rate]], diffusion=self.diffusion)
 
     @property
-    def _sizes(self) -> tuple[int, int]:
+    def sizes(self) -> tuple[int, int]:
+        """The dimension of the state, and the number of channels."""
         return 1, 1
 
-    def _draw_start(self, random: np.random.Generator) -> FloatArray:
-        return self._system._draw_start(random)
+    def draw_start(self, random: np.random.Generator) -> FloatArray:
+        """A draw from the stationary normal distribution."""
+        return self._system.draw_start(random)
 
-    def _record(
+    def record(
         self, start: FloatArray, samples: int, dt: float, random: np.random.Generator
     ) -> FloatArray:
-        return self._system._record(start, samples, dt, random)
+        """The exact path."""
+        return self._system.record(start, samples, dt, random)
 
 
 @final
@@ -111,26 +114,29 @@ class DoubleWell(Simulator):
         return math.sqrt(1 + math.sqrt(energy / self.barrier))
 
     @property
-    def _sizes(self) -> tuple[int, int]:
+    def sizes(self) -> tuple[int, int]:
+        """The dimension of the state, and the number of channels."""
         return 1, 1
 
-    def _draw_start(self, random: np.random.Generator) -> FloatArray:
+    def draw_start(self, random: np.random.Generator) -> FloatArray:
+        """A draw from the Boltzmann distribution."""
         points = self._reach(_OUT_OF_REACH) * np.linspace(-1, 1, 2001)
         mass = np.cumsum(np.exp(-self._potential(points)))
         return np.array([np.interp(random.random() * mass[-1], mass, points)])
 
-    def _record(
+    def record(
         self, start: FloatArray, samples: int, dt: float, random: np.random.Generator
     ) -> FloatArray:
+        """The path by Heun's scheme, in steps that are short beside the fastest relaxation."""
         x = float(start[0])
         farthest = max(self._reach(_OUT_OF_REACH), abs(x))
-        stiffness = self.barrier * (12 * farthest * farthest - 4)  # the largest V″ on the way
-        if (samples - 1) * dt * stiffness * 4 > MAX_STEPS:
+        curvature = self.barrier * (12 * farthest * farthest - 4)  # the largest V″ on the way
+        if (samples - 1) * dt * curvature * 4 > MAX_STEPS:
             raise SizeLimitError(
                 f"a duration of {samples * dt:g} from start={x:g} needs more than {MAX_STEPS:,} "
                 "integration steps: shorten it, or start nearer to the wells"
             )
-        substeps = math.ceil(4 * dt * stiffness)
+        substeps = math.ceil(4 * dt * curvature)
         steps, h = (samples - 1) * substeps, dt / substeps
         advance = _compiled_heun() if steps > _WORTH_COMPILING else _interpreted_heun
         recording, filled = np.full((samples, 1), x), 1
@@ -144,18 +150,18 @@ class DoubleWell(Simulator):
         return recording
 
 
-def _heun(path: FloatArray, x: float, pull: float) -> None:
+def _heun(path: FloatArray, x: float, gain: float) -> None:
     """Heun's scheme, of weak order 2: replace each random kick in `path` by the x it leads to."""
     for k in range(len(path)):
-        drift = pull * x * (1 - x * x)
+        drift = gain * x * (1 - x * x)
         guess = x + drift + path[k]
-        x = guess + (pull * guess * (1 - guess * guess) - drift) / 2
+        x = guess + (gain * guess * (1 - guess * guess) - drift) / 2
         path[k] = x
 
 
-def _interpreted_heun(path: FloatArray, x: float, pull: float) -> None:
+def _interpreted_heun(path: FloatArray, x: float, gain: float) -> None:
     # Through a memoryview Python sees plain floats, which are faster than NumPy's.
-    _heun(cast("FloatArray", path.data), x, pull)
+    _heun(cast("FloatArray", path.data), x, gain)
 
 
 @cache

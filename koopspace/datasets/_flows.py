@@ -17,17 +17,32 @@ from koopspace.typing import ComplexArray, FloatArray
 
 
 class Flow(Simulator):
-    """Base of the systems dx/dt = v(x), whose whole state is recorded."""
+    """Base of the systems dx/dt = v(x), whose whole state is recorded.
+
+    A custom one writes `sizes`, `velocity` and `draw_start`.
+
+    Examples
+    --------
+    >>> class Logistic(ks.datasets.Flow):
+    ...     sizes = 1, 1
+    ...     def velocity(self, time, state):
+    ...         return state * (1 - state)
+    ...     def draw_start(self, random):
+    ...         return random.uniform(size=1)
+    >>> Logistic().sample(3, dt=1, start=0.5).ravel().round(4)
+    array([0.5   , 0.7311, 0.8808])
+    """
 
     __slots__ = ()
 
     @abstractmethod
-    def _velocity(self, time: float, state: FloatArray) -> Sequence[float]:
-        """v(x)."""
+    def velocity(self, time: float, state: FloatArray) -> Sequence[float]:
+        """v(x) at one `state`, `time` seconds into the recording."""
 
-    def _record(
+    def record(
         self, start: FloatArray, samples: int, dt: float, random: np.random.Generator
     ) -> FloatArray:
+        """The solution by LSODA, to about ten digits."""
         return self._integrate(start, dt * np.arange(samples, dtype=float))
 
     def _integrate(self, start: FloatArray, times: FloatArray) -> FloatArray:
@@ -35,7 +50,7 @@ class Flow(Simulator):
 
         # Given its first step, LSODA takes the same steps whatever `times` are, and interpolates.
         states, report = odeint(
-            self._velocity,
+            self.velocity,
             start,
             times,
             rtol=1e-10,
@@ -91,7 +106,7 @@ class VanDerPol(Flow):
 
         def half_turn(amplitude: float) -> tuple[float, float]:
             path = solve_ivp(
-                self._velocity,
+                self.velocity,
                 (0, 1e3),
                 [amplitude, 0],
                 "LSODA",
@@ -107,14 +122,17 @@ class VanDerPol(Flow):
         return amplitude, 2 * half_turn(amplitude)[1]
 
     @property
-    def _sizes(self) -> tuple[int, int]:
+    def sizes(self) -> tuple[int, int]:
+        """The dimension of the state, and the number of channels."""
         return 2, 2
 
-    def _velocity(self, time: float, state: FloatArray) -> Sequence[float]:
+    def velocity(self, time: float, state: FloatArray) -> Sequence[float]:
+        """(ẋ, ẍ)."""
         x, speed = state.tolist()
         return speed, self.mu * (1 - x * x) * speed - x
 
-    def _draw_start(self, random: np.random.Generator) -> FloatArray:
+    def draw_start(self, random: np.random.Generator) -> FloatArray:
+        """A point of the limit cycle."""
         amplitude, period = self._cycle
         times = np.array([0, random.uniform(0, period)])
         return self._integrate(np.array([amplitude, 0]), times)[1, :]
@@ -133,13 +151,16 @@ class Lorenz(Flow):
     beta: float = field(default=8 / 3, validator=checked(check.positive))
 
     @property
-    def _sizes(self) -> tuple[int, int]:
+    def sizes(self) -> tuple[int, int]:
+        """The dimension of the state, and the number of channels."""
         return 3, 3
 
-    def _velocity(self, time: float, state: FloatArray) -> Sequence[float]:
+    def velocity(self, time: float, state: FloatArray) -> Sequence[float]:
+        """(ẋ, ẏ, ż)."""
         x, y, z = state.tolist()
         return self.sigma * (y - x), x * (self.rho - z) - y, x * y - self.beta * z
 
-    def _draw_start(self, random: np.random.Generator) -> FloatArray:
+    def draw_start(self, random: np.random.Generator) -> FloatArray:
+        """A point of the attractor."""
         # Twenty seconds forget the start: errors grow by e¹⁸ in that time at the defaults.
         return self._integrate(random.normal(size=3), np.array([0.0, 20.0]))[1, :]

@@ -72,7 +72,7 @@ class LinearSystem(HoldsArrays, Simulator):
         return LinearSystem(matrix, diffusion=diffusion)
 
     def __repr__(self) -> str:
-        states, channels = self._sizes
+        states, channels = self.sizes
         return f"<LinearSystem with {states=}, {channels=}, diffusion={self.diffusion:g}>"
 
     def eigenvalues(self) -> ComplexArray:
@@ -87,7 +87,7 @@ class LinearSystem(HoldsArrays, Simulator):
         It lives in the same space as an estimate with those features, and is what that estimate
         tends to. The features must determine the state.
         """
-        dt, channels = check.positive(dt, "dt"), self._sizes[1]
+        dt, channels = check.positive(dt, "dt"), self.sizes[1]
         space = CoordinateSpace(channels)
         view: Array = self._read(np.eye(len(self.matrix))).T
         if features is not None:
@@ -103,7 +103,8 @@ class LinearSystem(HoldsArrays, Simulator):
         return Operator.from_biorthogonal(right, self.matrix.T, left, dt=dt, is_generator=True)
 
     @property
-    def _sizes(self) -> tuple[int, int]:
+    def sizes(self) -> tuple[int, int]:
+        """The dimension of the state, and the number of channels."""
         return len(self.matrix), len(self.matrix if self.readout is None else self.readout)
 
     @property
@@ -111,7 +112,8 @@ class LinearSystem(HoldsArrays, Simulator):
         """A time over which the state changes by no more than its own size."""
         return 1 / (float(np.linalg.norm(self.matrix, 1)) or 1)
 
-    def _draw_start(self, random: np.random.Generator) -> FloatArray:
+    def draw_start(self, random: np.random.Generator) -> FloatArray:
+        """A draw from the stationary distribution, or a standard normal one if there is none."""
         draw = random.standard_normal(len(self.matrix))
         if not self.diffusion:
             return draw
@@ -121,9 +123,10 @@ class LinearSystem(HoldsArrays, Simulator):
         covariance = scipy.linalg.solve_continuous_lyapunov(self.matrix, -np.eye(len(draw)))
         return self.diffusion * _root(np.asarray(covariance, float)) @ draw
 
-    def _record(
+    def record(
         self, start: FloatArray, samples: int, dt: float, random: np.random.Generator
     ) -> FloatArray:
+        """The exact path, as the readout sees it."""
         states = np.zeros((samples, len(start)))
         if self.diffusion:
             states = random.standard_normal(states.shape) @ self._kick(dt)
@@ -240,18 +243,21 @@ class Oscillators(Simulator):
         )
 
     @property
-    def _sizes(self) -> tuple[int, int]:
+    def sizes(self) -> tuple[int, int]:
+        """The dimension of the state, and the number of channels."""
         return 2 * len(self.frequencies), self.channels
 
-    def _draw_start(self, random: np.random.Generator) -> FloatArray:
+    def draw_start(self, random: np.random.Generator) -> FloatArray:
+        """Random phases, or under `diffusion` a draw from the stationary distribution."""
         if self.diffusion:
-            return self._system._draw_start(random)
+            return self._system.draw_start(random)
         return _real_and_imaginary(np.exp(1j * random.uniform(0, math.tau, len(self.frequencies))))
 
-    def _record(
+    def record(
         self, start: FloatArray, samples: int, dt: float, random: np.random.Generator
     ) -> FloatArray:
-        return self._system._record(start, samples, dt, random)
+        """The exact path."""
+        return self._system.record(start, samples, dt, random)
 
 
 def _for_each_tone(

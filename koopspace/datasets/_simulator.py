@@ -13,7 +13,22 @@ MAX_VALUES = 250_000_000
 
 
 class Simulator(ABC):
-    """A dynamical system in continuous time, which can be recorded at any rate."""
+    """A dynamical system in continuous time, which can be recorded at any rate.
+
+    A custom one writes `sizes`, `draw_start` and `record`, and inherits `sample` with its checks
+    and its measurement noise. For a differential equation, subclass `Flow`.
+
+    Examples
+    --------
+    >>> class Leak(ks.datasets.Simulator):
+    ...     sizes = 1, 1
+    ...     def draw_start(self, random):
+    ...         return random.normal(size=1)
+    ...     def record(self, start, samples, dt, random):
+    ...         return start * 0.5 ** (dt * np.arange(samples))[:, None]
+    >>> Leak().sample(3, dt=1, start=8).ravel()
+    array([8., 4., 2.])
+    """
 
     __slots__ = ()
 
@@ -43,7 +58,7 @@ class Simulator(ABC):
         """
         duration, dt = check.positive(duration, "duration"), check.positive(dt, "dt")
         noise, random = check.non_negative(noise, "noise"), check.generator(rng, "rng")
-        if duration / dt * max(self._sizes) > MAX_VALUES:
+        if duration / dt * max(self.sizes) > MAX_VALUES:
             raise SizeLimitError(
                 f"duration={duration:g} at dt={dt:g} needs more than {MAX_VALUES:,} numbers: "
                 "record several shorter trials"
@@ -53,9 +68,15 @@ class Simulator(ABC):
                 f"duration={duration:g} is shorter than dt={dt:g}: both are in seconds, and dt is "
                 "1 / sampling rate"
             )
-        state = self._draw_start(random) if start is None else self._given_start(start)
+        state = self.draw_start(random) if start is None else self._given_start(start)
+        samples = round(duration / dt)
         with np.errstate(over="ignore", invalid="ignore"):
-            recording = self._record(state, round(duration / dt), dt, random)
+            recording = np.asarray(self.record(state, samples, dt, random), float)
+        if np.shape(recording) != (samples, self.sizes[1]):
+            raise InvalidValueError(
+                f"{type(self).__name__}.record returned shape {np.shape(recording)}: it must give "
+                f"{samples} samples of the {self.sizes[1]} channels that sizes declares"
+            )
         if not np.isfinite(recording).all():
             raise InvalidValueError(
                 f"{self!r} grows past floating point within duration={duration:g}: shorten it"
@@ -66,23 +87,23 @@ class Simulator(ABC):
 
     @property
     @abstractmethod
-    def _sizes(self) -> tuple[int, int]:
+    def sizes(self) -> tuple[int, int]:
         """The dimension of the state, and the number of channels."""
 
     @abstractmethod
-    def _draw_start(self, random: np.random.Generator) -> FloatArray:
-        """A typical state."""
+    def draw_start(self, random: np.random.Generator) -> FloatArray:
+        """A typical state, for a recording that is given no `start`."""
 
     @abstractmethod
-    def _record(
+    def record(
         self, start: FloatArray, samples: int, dt: float, random: np.random.Generator
     ) -> FloatArray:
-        """The (samples, channels) recording, free of measurement noise."""
+        """A new (samples, channels) array of the path from `start`, without measurement noise."""
 
     def _given_start(self, start: ArrayLike) -> FloatArray:
         state = check.real_array(start, "start", ndim=(0, 1)).reshape(-1)
-        if len(state) != self._sizes[0]:
+        if len(state) != self.sizes[0]:
             raise InvalidValueError(
-                f"start has {len(state)} entries, but the state of {self!r} has {self._sizes[0]}"
+                f"start has {len(state)} entries, but the state of {self!r} has {self.sizes[0]}"
             )
         return state

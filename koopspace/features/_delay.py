@@ -160,7 +160,8 @@ def _filtered(series: FloatArray, window: float, dt: float, cosines: int) -> Flo
     samples = weights.shape[1]
     if samples <= _DIRECT_SAMPLES * min(series.shape[1], 2):
         return weights @ cast("FloatArray", windows(series, samples))
-    # Overlap-save, on a length with small prime factors that stays in cache.
+    # Overlap-save, on a length with small prime factors that stays in cache. Unlike SciPy's
+    # oaconvolve, which takes up to twice as long, it keeps the transforms of the filters.
     wanted = min(len(series), 8 * samples)
     unit = 2 ** (wanted.bit_length() - 3)
     size = next(unit * factor for factor in (4, 5, 6, 8) if unit * factor >= wanted)

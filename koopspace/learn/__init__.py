@@ -11,8 +11,8 @@ with needs_extra("learn"):
     from koopspace.learn._medoids import KMedoids
     from koopspace.learn._neighbors import KNeighborsClassifier, KNeighborsRegressor
     from koopspace.learn._operators import OperatorTransformer
-    from koopspace.learn._spectral import SpectralClassifier
     from koopspace.learn._two_sample import TwoSampleResult, two_sample_test
+    from koopspace.learn.classifier._classifier import SpectralClassifier
 
 __all__ = [
     "MDS",

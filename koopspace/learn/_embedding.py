@@ -70,7 +70,7 @@ class MDS(_Embedding):
     n_components
         The dimension of the points.
     metric
-        Any `Metric`, or a `ViewSum`.
+        Any `Metric`, a `ViewSum` included.
     n_jobs
         The number of workers for the distances, as in joblib.
     """

@@ -13,10 +13,10 @@ from sklearn.utils.validation import column_or_1d
 from koopspace import _checks as check
 from koopspace.errors import InvalidValueError
 from koopspace.learn._sklearn import BaseEstimator
-from koopspace.metrics import SGOT, Metric, System, Views, ViewSum, as_systems
+from koopspace.metrics import SGOT, Metric, System, Views, as_systems
 from koopspace.typing import ArrayLike, FloatArray, IntArray
 
-Distance: TypeAlias = Metric | ViewSum
+Distance: TypeAlias = Metric[Any]
 """What `metric=` takes."""
 
 Systems: TypeAlias = Iterable[System] | Iterable[Views]
@@ -99,11 +99,10 @@ def _updated(
     return values
 
 
-def as_metric(metric: object) -> Metric:
-    """`metric`, checked. A `ViewSum` has the same methods, for systems of another type."""
-    if not isinstance(metric, ViewSum):
-        check.instance(Metric, "SGOT()")(metric, "metric")
-    return cast("Metric", metric)
+def as_metric(metric: object) -> Distance:
+    """`metric`, checked."""
+    check.instance(Metric, "SGOT()")(metric, "metric")
+    return cast("Distance", metric)
 
 
 def symmetric_distances(metric: object, systems: Iterable[object], n_jobs: int) -> FloatArray:

@@ -45,7 +45,7 @@ class DistanceKernel(TransformerMixin, SystemEstimator):
     Parameters
     ----------
     metric
-        Any `Metric`, or a `ViewSum`.
+        Any `Metric`, a `ViewSum` included.
     gamma
         γ. Larger values make the kernel more local.
     n_jobs

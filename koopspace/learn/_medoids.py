@@ -27,7 +27,7 @@ class KMedoids(ClusterMixin, CentreEstimator):
     n_clusters
         The number of clusters.
     metric
-        Any `Metric`, or a `ViewSum`.
+        Any `Metric`, a `ViewSum` included.
     n_jobs
         The number of workers, as in joblib.
 

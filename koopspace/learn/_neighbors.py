@@ -71,7 +71,7 @@ class KNeighborsClassifier(ClassifierMixin, _Neighbors):
     n_neighbors
         The number of voters.
     metric
-        Any `Metric`, or a `ViewSum`.
+        Any `Metric`, a `ViewSum` included.
     weights
         "uniform", or "distance" for votes in proportion to 1 / distance.
     n_jobs

@@ -53,7 +53,7 @@ def two_sample_test(
     xs, ys
         The two collections.
     metric
-        Any `Metric`, or a `ViewSum`.
+        Any `Metric`, a `ViewSum` included.
     permutations
         The number of random groupings. The smallest p-value is 1 / (permutations + 1).
     rng

@@ -1,8 +1,7 @@
 """Distances between dynamical systems."""
 
 from koopspace.metrics._baselines import HilbertSchmidt, MartinDistance, OperatorNorm
-from koopspace.metrics._metric import Metric, as_operator, as_systems
-from koopspace.metrics._neighbors import NeighborIndex, Neighbors
+from koopspace.metrics._metric import BatchedMetric, Metric, as_operator, as_systems
 from koopspace.metrics._normalization import ModulusWeights, Normalization, PerSample, PhysicalTime
 from koopspace.metrics._objective import Objective
 from koopspace.metrics._sweep import sweep_eta
@@ -18,11 +17,16 @@ from koopspace.metrics._wasserstein import (
     check_transport_metric,
     spectrum_of,
 )
+from koopspace.metrics.engine._batch import PANEL_WIDTH, Batch
+from koopspace.metrics.engine._neighbors import NeighborIndex, Neighbors
 
 __all__ = [
     "GOT",
+    "PANEL_WIDTH",
     "SGOT",
     "SOT",
+    "Batch",
+    "BatchedMetric",
     "HilbertSchmidt",
     "MartinDistance",
     "Metric",

@@ -1,7 +1,7 @@
 """Distances between whole operators: two norms, and Martin's distance."""
 
 from collections.abc import Sequence
-from typing import final
+from typing import Any, final
 
 import numpy as np
 from attrs import field, frozen
@@ -9,8 +9,8 @@ from attrs import field, frozen
 from koopspace import _checks as check
 from koopspace._checks import checked, optional
 from koopspace.errors import EmptySpectrumError, InvalidValueError
-from koopspace.metrics._batch import Batch
-from koopspace.metrics._metric import Metric, as_operator
+from koopspace.metrics._metric import BatchedMetric, as_operator
+from koopspace.metrics.engine._batch import Batch
 from koopspace.operators import Operator
 from koopspace.spaces import Factors, Space, Vectors
 from koopspace.spectra import CANCELLATION, MapStack, cross_grams, distances
@@ -22,22 +22,9 @@ _SMALLEST_COSINE_SQUARED = 1e-12
 _STABLE_BELOW, _ENDLESS = 1 - 1e-10, 2**40
 
 
-class _BatchedMetric(Metric):
-    """A metric whose single distance is a tile of one."""
-
-    __slots__ = ()
-
-    def __call__(self, a: Operator, b: Operator, /) -> float:
-        """The distance between `a` and `b`."""
-        batch = self._batch()
-        rows, columns = batch.prepare(a, "a"), batch.prepare(b, "b")
-        a.space.require_same(b.space, "the two systems")
-        return float(batch.tile(batch.stack([rows]), batch.stack([columns]), None)[0, 0])
-
-
 @final
 @frozen
-class HilbertSchmidt(_BatchedMetric):
+class HilbertSchmidt(BatchedMetric[Operator]):
     """‖T − T'‖ in the Hilbert–Schmidt norm. It compares single steps, whatever their `dt`."""
 
     @property
@@ -45,13 +32,14 @@ class HilbertSchmidt(_BatchedMetric):
         """True: it is a metric on operators."""
         return True
 
-    def _batch(self) -> "_NormBatch":
+    def batch(self) -> Batch[Any, Any]:
+        """Tiles from the inner products between the singular vectors of the operators."""
         return _NormBatch(spectral=False)
 
 
 @final
 @frozen
-class OperatorNorm(_BatchedMetric):
+class OperatorNorm(BatchedMetric[Operator]):
     """The largest singular value of T − T'. It compares single steps, whatever their `dt`."""
 
     @property
@@ -59,13 +47,14 @@ class OperatorNorm(_BatchedMetric):
         """True: it is a metric on operators."""
         return True
 
-    def _batch(self) -> "_NormBatch":
+    def batch(self) -> Batch[Any, Any]:
+        """Tiles from the inner products between the singular vectors of the operators."""
         return _NormBatch(spectral=True)
 
 
 @final
 @frozen(kw_only=True)
-class MartinDistance(_BatchedMetric):
+class MartinDistance(BatchedMetric[Operator]):
     """√(−log Π cos² θᵢ), over the principal angles between two observability subspaces.
 
     The subspace of T holds every sequence x, A x, A² x, … with A = Tᵀ and x in the range of A.
@@ -80,7 +69,8 @@ class MartinDistance(_BatchedMetric):
 
     horizon: int | None = field(default=None, validator=checked(optional(check.count)))
 
-    def _batch(self) -> "_MartinBatch":
+    def batch(self) -> Batch[Any, Any]:
+        """Tiles from the inner products between the singular vectors of the operators."""
         return _MartinBatch(self.horizon)
 
 

@@ -3,30 +3,50 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from os import PathLike
-from typing import Any, cast, final
+from typing import TYPE_CHECKING, Any, Generic, cast, final
 
 import numpy as np
 from attrs import frozen
 
 from koopspace import _checks as check
 from koopspace.errors import InvalidTypeError, InvalidValueError
-from koopspace.metrics._batch import PANEL_WIDTH, Batch
-from koopspace.metrics._neighbors import NeighborIndex, StackedIndex
-from koopspace.metrics._pairwise import pairwise
-from koopspace.operators import Operator
+from koopspace.metrics.engine._batch import PANEL_WIDTH, Batch
+from koopspace.metrics.engine._neighbors import NeighborIndex, StackedIndex
+from koopspace.metrics.engine._pairwise import pairwise
+from koopspace.operators import Operator, check_operator
 from koopspace.spaces import Space
 from koopspace.typing import BoolArray, FloatArray
 
-check_operator = check.instance(Operator, "Operator.from_matrix(T, dt=0.1)")
+if TYPE_CHECKING:  # a default for a type variable needs Python 3.13, or this
+    from typing_extensions import TypeVar
+
+    Compared_contra = TypeVar("Compared_contra", contravariant=True, default=Operator)
+else:
+    from typing import TypeVar
+
+    Compared_contra = TypeVar("Compared_contra", contravariant=True)
 
 
-class Metric(ABC):
-    """A distance between operators. A custom one writes `__call__`, and inherits `pairwise`."""
+class Metric(ABC, Generic[Compared_contra]):
+    """A distance between systems. A custom one writes `__call__`, and inherits the rest.
+
+    The type parameter says what it compares, and is `Operator` unless given. To compare many
+    systems at once, or anything but operators, subclass `BatchedMetric`.
+
+    Examples
+    --------
+    >>> class TraceGap(ks.Metric):
+    ...     def __call__(self, a, b):
+    ...         return abs(a.trace() - b.trace())
+    >>> TraceGap().pairwise([ks.Operator.from_matrix([[x]], dt=1) for x in (0.25, 1)])
+    array([[0.  , 0.75],
+           [0.75, 0.  ]])
+    """
 
     __slots__ = ()
 
     @abstractmethod
-    def __call__(self, a: Operator, b: Operator, /) -> float:
+    def __call__(self, a: Compared_contra, b: Compared_contra, /) -> float:
         """The distance from `a` to `b`."""
 
     @property
@@ -41,8 +61,8 @@ class Metric(ABC):
 
     def pairwise(
         self,
-        xs: Iterable[Operator],
-        ys: Iterable[Operator] | None = None,
+        xs: Iterable[Compared_contra],
+        ys: Iterable[Compared_contra] | None = None,
         *,
         out: str | PathLike[str] | FloatArray | None = None,
         n_jobs: int = -1,
@@ -64,14 +84,51 @@ class Metric(ABC):
         progress
             Whether to show a progress bar.
         """
-        return pairwise(self._batch(), xs, ys, out=out, n_jobs=n_jobs, progress=progress)
+        return pairwise(self.batch(), xs, ys, out=out, n_jobs=n_jobs, progress=progress)
 
-    def index(self, systems: Iterable[Operator]) -> NeighborIndex[Operator]:
+    def index(self, systems: Iterable[Compared_contra]) -> NeighborIndex[Compared_contra]:
         """`systems`, stacked for exact nearest-neighbour search by its `query` method."""
-        return StackedIndex.of(self._batch(), systems)
+        return StackedIndex.of(self.batch(), systems)
 
-    def _batch(self) -> "Batch[Any, Any]":
+    def batch(self) -> Batch[Any, Any]:
+        """How `pairwise` and `index` compute distances. The default takes operators two by two."""
         return _OneByOne(self)
+
+
+class BatchedMetric(Metric[Compared_contra]):
+    """A metric that is written once, as a `Batch`. A single distance is a tile of one.
+
+    Examples
+    --------
+    >>> class Traces(ks.metrics.Batch):
+    ...     def prepare(self, system, name):
+    ...         return system.trace()
+    ...     def stack(self, items):
+    ...         return np.array(items)
+    ...     def tile(self, rows, columns, wanted):
+    ...         return np.abs(rows[:, None] - columns)
+    >>> class TraceGap(ks.metrics.BatchedMetric):
+    ...     def batch(self):
+    ...         return Traces()
+    >>> systems = [ks.Operator.from_matrix([[x]], dt=1) for x in (0.25, 0.5, 1)]
+    >>> TraceGap()(systems[0], systems[2])
+    0.75
+    >>> TraceGap().index(systems).query(systems[2:], k=2).indices
+    array([[2, 1]])
+    """
+
+    __slots__ = ()
+
+    @abstractmethod
+    def batch(self) -> Batch[Any, Any]:
+        """The metric's way to compare many systems at once."""
+
+    def __call__(self, a: Compared_contra, b: Compared_contra, /) -> float:
+        """The distance from `a` to `b`."""
+        batch = self.batch()
+        row, column = batch.prepare(a, "a"), batch.prepare(b, "b")
+        batch.require_comparable(row, column, "the two systems")
+        return float(batch.tile(batch.stack([row]), batch.stack([column]), None)[0, 0])
 
 
 @final
@@ -79,7 +136,7 @@ class Metric(ABC):
 class _OneByOne(Batch[Operator, Sequence[Operator]]):
     """Tiles for a metric that only knows how to compare two operators."""
 
-    metric: Metric
+    metric: Metric[Any]
 
     def prepare(self, system: object, name: str) -> Operator:
         return as_operator(system, name)

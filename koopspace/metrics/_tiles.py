@@ -8,9 +8,9 @@ import numpy as np
 from attrs import frozen
 
 from koopspace.costs import GroundCost, Law, Symmetry
-from koopspace.metrics._batch import Batch
 from koopspace.metrics._objective import Objective
 from koopspace.metrics._panels import MeasurePanel, Side, geometry_of, sides
+from koopspace.metrics.engine._batch import Batch
 from koopspace.solvers import worth_compiling
 from koopspace.spaces import Space
 from koopspace.spectra import EQUAL_SHAPES, AtomPairs, SpectralMeasure
@@ -49,15 +49,11 @@ def ground_costs(
     return attempt(fold=rows.can_fold and columns.can_fold)
 
 
-@final
 @frozen
-class TransportBatch(Batch[SpectralMeasure, MeasurePanel]):
-    """Tiles for a `TransportMetric`, of which these are the parts."""
+class MeasureBatch(Batch[SpectralMeasure, MeasurePanel]):
+    """A batch whose items are the spectral measures that `measure(system, name)` gives."""
 
     measure: Callable[[object, str], SpectralMeasure]
-    cost: GroundCost
-    objective: Objective
-    compiled: bool = False
 
     def prepare(self, system: object, name: str) -> SpectralMeasure:
         return self.measure(system, name)
@@ -72,14 +68,24 @@ class TransportBatch(Batch[SpectralMeasure, MeasurePanel]):
         """Whether the measure can be folded."""
         return item.is_self_conjugate and item.space.has_coordinates
 
+    def stack(self, items: Sequence[SpectralMeasure]) -> MeasurePanel:
+        return MeasurePanel(items, can_fold=self.kind(items[0]))
+
+
+@final
+@frozen
+class TransportBatch(MeasureBatch):
+    """Tiles for a `TransportMetric`, of which these are the parts."""
+
+    cost: GroundCost
+    objective: Objective
+    compiled: bool = False
+
     def tuned(
         self, rows: Sequence[SpectralMeasure], columns: Sequence[SpectralMeasure], pairs: int
     ) -> "TransportBatch":
         sizes = (sum(map(len, side)) / max(len(side), 1) for side in (rows, columns))
         return attrs.evolve(self, compiled=worth_compiling(pairs, *sizes))
-
-    def stack(self, items: Sequence[SpectralMeasure]) -> MeasurePanel:
-        return MeasurePanel(items, can_fold=self.kind(items[0]))
 
     def tile(
         self, rows: MeasurePanel, columns: MeasurePanel, wanted: BoolArray | None
@@ -92,6 +98,12 @@ class TransportBatch(Batch[SpectralMeasure, MeasurePanel]):
     ) -> tuple[FloatArray, FloatArray]:
         back = Law.SYMMETRIC not in self.cost.laws
         a, b, costs = ground_costs([self.cost], rows, columns, back=back)
+        return self.solve_both_ways(costs, a, b, wanted)
+
+    def solve_both_ways(
+        self, costs: Sequence[FloatArray], a: Side, b: Side, wanted: BoolArray | None
+    ) -> tuple[FloatArray, FloatArray]:
+        """`solve` for the costs there and, if those follow and differ, for the costs back."""
         forward = self.solve(costs[0], a, b, wanted)
         # Most costs are symmetric, whether or not they say so.
         if len(costs) == 1 or _agree(*costs):

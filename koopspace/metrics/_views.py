@@ -1,27 +1,24 @@
 """A distance that adds up several views of each system."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeAlias, cast, final
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from contextlib import contextmanager
+from typing import Any, TypeAlias, final
 
 import numpy as np
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from koopspace import _checks as check
 from koopspace._checks import checked, optional
-from koopspace._jobs import with_progress
 from koopspace.errors import InvalidTypeError, InvalidValueError, KoopspaceError
 from koopspace.metrics._metric import Metric
-from koopspace.metrics._neighbors import NeighborIndex, Neighbors
 from koopspace.metrics._wasserstein import SGOT, System
+from koopspace.metrics.engine._batch import Batch, Block, between, one_block, there_and_back
 from koopspace.operators import Operator
-from koopspace.typing import FloatArray
+from koopspace.typing import BoolArray, FloatArray
 
 Views: TypeAlias = Iterable[System]
 """One system, as an operator for each view. Transport metrics also take spectral measures."""
 
-_Collection: TypeAlias = Sequence[tuple[Operator, ...]]
-
-_CHUNK_ENTRIES = 2**22
 
 _check_metric = check.instance(Metric, "SGOT()")
 
@@ -42,7 +39,7 @@ def _check_weights(value: object, name: str) -> tuple[float, ...]:
 
 @final
 @frozen
-class ViewSum:
+class ViewSum(Metric[Views]):
     """Σ weightᵥ · metricᵥ(aᵥ, bᵥ), over several views of two systems.
 
     A view is one way to fit a recording, such as one window length. A system is then a sequence
@@ -77,84 +74,128 @@ class ViewSum:
 
     def __call__(self, a: Views, b: Views, /) -> float:
         """The distance from `a` to `b`."""
-        terms = self._terms([_views(a, "a")], [_views(b, "b")])
-        return sum(weight * metric(x[0], y[0]) for _, weight, metric, (x, y) in terms)
+        first, second = self._views(a, "a"), self._views(b, "b")
+        _require_equal_views(first, second)
+        return sum(
+            weight * self._metric_of(view)(first[view], second[view])
+            for view, weight in self._terms(len(first))
+        )
 
-    def pairwise(
-        self, xs: Iterable[Views], ys: Iterable[Views] | None = None, *, n_jobs: int = -1
-    ) -> FloatArray:
-        """The (n, n) distances within `xs`, or the (n, m) distances from `xs` to `ys`."""
-        sides = [_collection(xs, "xs")] + ([] if ys is None else [_collection(ys, "ys")])
-        total = np.zeros((len(sides[0]), len(sides[-1])))
-        for view, weight, metric, operators in self._terms(*sides) if total.size else ():
-            try:
-                distances = metric.pairwise(*operators, n_jobs=n_jobs)
-            except KoopspaceError as error:
-                raise type(error)(f"in view {view}: {error}") from error
-            total += np.multiply(distances, weight, out=distances)
-        return total
-
-    def index(self, systems: Iterable[Views]) -> NeighborIndex[Views]:
-        """`systems`, ready for exact nearest-neighbour search. Every distance is computed."""
-        return _Exhaustive(self, _collection(systems, "systems"))
+    def batch(self) -> Batch[Any, Any]:
+        """Tiles that add up those of each view's own batch."""
+        return _ViewBatch(self, tuple(metric.batch() for metric in self._metrics))
 
     @property
     def _metrics(self) -> Sequence[Metric]:
         return (self.metric,) if isinstance(self.metric, Metric) else self.metric
 
-    def _terms(
-        self, *sides: _Collection
-    ) -> Iterator[tuple[int, float, Metric, list[list[Operator]]]]:
-        """For each weighted view: its position, weight and metric, and each side's operators."""
-        counts = {len(system) for side in sides for system in side}
-        if self.weights is not None:
-            expected = len(self.weights)
-        else:
-            expected = min(counts) if isinstance(self.metric, Metric) else len(self.metric)
-        if counts != {expected}:
-            raise InvalidValueError(
-                f"a system has {max(counts - {expected})} views where {expected} are expected: "
-                "give every system one operator for each view"
+    def _metric_of(self, view: int) -> Metric:
+        return self._metrics[view % len(self._metrics)]
+
+    def _terms(self, views: int) -> list[tuple[int, float]]:
+        """The position and the weight of each view that counts."""
+        return [term for term in enumerate(self.weights or (1.0,) * views) if term[1]]
+
+    def _views(self, system: object, name: str) -> tuple[Operator, ...]:
+        if not isinstance(system, Iterable) or not (views := tuple(system)):
+            raise InvalidTypeError(
+                f"{name} must be a sequence with one operator for each view, got "
+                f"{check.describe(system)}: for a single view, use the metric itself"
             )
-        for view, weight in enumerate(self.weights or (1.0,) * expected):
-            if weight:
-                metric = self._metrics[view % len(self._metrics)]
-                yield view, weight, metric, [[system[view] for system in side] for side in sides]
+        for listed in self.weights, self.metric:
+            if isinstance(listed, Sequence):
+                _require_views(len(views), len(listed))
+        return views  # each metric checks its own
 
 
-def _views(system: Views, name: str) -> tuple[Operator, ...]:
-    if not isinstance(system, Iterable) or not (views := tuple(system)):
-        raise InvalidTypeError(
-            f"{name} must be a sequence with one operator for each view, got "
-            f"{check.describe(system)}: for a single view, use the metric itself"
+def _require_views(found: int, expected: int) -> None:
+    if found != expected:
+        raise InvalidValueError(
+            f"a system has {found} views where {expected} are expected: "
+            "give every system one operator for each view"
         )
-    return cast("tuple[Operator, ...]", views)  # each metric checks its own
 
 
-def _collection(systems: Iterable[Views], name: str) -> _Collection:
-    return [_views(system, f"{name}[{i}]") for i, system in enumerate(check.items(systems, name))]
+def _require_equal_views(one: Sized, other: Sized) -> None:
+    _require_views(max(len(one), len(other)), min(len(one), len(other)))
+
+
+@contextmanager
+def _naming(view: int) -> Iterator[None]:
+    try:
+        yield
+    except KoopspaceError as error:
+        raise type(error)(f"in view {view}: {error}") from error
+
+
+_Item: TypeAlias = dict[int, object]
+"""What each view's batch needs of one system, by the position of the view."""
+
+_Panel: TypeAlias = dict[int, Block[object]]
+"""Those of many systems. A view may need several panels for them, so each has a block."""
 
 
 @final
-@frozen(eq=False, repr=False)
-class _Exhaustive:
-    """A `NeighborIndex` that sorts rows of the distance matrix, a few at a time."""
+@frozen
+class _ViewBatch(Batch[_Item, _Panel]):
+    """Tiles for `metric`, from the `batches` of its views. One batch may serve them all."""
 
     metric: ViewSum
-    systems: _Collection
+    batches: tuple[Batch[object, object], ...]
 
-    def query(
-        self, queries: Iterable[Views], *, k: int = 1, n_jobs: int = -1, progress: bool = False
-    ) -> Neighbors:
-        """See `NeighborIndex.query`."""
-        if (k := check.count(k, "k")) > len(self.systems):
-            raise InvalidValueError(f"k={k} is more than the {len(self.systems)} systems: lower k")
-        rows, size = _collection(queries, "queries"), _CHUNK_ENTRIES // len(self.systems) + 1
-        indices, distances = np.empty((len(rows), k), np.intp), np.empty((len(rows), k))
-        starts = range(0, len(rows), size)
-        for start in with_progress(starts, total=len(starts), label="nearest", show=progress):
-            chunk = slice(start, start + size)
-            tile = self.metric.pairwise(rows[chunk], self.systems, n_jobs=n_jobs)
-            indices[chunk] = tile.argsort(axis=1, kind="stable")[:, :k]
-            distances[chunk] = np.take_along_axis(tile, indices[chunk], axis=1)
-        return Neighbors(indices, distances)
+    def prepare(self, system: object, name: str) -> _Item:
+        views, item = self.metric._views(system, name), {}
+        for view, _ in self.metric._terms(len(views)):
+            with _naming(view):
+                item[view] = self._batch_of(view).prepare(views[view], name)
+        return item
+
+    def require_comparable(self, first: _Item, other: _Item, what: str) -> None:
+        _require_equal_views(first, other)
+        for view in first:
+            with _naming(view):
+                self._batch_of(view).require_comparable(first[view], other[view], what)
+
+    def width(self, item: _Item) -> int:
+        return max(self._batch_of(view).width(part) for view, part in item.items())
+
+    def tuned(self, rows: Sequence[_Item], columns: Sequence[_Item], pairs: int) -> "_ViewBatch":
+        if not (rows and columns):
+            return self
+        batches = [self._batch_of(view) for view in range(max(rows[0]) + 1)]
+        for view in rows[0]:
+            own, others = ([item[view] for item in side] for side in (rows, columns))
+            batches[view] = batches[view].tuned(own, others, pairs * len(rows[0]))
+        return evolve(self, batches=tuple(batches))
+
+    def stack(self, items: Sequence[_Item]) -> _Panel:
+        return {
+            view: one_block(self._batch_of(view), [item[view] for item in items])
+            for view in items[0]
+        }
+
+    def tile(self, rows: _Panel, columns: _Panel, wanted: BoolArray | None) -> FloatArray:
+        return self._sum(rows, lambda batch, view: between(batch, rows[view], columns[view])[0])
+
+    def both_ways(
+        self, rows: _Panel, columns: _Panel, wanted: BoolArray | None
+    ) -> tuple[FloatArray, FloatArray]:
+        def of_view(batch: Batch[object, object], view: int) -> FloatArray:
+            others = columns[view] if wanted is None else None
+            there, back = there_and_back(batch, rows[view], others)
+            return np.array([there, (there if back is None else back).T])
+
+        forward, backward = self._sum(rows, of_view)
+        return forward, backward
+
+    def _batch_of(self, view: int) -> Batch[object, object]:
+        return self.batches[view % len(self.batches)]
+
+    def _sum(
+        self, panel: _Panel, distances: Callable[[Batch[object, object], int], FloatArray]
+    ) -> FloatArray:
+        total = np.zeros(1)
+        for view, weight in self.metric._terms(len(panel)):
+            with _naming(view):
+                total = total + weight * distances(self._batch_of(view), view)
+        return total

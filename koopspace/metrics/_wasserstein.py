@@ -4,7 +4,6 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from os import PathLike
 from typing import Final, TypeAlias, final
 
 import attrs
@@ -20,17 +19,15 @@ from koopspace.costs import (
     check_cost,
 )
 from koopspace.errors import InvalidTypeError, InvalidValueError
-from koopspace.metrics._batch import prepare
 from koopspace.metrics._metric import Metric
-from koopspace.metrics._neighbors import NeighborIndex, StackedIndex
 from koopspace.metrics._normalization import Normalization, PhysicalTime
 from koopspace.metrics._objective import Objective
-from koopspace.metrics._pairwise import pairwise
 from koopspace.metrics._tiles import TransportBatch
 from koopspace.metrics._transport import Transport
+from koopspace.metrics.engine._batch import prepare
 from koopspace.operators import Operator
 from koopspace.spectra import AtomPairs, SpectralMeasure, require_atoms
-from koopspace.typing import ArrayLike, FloatArray
+from koopspace.typing import ArrayLike
 
 System: TypeAlias = Operator | SpectralMeasure
 """What a transport metric compares."""
@@ -49,7 +46,7 @@ def spectrum_of(system: object, name: str) -> SpectralMeasure:
 
 
 @frozen(kw_only=True, repr=False)
-class TransportMetric(Metric):
+class TransportMetric(Metric[System]):
     """(min over couplings of Σ cost^p · plan)^(1/p) between two spectral measures, solved exactly.
 
     Parameters
@@ -128,22 +125,6 @@ class TransportMetric(Metric):
             time_unit=self.normalization.time_unit,
         )
 
-    def pairwise(
-        self,
-        xs: Iterable[System],
-        ys: Iterable[System] | None = None,
-        *,
-        out: str | PathLike[str] | FloatArray | None = None,
-        n_jobs: int = -1,
-        progress: bool = False,
-    ) -> FloatArray:
-        """As `Metric.pairwise`, for operators or spectral measures."""
-        return pairwise(self._batch(), xs, ys, out=out, n_jobs=n_jobs, progress=progress)
-
-    def index(self, systems: Iterable[System]) -> NeighborIndex[System]:
-        """As `Metric.index`. Lower bounds let a search skip most transport problems."""
-        return StackedIndex.of(self._batch(), systems)
-
     def measure(self, system: System, *, name: str = "system") -> SpectralMeasure:
         """The measure that is transported for `system`: its spectrum, weighted and normalised.
 
@@ -155,14 +136,15 @@ class TransportMetric(Metric):
         self, systems: Iterable[System], *, name: str = "systems"
     ) -> list[SpectralMeasure]:
         """`measure` for each of `systems`, which must act on one space."""
-        return prepare(self._batch(), {name: check.items(systems, name)})[0]
+        return prepare(self.batch(), {name: systems})[0]
+
+    def batch(self) -> TransportBatch:
+        """Tiles of transport problems. Lower bounds let a search skip most of them."""
+        return TransportBatch(self._measure, self.cost, self._objective)
 
     @cached_property
     def _objective(self) -> Objective:
         return Objective(self.p, self.mass)
-
-    def _batch(self) -> TransportBatch:
-        return TransportBatch(self._measure, self.cost, self._objective)
 
     def _measure(self, system: object, name: str) -> SpectralMeasure:
         measure = spectrum_of(system, name)

@@ -1,5 +1,5 @@
 """Transfer operators and their algebra."""
 
-from koopspace.operators._operator import Operator
+from koopspace.operators._operator import Operator, check_operator
 
-__all__ = ["Operator"]
+__all__ = ["Operator", "check_operator"]

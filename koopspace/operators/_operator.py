@@ -4,7 +4,7 @@ import math
 import numbers
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, final, overload
+from typing import TYPE_CHECKING, Final, final, overload
 
 import attrs
 import numpy as np
@@ -347,7 +347,7 @@ class Operator(HoldsArrays, PrintsAsTable):
 
     def direct_sum(self, other: "Operator") -> "Operator":
         """Both systems side by side, on the direct sum of their spaces."""
-        _check_operator(other, "other")
+        check_operator(other, "other")
         self._require_same_step(other)
         generator = None
         if self.generator_core is not None and other.generator_core is not None:
@@ -407,7 +407,7 @@ class Operator(HoldsArrays, PrintsAsTable):
 
     def inner(self, other: "Operator") -> complex:
         """The Hilbert–Schmidt inner product tr(selfᴴ · other)."""
-        _check_operator(other, "other")
+        check_operator(other, "other")
         return self.factors.inner(other.factors)
 
     def norm(self) -> float:
@@ -476,7 +476,9 @@ class Operator(HoldsArrays, PrintsAsTable):
         return table_of(self.spectrum(), title=repr(self)[1:-1])
 
 
-_check_operator = check.instance(Operator, "Operator.from_matrix(T, dt=0.1)")
+check_operator: Final[check.Check[None]] = check.instance(
+    Operator, "Operator.from_matrix(T, dt=0.1)"
+)
 
 
 def _dense(value: ArrayLike, name: str) -> Array:

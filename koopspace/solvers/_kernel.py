@@ -23,7 +23,7 @@ POTENTIAL = 6
 """The row of `reals` where `solve_tile` leaves the potentials of the last block's shorter side."""
 
 
-class Block(NamedTuple):
+class TileWindow(NamedTuple):
     """Where an m × n problem lies in the tile.
 
     A wide block is read `transposed`, as a search takes time quadratic in the number of columns.
@@ -39,7 +39,7 @@ class Block(NamedTuple):
     transposed: bool
 
 
-class Network(NamedTuple):
+class FlowState(NamedTuple):
     """One m × n problem and the state of its solution, in buffers that may be larger."""
 
     m: int
@@ -114,14 +114,14 @@ def solve_tile(
                 continue
             left, n = column_offsets[b], column_offsets[b + 1] - column_offsets[b]
             spare = int(fraction < 1)
-            net = Network(
+            state = FlowState(
                 max(m, n) + spare, min(m, n) + spare, block,
                 amounts, senders, indices[0], reals[0], reals[1], reals[2],
                 reals[3], indices[1], indices[2], indices[3], indices[4],
                 indices[5], reals[4], reals[5], reals[POTENTIAL],
             )  # fmt: skip
-            given = Block(cost, row_mass, column_mass, top, left, max(m, n), min(m, n), m < n)
-            values[a, b] = _solve_block(net, given, ceilings[a], fraction, plans)
+            given = TileWindow(cost, row_mass, column_mass, top, left, max(m, n), min(m, n), m < n)
+            values[a, b] = _solve_block(state, given, ceilings[a], fraction, plans)
 
 
 def _split_in_four(mass: list[float], start: int, stop: int, quarters: list[int]) -> None:
@@ -163,49 +163,49 @@ def _match_two(upper: list[float], lower: list[float], j: int, k: int) -> float:
 
 
 def _solve_block(
-    net: Network, block: Block, ceiling: float, fraction: float, plans: FloatArray
+    state: FlowState, block: TileWindow, ceiling: float, fraction: float, plans: FloatArray
 ) -> float:
     """The block's optimal value. A plan may take a second pass, on reduced costs."""
     cost, row_mass, column_mass, top, left, m, n, transposed = block
     for i in range(m):
         for j in range(n):
-            net.cost[i][j] = cost[top + j][left + i] if transposed else cost[top + i][left + j]
+            state.cost[i][j] = cost[top + j][left + i] if transposed else cost[top + i][left + j]
     if fraction < 1:  # the spare row and column take any mass for free, except from each other
         for i in range(m):
-            net.cost[i][n] = 0.0
+            state.cost[i][n] = 0.0
         for j in range(n):
-            net.cost[m][j] = 0.0
-        net.cost[m][n] = inf
+            state.cost[m][j] = 0.0
+        state.cost[m][n] = inf
 
     source, first_source = (column_mass, left) if transposed else (row_mass, top)
     target, first_target = (row_mass, top) if transposed else (column_mass, left)
     total, refined = 0.0, False
     while True:
-        supplied = _load(source, first_source, m, net.supply)
-        demanded = _load(target, first_target, n, net.room)
-        if ceiling < inf and _lower_bound(net, m, n, supplied, demanded, fraction) > ceiling:
+        supplied = _load(source, first_source, m, state.supply)
+        demanded = _load(target, first_target, n, state.room)
+        if ceiling < inf and _lower_bound(state, m, n, supplied, demanded, fraction) > ceiling:
             return inf
         if fraction < 1:
-            total = add_spare_atoms(net.supply, net.room, m, n, supplied, demanded, fraction)
+            total = add_spare_atoms(state.supply, state.room, m, n, supplied, demanded, fraction)
         else:
             # Cross-multiplying balances the sides and, unlike dividing, keeps whole numbers exact.
             for i in range(m):
-                net.supply[i] *= demanded
+                state.supply[i] *= demanded
             for j in range(n):
-                net.room[j] *= supplied
+                state.room[j] *= supplied
             total = supplied * demanded
-        _ship(net, total)
+        _ship(state, total)
         for j in range(n):
-            net.potential[j] = net.price[j] + (net.potential[j] if refined else 0.0)
-        if refined or len(plans) == 0 or not _hides_small_costs(net):
+            state.potential[j] = state.price[j] + (state.potential[j] if refined else 0.0)
+        if refined or len(plans) == 0 or not _hides_small_costs(state):
             break
-        _subtract_potentials(net)
+        _subtract_potentials(state)
         refined = True
 
-    value, negligible = 0.0, negligible_share(net.m, net.n) * total
+    value, negligible = 0.0, negligible_share(state.m, state.n) * total
     for j in range(n):
-        for slot in range(net.degree[j]):
-            i, amount = net.senders[j][slot], net.amounts[j][slot]
+        for slot in range(state.degree[j]):
+            i, amount = state.senders[j][slot], state.amounts[j][slot]
             if amount > negligible and i < m:
                 share = amount * fraction if fraction < 1 else amount / total
                 row, column = (top + j, left + i) if transposed else (top + i, left + j)
@@ -241,22 +241,22 @@ def add_spare_atoms(
 
 
 def _lower_bound(
-    net: Network, m: int, n: int, supplied: float, demanded: float, fraction: float
+    state: FlowState, m: int, n: int, supplied: float, demanded: float, fraction: float
 ) -> float:
     """The dual value of the column minima and of the row minima that they leave."""
     bound, top_price, top_potential = 0.0, 0.0, 0.0
     for j in range(n):
         price = inf
         for i in range(m):
-            price = min(price, net.cost[i][j])
-        net.price[j], top_price = price, max(top_price, price)
-        bound += price * (net.room[j] / demanded)
+            price = min(price, state.cost[i][j])
+        state.price[j], top_price = price, max(top_price, price)
+        bound += price * (state.room[j] / demanded)
     for i in range(m):
         potential = inf
         for j in range(n):
-            potential = min(potential, net.cost[i][j] - net.price[j])
+            potential = min(potential, state.cost[i][j] - state.price[j])
         top_potential = max(top_potential, potential)
-        bound += potential * (net.supply[i] / supplied)
+        bound += potential * (state.supply[i] / supplied)
     unmoved = 1 - fraction + (m + n) * negligible_share(m, n)
     return bound - unmoved * (top_price + top_potential)
 
@@ -273,129 +273,129 @@ def _load(mass: list[float], start: int, size: int, out: list[float]) -> float:
     return total
 
 
-def _ship(net: Network, total: float) -> None:
+def _ship(state: FlowState, total: float) -> None:
     """Find an optimal plan and its prices, starting from nothing shipped.
 
     Amounts up to one `grain` count as zero. So every shipment lowers a row's supply, even in
     floating point, and the loop ends. What rounding leaves of that supply is never shipped.
     """
-    grain, negligible = EPSILON * total, negligible_share(net.m, net.n) * total
-    for j in range(net.n):
-        net.degree[j], net.price[j] = 0, inf
-    for i in range(net.m):
-        net.last_search[i] = 0
-        for j in range(net.n):
-            net.price[j] = min(net.price[j], net.cost[i][j])
+    grain, negligible = EPSILON * total, negligible_share(state.m, state.n) * total
+    for j in range(state.n):
+        state.degree[j], state.price[j] = 0, inf
+    for i in range(state.m):
+        state.last_search[i] = 0
+        for j in range(state.n):
+            state.price[j] = min(state.price[j], state.cost[i][j])
     search = 0
-    for root in range(net.m):
-        while net.supply[root] > negligible:
+    for root in range(state.m):
+        while state.supply[root] > negligible:
             search += 1
-            _search(net, root, search, grain, negligible)
+            _search(state, root, search, grain, negligible)
 
 
-def _search(net: Network, root: int, search: int, grain: float, negligible: float) -> None:
+def _search(state: FlowState, root: int, search: int, grain: float, negligible: float) -> None:
     """Ship from `root` to the nearest columns with room, by Dijkstra's method on reduced costs.
 
     The search goes on until the root is empty or the tree loses an edge. It then lowers the prices
     of the columns it passed, which keeps every shipment at the cheapest column of its row.
     """
-    price, distance = net.price, net.distance
-    net.last_search[root] = search
-    for j in range(net.n):
-        distance[j], net.via_row[j] = net.cost[root][j] - price[j], root
+    price, distance = state.price, state.distance
+    state.last_search[root] = search
+    for j in range(state.n):
+        distance[j], state.via_row[j] = state.cost[root][j] - price[j], root
     count, reach = 0, 0.0
     while True:
         column, nearest = 0, inf
-        for j in range(net.n):
+        for j in range(state.n):
             if distance[j] < nearest:
                 column, nearest = j, distance[j]
         if nearest == inf:  # no room anywhere: the rest is rounding
-            net.supply[root] = 0.0
+            state.supply[root] = 0.0
             break
         reach = nearest
-        if net.room[column] > grain:
-            intact = _augment(net, root, column, grain)
-            if not intact or net.supply[root] <= negligible:
+        if state.room[column] > grain:
+            intact = _augment(state, root, column, grain)
+            if not intact or state.supply[root] <= negligible:
                 break
         own_price = price[column]
-        net.settled[count] = column
-        net.settled_price[count], net.settled_distance[count] = own_price, reach
+        state.settled[count] = column
+        state.settled_price[count], state.settled_distance[count] = own_price, reach
         count += 1
         # These two values hide a settled column from the loops, which then need no test for it.
         price[column], distance[column] = -inf, inf
-        for slot in range(net.degree[column]):
-            i = net.senders[column][slot]
-            if net.last_search[i] != search:
-                net.last_search[i], net.via_column[i], net.via_slot[i] = search, column, slot
-                row = net.cost[i]
+        for slot in range(state.degree[column]):
+            i = state.senders[column][slot]
+            if state.last_search[i] != search:
+                state.last_search[i], state.via_column[i], state.via_slot[i] = search, column, slot
+                row = state.cost[i]
                 potential = row[column] - own_price
-                for j in range(net.n):
+                for j in range(state.n):
                     through = reach + (row[j] - price[j] - potential)
                     if through < distance[j]:
-                        distance[j], net.via_row[j] = through, i
+                        distance[j], state.via_row[j] = through, i
     for k in range(count):
-        price[net.settled[k]] = net.settled_price[k] - (reach - net.settled_distance[k])
+        price[state.settled[k]] = state.settled_price[k] - (reach - state.settled_distance[k])
 
 
-def _augment(net: Network, root: int, sink: int, grain: float) -> bool:
+def _augment(state: FlowState, root: int, sink: int, grain: float) -> bool:
     """Ship all that the tree's path from `root` to `sink` can carry.
 
     Returns whether the tree is still whole, that is, whether no shipment on it fell to zero.
     """
-    amount = min(net.supply[root], net.room[sink])
-    i = net.via_row[sink]
+    amount = min(state.supply[root], state.room[sink])
+    i = state.via_row[sink]
     while i != root:
-        amount = min(amount, net.amounts[net.via_column[i]][net.via_slot[i]])
-        i = net.via_row[net.via_column[i]]
-    net.supply[root] -= amount
-    net.room[sink] -= amount
+        amount = min(amount, state.amounts[state.via_column[i]][state.via_slot[i]])
+        i = state.via_row[state.via_column[i]]
+    state.supply[root] -= amount
+    state.room[sink] -= amount
 
     j, intact = sink, True
     while True:
-        i, slot = net.via_row[j], 0
-        while slot < net.degree[j] and net.senders[j][slot] != i:
+        i, slot = state.via_row[j], 0
+        while slot < state.degree[j] and state.senders[j][slot] != i:
             slot += 1
-        if slot == net.degree[j]:
-            net.degree[j] += 1
-            net.senders[j][slot], net.amounts[j][slot] = i, 0.0
-        net.amounts[j][slot] += amount
+        if slot == state.degree[j]:
+            state.degree[j] += 1
+            state.senders[j][slot], state.amounts[j][slot] = i, 0.0
+        state.amounts[j][slot] += amount
         if i == root:
             return intact
-        j, slot = net.via_column[i], net.via_slot[i]
-        net.amounts[j][slot] -= amount
-        if net.amounts[j][slot] <= grain:
+        j, slot = state.via_column[i], state.via_slot[i]
+        state.amounts[j][slot] -= amount
+        if state.amounts[j][slot] <= grain:
             intact = False
-            net.degree[j] -= 1
-            net.senders[j][slot] = net.senders[j][net.degree[j]]
-            net.amounts[j][slot] = net.amounts[j][net.degree[j]]
+            state.degree[j] -= 1
+            state.senders[j][slot] = state.senders[j][state.degree[j]]
+            state.amounts[j][slot] = state.amounts[j][state.degree[j]]
 
 
-def _hides_small_costs(net: Network) -> bool:
+def _hides_small_costs(state: FlowState) -> bool:
     """Whether the plan pays a cost so large that rounding in the prices blurs the smallest ones.
 
     The value is then still right to rounding, but the cheap part of the plan may not be.
     """
     dearest, cheapest = 0.0, inf
-    for j in range(net.n):
-        for slot in range(net.degree[j]):
-            dearest = max(dearest, net.cost[net.senders[j][slot]][j])
-    for i in range(net.m):
-        for j in range(net.n):
-            cheapest = min(cheapest, net.cost[i][j] if net.cost[i][j] > 0.0 else inf)
+    for j in range(state.n):
+        for slot in range(state.degree[j]):
+            dearest = max(dearest, state.cost[state.senders[j][slot]][j])
+    for i in range(state.m):
+        for j in range(state.n):
+            cheapest = min(cheapest, state.cost[i][j] if state.cost[i][j] > 0.0 else inf)
     return dearest > 1e6 * cheapest
 
 
-def _subtract_potentials(net: Network) -> None:
+def _subtract_potentials(state: FlowState) -> None:
     """Replace the costs by reduced costs, which have the same optimal plans and are small on them.
 
     Knuth's two-sum recovers the digits that subtracting a large price rounds away.
     """
-    for i in range(net.m):
-        row, potential = net.cost[i], inf
-        for j in range(net.n):
-            potential = min(potential, row[j] - net.price[j])
-        for j in range(net.n):
-            rounded = row[j] - net.price[j]
+    for i in range(state.m):
+        row, potential = state.cost[i], inf
+        for j in range(state.n):
+            potential = min(potential, row[j] - state.price[j])
+        for j in range(state.n):
+            rounded = row[j] - state.price[j]
             taken = row[j] - rounded
-            lost = (row[j] - (rounded + taken)) + (taken - net.price[j])
+            lost = (row[j] - (rounded + taken)) + (taken - state.price[j])
             row[j] = (rounded - potential) + lost

@@ -88,6 +88,7 @@ def _compile() -> Callable[..., None]:
     )
     signature = (*tile, types.float64, reals, reals, reals, reals, indices, reals, indices, indices)
     # The kernel allocates nothing, so it can do without reference counts on its many views.
+    # Numba has no public switch for that, and with them the general solver is 2.5 times slower.
     options = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
     with _lock:
         if _compiled is None:

@@ -28,7 +28,6 @@ from koopspace.spectra._measure import SpectralMeasure
 from koopspace.spectra._pairs import AtomPairs, require_atoms
 from koopspace.spectra._stack import CANCELLATION, MapStack, block_sums, cross_grams, distances
 from koopspace.spectra.dunford._factors import decompose_biorthogonal, decompose_factors
-from koopspace.spectra.dunford._matrix import decompose
 
 __all__ = [
     "CANCELLATION",
@@ -52,7 +51,6 @@ __all__ = [
     "conjugate_positions",
     "cross_grams",
     "damping_ratio",
-    "decompose",
     "decompose_biorthogonal",
     "decompose_factors",
     "distances",

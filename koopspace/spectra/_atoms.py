@@ -201,16 +201,9 @@ class Atoms(HoldsArrays):
         """Which atoms have a conjugate other than themselves."""
         return np.asarray((self.conjugates >= 0) & (self.conjugates != np.arange(len(self))))
 
-    def are_conjugate(
-        self, first: IntArray, second: IntArray, *, known_real: bool = False
-    ) -> BoolArray:
-        """Whether the atoms at `first` are the conjugates of those at `second`, in λ, P and N.
-
-        Eigenvalues must agree exactly. If their operator is `known_real`, nothing else is compared.
-        """
+    def are_conjugate(self, first: IntArray, second: IntArray) -> BoolArray:
+        """Whether the atoms at `first` have the conjugate λ, P and N of those at `second`."""
         result: BoolArray = self.eigenvalues[first] == self.eigenvalues[second].conj()
-        if known_real:
-            return result
         pairs = np.ones_like(first), first, second  # in the layer of conjugated sources
         for maps in [self.directions, *([self.shapes.nilpotents] if self.defective else [])]:
             gaps = refine(maps, maps, pairs, np.full(len(first), np.inf), to_line=False)

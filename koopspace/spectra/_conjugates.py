@@ -7,11 +7,11 @@ from koopspace.spectra._eigenvectors import rounding_radius
 from koopspace.typing import ComplexArray, IntArray
 
 
-def conjugate_positions(eigenvalues: ComplexArray, precision: float = EPS) -> IntArray:
-    """The position of each eigenvalue's conjugate within rounding, or −1 if it has none.
+def exact_conjugates(eigenvalues: ComplexArray) -> list[int]:
+    """The position of each eigenvalue's exact conjugate, or −1 if it has none.
 
-    A real eigenvalue is its own conjugate. Exact conjugates are paired first, and copies of one
-    value in the order in which they come, so that j is i's conjugate whenever i is j's.
+    A real eigenvalue is its own conjugate. Copies of one value are paired in the order in which
+    they come, so that j is i's conjugate whenever i is j's.
     """
     positions = [-1] * len(eigenvalues)
     waiting: dict[complex, list[int]] = {}
@@ -23,13 +23,17 @@ def conjugate_positions(eigenvalues: ComplexArray, precision: float = EPS) -> In
             positions[partner] = index
         else:
             waiting.setdefault(value, []).append(index)
-    result = np.array(positions, np.intp)
-    if -1 in positions:
-        lone = np.flatnonzero(result < 0)
+    return positions
+
+
+def conjugate_positions(eigenvalues: ComplexArray, precision: float = EPS) -> IntArray:
+    """`exact_conjugates`, and among the rest those that are each other's within rounding."""
+    positions = np.array(exact_conjugates(eigenvalues), np.intp)
+    if len(lone := np.flatnonzero(positions < 0)):
         gaps = np.abs(eigenvalues[lone, None] - eigenvalues[lone].conj())
         nearest = gaps.argmin(axis=1)
         radius = rounding_radius(eigenvalues, precision)[lone]
         is_near = gaps.min(axis=1) <= np.maximum(radius, radius[nearest])
         is_paired = is_near & (nearest[nearest] == np.arange(len(lone)))
-        result[lone[is_paired]] = lone[nearest[is_paired]]
-    return result
+        positions[lone[is_paired]] = lone[nearest[is_paired]]
+    return positions

@@ -17,6 +17,7 @@ from koopspace.spaces import Space, Vectors
 from koopspace.spectra._atom import SpectralAtom, damping_ratio, in_hertz
 from koopspace.spectra._atom_array import AtomArray
 from koopspace.spectra._atoms import Atoms
+from koopspace.spectra._conjugates import exact_conjugates
 from koopspace.spectra._eigenvectors import (
     dual_basis,
     eigenvalue_errors,
@@ -67,9 +68,10 @@ class SpectralMeasure(HoldsArrays, PrintsAsTable):
         if weights is not None:
             masses = check.masses(weights, "weights", size=len(table), of="atoms")
         step = check.optional(check.positive)(dt, "dt")
-        partners = table.conjugates
-        is_closed = -1 not in partners.tolist() and bool(
-            table.are_conjugate(np.arange(len(table)), partners, known_real=known_real).all()
+        positions = exact_conjugates(table.eigenvalues)
+        partners = np.array(positions, np.intp)
+        is_closed = -1 not in positions and (
+            known_real or table.are_conjugate(np.arange(len(table)), partners).all()
         )
         return SpectralMeasure(table, masses, step, partners if is_closed else None)
 

@@ -40,21 +40,22 @@ class Family:
         return next((name for name, known in self.classes.items() if known is kind), None)
 
 
-def _public(base: type, *others: type) -> dict[str, type]:
-    """The concrete subclasses of `base` that koopspace exports, and `others`."""
+def _public(base: type) -> dict[str, type]:
+    """The concrete subclasses of `base` that koopspace exports."""
     packages = costs, estimators, features, kernels, metrics, spaces
     exported = (getattr(package, name) for package in packages for name in package.__all__)
     kinds = [c for c in exported if inspect.isclass(c) and base in c.__mro__ and c not in HOLD_CODE]
-    return {c.__name__: c for c in (*kinds, *others) if not inspect.isabstract(c)}
+    return {c.__name__: c for c in kinds if not inspect.isabstract(c)}
 
 
-def _of_base(title: str, base: type, *others: type) -> Family:
-    return Family(title, base, _public(base, *others))
+def _of_base(title: str, base: type) -> Family:
+    return Family(title, base, _public(base))
 
 
 COSTS: Final = _of_base("Cost", costs.GroundCost)
 METRICS: Final = _of_base("Metric", metrics.Metric)
-VIEW_METRICS: Final = _of_base("ViewMetric", ViewSum, ViewSum)
+del METRICS.classes["ViewSum"]  # it takes other arguments than the rest, so it has its own family
+VIEW_METRICS: Final = _of_base("ViewMetric", ViewSum)
 NORMALIZATIONS: Final = _of_base("Normalization", metrics.Normalization)
 KERNELS: Final = _of_base("Kernel", spaces.Kernel)
 FEATURE_MAPS: Final = _of_base("FeatureMap", spaces.FeatureMap)

@@ -90,14 +90,14 @@ class CostSpec(Spec[GroundCost]):
 
 @final
 class MetricSpec(Spec[Metric]):
-    """The `Spec` of a `Metric`."""
+    """The `Spec` of a `Metric` between single operators."""
 
     _family = _families.METRICS
 
 
 @final
 class ViewMetricSpec(Spec[ViewSum]):
-    """The `Spec` of a `ViewSum`, which compares several operators a side and so is no `Metric`."""
+    """The `Spec` of a `ViewSum`, the metric that compares several operators a side."""
 
     _family = _families.VIEW_METRICS
 

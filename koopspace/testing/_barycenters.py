@@ -256,10 +256,8 @@ class _BarycenterTrial:
         if not self.problem.is_real:
             return numbers
         # A negative multiplier is its own conjugate, although Im λ is not zero.
-        multipliers = np.exp(1j * values.imag * self.problem.operator.dt)
-        gaps = np.abs(values[:, None] - values.conj())
-        alone = (np.abs(multipliers + 1) < 1e-9) & (gaps.min(axis=1) > 1e-9 * np.abs(values))
-        partners = np.where(alone, np.arange(len(values)), gaps.argmin(axis=1))
+        conjugates = self.problem.mean.table.conjugates
+        partners = np.where(conjugates < 0, np.arange(len(values)), conjugates)
         numbers += numbers[partners].conj()
         return numbers
 

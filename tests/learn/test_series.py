@@ -12,7 +12,7 @@ from sklearn.model_selection import cross_val_score
 
 import koopspace as ks
 from koopspace import learn
-from koopspace.learn import _ridge, _spectral, _view
+from koopspace.learn.classifier import _classifier, _ridge, _view
 from tests.learn.samples import tone, tones
 
 ESTIMATOR = ks.ReducedRank(2, features=ks.Delay(0.5, max_frequency=3))
@@ -148,9 +148,9 @@ def test_with_nothing_to_learn_the_commonest_class_wins():
 
 
 def test_a_large_collection_is_compared_with_landmarks_only(rng, monkeypatch):
-    monkeypatch.setattr(_spectral, "_SEARCH_SERIES", 6)
-    monkeypatch.setattr(_spectral, "_LANDMARKS", (9, 9))
-    monkeypatch.setattr(_spectral, "_CHUNK_SERIES", 4)
+    monkeypatch.setattr(_classifier, "_SEARCH_SERIES", 6)
+    monkeypatch.setattr(_classifier, "_LANDMARKS", (9, 9))
+    monkeypatch.setattr(_classifier, "_CHUNK_SERIES", 4)
     X, y = tones(rng, 30, frequencies=(0.5, 1.0, 2.0))
     order = np.argsort(y[:21])  # so that the first few series are of one class
     fitted = learn.SpectralClassifier().fit(X[order], y[order])

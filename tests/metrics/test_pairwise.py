@@ -11,7 +11,7 @@ from scipy.spatial.distance import squareform
 from sklearn.metrics import silhouette_score
 
 import koopspace as ks
-from koopspace.metrics import _batch, _neighbors
+from koopspace.metrics.engine import _batch, _neighbors
 from tests.systems import flow, mixed_collection, simple_system, step
 
 

@@ -14,8 +14,8 @@ from attrs import frozen
 from numpy.testing import assert_allclose, assert_array_equal
 
 import koopspace as ks
-from koopspace.metrics import _batch, _matrix_file
-from koopspace.metrics._fingerprint import fingerprint
+from koopspace.metrics.engine import _batch, _matrix_file
+from koopspace.metrics.engine._fingerprint import fingerprint
 from tests.systems import mixed_collection
 
 

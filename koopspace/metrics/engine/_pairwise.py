@@ -9,8 +9,16 @@ import numpy as np
 from koopspace import _checks as check
 from koopspace._jobs import job_count, run_jobs, with_progress
 from koopspace.errors import InvalidTypeError, InvalidValueError
-from koopspace.metrics._batch import Batch, Item, Panel, between, prepare, split, within
-from koopspace.metrics._matrix_file import MatrixFile
+from koopspace.metrics.engine._batch import (
+    Batch,
+    Item,
+    Panel,
+    between,
+    prepare,
+    split,
+    there_and_back,
+)
+from koopspace.metrics.engine._matrix_file import MatrixFile
 from koopspace.typing import FloatArray
 
 # With no more jobs than this, starting workers takes longer than the work.
@@ -26,7 +34,7 @@ def pairwise(
     n_jobs: int,
     progress: bool,
 ) -> FloatArray:
-    """See `Metric.pairwise`."""
+    """See `Metric.pairwise`. A batch with `layers` takes no `out`."""
     n_jobs, progress = job_count(n_jobs, "n_jobs"), check.flag(progress, "progress")
     systems = {"xs": check.items(xs, "xs")}
     if ys is not None:
@@ -48,21 +56,21 @@ def pairwise(
     def fill(matrix: FloatArray, first: int) -> Iterable[int]:
         """Do the jobs from `first` on, yielding how many are finished after each."""
         tiles = run_jobs(
-            within if is_square else between,
-            ((tuned, *job) for job in jobs[first:]),
+            there_and_back if is_square else between,
+            ((tuned, a, None if a is b else b) for a, b in jobs[first:]),
             n_jobs=n_jobs if len(jobs) > _FEW_JOBS else 1,
             shared=blocks,
         )
         shown = with_progress(tiles, total=len(jobs) - first, label="pairwise", show=progress)
         for done, (forward, backward) in enumerate(shown, first):
             a, b = jobs[done]
-            matrix[a.span, b.span] = forward
+            matrix[..., a.span, b.span] = forward
             if backward is not None:
-                matrix[b.span, a.span] = backward
+                matrix[..., b.span, a.span] = backward
             yield done + 1
 
     if not isinstance(out, str | PathLike):
-        matrix = np.empty(shape) if out is None else _checked_array(out, shape)
+        matrix = np.empty(batch.layers + shape) if out is None else _checked_array(out, shape)
         for _ in fill(matrix, 0):
             pass
         return matrix

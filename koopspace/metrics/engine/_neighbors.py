@@ -10,7 +10,15 @@ from koopspace import _checks as check
 from koopspace._frozen import HoldsArrays
 from koopspace._jobs import job_count, run_jobs, with_progress
 from koopspace.errors import InvalidValueError
-from koopspace.metrics._batch import PANEL_WIDTH, Batch, Block, Item, Panel, prepare, split_at
+from koopspace.metrics.engine._batch import (
+    PANEL_WIDTH,
+    Batch,
+    Block,
+    Item,
+    Panel,
+    prepare,
+    split_at,
+)
 from koopspace.typing import FloatArray, IntArray
 
 Query_contra = TypeVar("Query_contra", contravariant=True)
@@ -62,7 +70,7 @@ class StackedIndex(Generic[Item, Panel]):
     @staticmethod
     def of(batch: Batch[Item, Panel], systems: Iterable[object]) -> "StackedIndex[Item, Panel]":
         """Stack `systems`."""
-        (items,) = prepare(batch, {"systems": check.items(systems, "systems")})
+        (items,) = prepare(batch, {"systems": systems})
         return StackedIndex(
             batch, items, split_at(batch, items, _CANDIDATE_WIDTH, _CANDIDATE_WIDTH)
         )
@@ -78,9 +86,9 @@ class StackedIndex(Generic[Item, Panel]):
         if k > len(self.items):
             raise InvalidValueError(f"k={k} is more than the {len(self.items)} systems: lower k")
         batch = self.batch
-        (items,) = prepare(batch, {"queries": check.items(queries, "queries")})
+        (items,) = prepare(batch, {"queries": queries})
         if items:
-            batch.space(items[0]).require_same(batch.space(self.items[0]), "queries and systems")
+            batch.require_comparable(items[0], self.items[0], "queries and systems")
         batch = batch.tuned(items, self.items, len(items) * len(self.items))
         blocks = split_at(batch, items, _QUERY_WIDTH, _QUERY_WIDTH)
         found = run_jobs(

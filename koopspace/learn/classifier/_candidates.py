@@ -8,7 +8,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from koopspace.data import Series, nearest_whole
 from koopspace.learn._series import unpadded_length
-from koopspace.learn._view import Signal, View, typical_size
+from koopspace.learn.classifier._view import Signal, View, typical_size
 from koopspace.typing import FloatArray
 
 # Bounds on the work in a fit: samples in a window, and delay coordinates.

@@ -15,13 +15,13 @@ from koopspace._jobs import job_count
 from koopspace.costs import Procrustes
 from koopspace.data import Series, Steps
 from koopspace.errors import InvalidValueError
-from koopspace.learn._candidates import candidate_views
 from koopspace.learn._estimator import Labels, SeriesEstimator, encode_labels
 from koopspace.learn._kernel import typical_distance
-from koopspace.learn._ridge import calibration, held_out_error, ridge, whitening
 from koopspace.learn._series import RawSeries, read_series, require_real
 from koopspace.learn._sklearn import ClassifierMixin
-from koopspace.learn._view import View
+from koopspace.learn.classifier._candidates import candidate_views
+from koopspace.learn.classifier._ridge import calibration, held_out_error, ridge, whitening
+from koopspace.learn.classifier._view import View
 from koopspace.metrics import SGOT, ViewSum, sweep_eta
 from koopspace.spectra import SpectralMeasure
 from koopspace.typing import ArrayLike, FloatArray, IntArray, Seed

@@ -4,14 +4,16 @@ Systems of one kind are stacked into *panels*, and two panels give a *tile* of d
 is a run of consecutive systems, a few panels long; two blocks make one job for a worker.
 """
 
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Generic, TypeVar, final
 
 import numpy as np
 from attrs import frozen
 
-from koopspace.spaces import KernelSpace, Space
+from koopspace import _checks as check
+from koopspace.spaces import Space
 from koopspace.typing import BoolArray, FloatArray, IntArray
 
 Item = TypeVar("Item")
@@ -25,7 +27,12 @@ _MIN_BLOCKS = 10
 
 
 class Batch(ABC, Generic[Item, Panel]):
-    """One metric's way to compute tiles. An `Item` is what the metric needs of one system."""
+    """One metric's way to compare many systems at once, which `Metric.batch` returns.
+
+    An `Item` is what the metric needs of one system, and a `Panel` holds many in whatever arrays
+    suit it. A custom batch writes `prepare`, `stack` and `tile`. Threads, clusters, files and
+    neighbour search then come from the engine. See `BatchedMetric` for an example.
+    """
 
     __slots__ = ()
 
@@ -33,13 +40,24 @@ class Batch(ABC, Generic[Item, Panel]):
     def prepare(self, system: object, name: str) -> Item:
         """Check one system, which errors call `name`, and do the work that needs no other."""
 
-    @abstractmethod
-    def space(self, item: Item) -> Space:
-        """The space that the item acts on."""
+    def space(self, item: Item) -> Space | None:
+        """The space that the item acts on, or None if the metric compares across spaces."""
+        return None
 
-    @abstractmethod
+    def require_comparable(self, first: Item, other: Item, what: str) -> None:
+        """Refuse two items, which errors call `what`. By default, unless their spaces agree."""
+        one, two = self.space(first), self.space(other)
+        if one is not None and two is not None:
+            one.require_same(two, what)
+
+    @property
+    def layers(self) -> tuple[int, ...]:
+        """The leading axes of a tile, for a batch that computes several metrics at once."""
+        return ()
+
     def width(self, item: Item) -> int:
-        """How much of a panel the item fills, out of `PANEL_WIDTH`."""
+        """How much of a panel the item fills, out of `PANEL_WIDTH`: say, its rank."""
+        return 1
 
     def kind(self, item: Item) -> Hashable:
         """Only items of one kind share a panel."""
@@ -57,12 +75,16 @@ class Batch(ABC, Generic[Item, Panel]):
 
     @abstractmethod
     def tile(self, rows: Panel, columns: Panel, wanted: BoolArray | None) -> FloatArray:
-        """The distances from `rows` to `columns`; those that are not `wanted` may be anything."""
+        """The (rows, columns) distances; those that are not `wanted` may be anything."""
 
     def both_ways(
         self, rows: Panel, columns: Panel, wanted: BoolArray | None
     ) -> tuple[FloatArray, FloatArray]:
-        """`tile`, and in the same layout the distances back: by default the same ones."""
+        """`tile`, and in the same layout the distances back: by default the same ones.
+
+        Override it for a metric that is not symmetric. `wanted` is None unless the two panels are
+        one, and is then the upper triangle.
+        """
         forward = self.tile(rows, columns, wanted)
         return forward, forward
 
@@ -97,16 +119,16 @@ class Block(Generic[Panel]):
 
 
 def prepare(
-    batch: Batch[Item, Panel], collections: Mapping[str, Sequence[object]]
+    batch: Batch[Item, Panel], collections: Mapping[str, Iterable[object]]
 ) -> list[list[Item]]:
-    """The items of each named collection, checked to lie in one space."""
+    """The items of each named collection, checked to be comparable with the very first."""
     prepared, first = [], None
     for label, systems in collections.items():
-        items = [batch.prepare(system, f"{label}[{index}]") for index, system in enumerate(systems)]
-        for index, space in enumerate(map(batch.space, items)):
-            first = first or (f"{label}[{index}]", space)
-            if space is not first[1]:
-                first[1].require_same(space, f"{first[0]} and {label}[{index}]")
+        items = []
+        for index, system in enumerate(check.items(systems, label)):
+            items.append(batch.prepare(system, name := f"{label}[{index}]"))
+            first = first or (name, items[0])
+            batch.require_comparable(first[1], items[-1], f"{first[0]} and {name}")
         prepared.append(items)
     return prepared
 
@@ -142,9 +164,15 @@ def split_at(
     return blocks
 
 
+def one_block(batch: Batch[Item, Panel], items: Sequence[Item]) -> Block[Panel]:
+    """At least one item in a single block, with as few panels as their kinds allow."""
+    return split_at(batch, items, sys.maxsize, sys.maxsize)[0]
+
+
 def _in_kernel_space(batch: Batch[Item, Panel], items: Sequence[Item]) -> bool:
     """Kernel expansions on different points cannot share an array, so each is a panel."""
-    return bool(items) and isinstance(batch.space(items[0]), KernelSpace)
+    space = batch.space(items[0]) if items else None
+    return space is not None and not space.has_coordinates
 
 
 def _widths(batch: Batch[Item, Panel], items: Sequence[Item]) -> IntArray:
@@ -163,28 +191,28 @@ def between(
     batch: Batch[Item, Panel], rows: Block[Panel], columns: Block[Panel]
 ) -> tuple[FloatArray, None]:
     """The distances from one block to another, and none back."""
-    result = np.empty((len(rows), len(columns)))
+    result = np.empty((*batch.layers, len(rows), len(columns)))
     for row_panel, row_members in zip(rows.panels, rows.members, strict=True):
         for panel, members in zip(columns.panels, columns.members, strict=True):
-            result[_area(row_members, members)] = batch.tile(row_panel, panel, None)
+            result[..., *_area(row_members, members)] = batch.tile(row_panel, panel, None)
     return result, None
 
 
-def within(
-    batch: Batch[Item, Panel], rows: Block[Panel], columns: Block[Panel]
+def there_and_back(
+    batch: Batch[Item, Panel], rows: Block[Panel], columns: Block[Panel] | None
 ) -> tuple[FloatArray, FloatArray | None]:
-    """The distances from one block of a collection to another or to itself, and those back."""
-    forward = np.empty((len(rows), len(columns)))
-    is_diagonal = rows.start == columns.start
-    backward = forward if is_diagonal else np.empty((len(columns), len(rows)))
+    """The distances from one block to another, and those back; or with None, among its own."""
+    is_diagonal, columns = columns is None, rows if columns is None else columns
+    forward = np.empty((*batch.layers, len(rows), len(columns)))
+    backward = forward if is_diagonal else np.empty((*batch.layers, len(columns), len(rows)))
     for i, row_members in enumerate(rows.members):
         for j in range(i if is_diagonal else 0, len(columns.members)):
             members = columns.members[j]
             upper = np.tri(len(members), dtype=bool).T.copy() if is_diagonal and i == j else None
             there, back = batch.both_ways(rows.panels[i], columns.panels[j], upper)
-            backward[_area(members, row_members)] = back.T
-            forward[_area(row_members, members)] = (
-                there if upper is None else np.where(upper, there, back.T)
+            backward[..., *_area(members, row_members)] = back.mT
+            forward[..., *_area(row_members, members)] = (
+                there if upper is None else np.where(upper, there, back.mT)
             )
     return forward, None if is_diagonal else backward
 

@@ -15,7 +15,7 @@ from attrs import frozen
 from numpy.lib.format import open_memmap
 
 from koopspace.errors import StorageError
-from koopspace.metrics._fingerprint import fingerprint
+from koopspace.metrics.engine._fingerprint import fingerprint
 from koopspace.typing import FloatArray
 
 _RECORD = np.dtype([("magic", "S16"), ("inputs", "V32"), ("layout", "V32"), ("done", "<i8")])

@@ -1,0 +1,1 @@
+"""`SpectralClassifier`: the views that it tries, and its regression on their distances."""

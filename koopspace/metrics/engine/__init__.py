@@ -1,0 +1,1 @@
+"""Matrices of distances and nearest neighbours for any `Batch`, in memory or on disk."""
