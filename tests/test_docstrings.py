@@ -1,7 +1,10 @@
 """Every example in a docstring runs, with `np` and `ks` imported, and shows its real output."""
 
 import doctest
+import enum
 import importlib
+import importlib.util
+import inspect
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +13,36 @@ import pytest
 import koopspace as ks
 
 PACKAGE = Path(ks.__file__).parent
+PUBLIC = [
+    f"koopspace{name}"
+    for name in (
+        "",
+        ".datasets",
+        ".interop",
+        ".interop.pot",
+        ".interop.torch",
+        ".learn",
+        ".storage",
+        ".testing",
+    )
+]
+DOCUMENTED_ELSEWHERE = "koopspace.estimators", "koopspace.testing._estimators"
+# Results and protocols, whose examples are on the functions that return or take them.
+NOT_CALLED = {
+    "AtomArray",
+    "Barycenter",
+    "Compression",
+    "DistanceGradient",
+    "Eigenpairs",
+    "Move",
+    "NeighborIndex",
+    "Neighbors",
+    "Progress",
+    "Report",
+    "Space",
+    "Transport",
+    "TwoSampleResult",
+}
 
 
 def modules_with_examples():
@@ -30,3 +63,39 @@ def test_examples_run(name, tmp_path, monkeypatch):
     )
     assert attempted
     assert not failed
+
+
+def entry_points():
+    """What a user calls: functions, classes that are not mere results, and `from_` methods."""
+    for package in PUBLIC:
+        if package == "koopspace.interop.torch" and not importlib.util.find_spec("torch"):
+            continue
+        module = importlib.import_module(package)
+        for value in (getattr(module, name) for name in module.__all__):
+            if getattr(value, "__module__", "").startswith(DOCUMENTED_ELSEWHERE):
+                continue
+            if inspect.isfunction(value):
+                yield value
+            elif inspect.isclass(value) and not issubclass(value, (BaseException, enum.Enum)):
+                if value.__name__ not in NOT_CALLED and not value.__name__.endswith("Spec"):
+                    yield value
+                members = inspect.getmembers(value, inspect.isroutine)
+                for name, method in members:
+                    if name.startswith("from_") and method.__module__.startswith("koopspace"):
+                        yield method
+
+
+def missing_sections(entry):
+    text, signature = entry.__doc__, inspect.signature(entry)
+    needed = ["Examples"]
+    if signature.parameters and "Attributes\n" not in text:
+        needed.append("Parameters")
+    if not inspect.isclass(entry) and signature.return_annotation is not None:
+        needed.append("Returns")
+    return [section for section in needed if f"{section}\n" not in text]
+
+
+def test_every_entry_point_has_parameters_returns_and_an_example():
+    missing = {entry.__qualname__: missing_sections(entry) for entry in entry_points()}
+    assert len(missing) > 100
+    assert {name: sections for name, sections in missing.items() if sections} == {}

@@ -1,10 +1,11 @@
 """Means and interpolation of dynamical systems."""
 
-from koopspace.barycenters._barycenter import DEFAULT_METRIC, Barycenter, barycenter, interpolate
+from koopspace.barycenters._barycenter import DEFAULT_METRIC, barycenter, interpolate
 from koopspace.barycenters._compression import Compression, compress
 from koopspace.barycenters._hilbert_schmidt import hilbert_schmidt_mean
 from koopspace.barycenters._inputs import is_real_system, smallest_step
 from koopspace.barycenters._local import LocalModel
+from koopspace.barycenters._result import Barycenter
 from koopspace.barycenters._search import Progress
 
 __all__ = [

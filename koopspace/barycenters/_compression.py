@@ -10,8 +10,8 @@ from attrs import frozen
 from koopspace import _checks as check
 from koopspace._blas import one_blas_thread
 from koopspace._frozen import HoldsArrays
-from koopspace.barycenters._barycenter import Barycenter, problem_in, result_of
-from koopspace.barycenters._inputs import Inputs
+from koopspace.barycenters._inputs import Inputs, problem_in
+from koopspace.barycenters._result import Barycenter, result_of
 from koopspace.barycenters._search import MultiStart
 from koopspace.barycenters._starts import start_at
 from koopspace.errors import InvalidValueError
@@ -76,6 +76,20 @@ def compress(mean: Barycenter, /, *, points: int, moves: int = 200) -> Compressi
     moves
         The most steps that the points take. With 0 they stay on the data, which suits a kernel
         that is not defined between its points.
+
+    Returns
+    -------
+    Compression
+        The compressed mean as its `operator`, with its points and what was lost.
+
+    Examples
+    --------
+    >>> space, points = ks.KernelSpace(ks.GaussianKernel(1.0)), np.linspace(0, 1, 30)
+    >>> bumps = [space.vectors(np.full(30, 1 / 40), points + shift) for shift in (0, 0.5)]
+    >>> mean = ks.barycenter([ks.Operator.from_factors(f, f, dt=1) for f in bumps])
+    >>> small = ks.compress(mean, points=4)
+    >>> small.points.shape, small.distance < 0.01
+    ((4, 1), True)
     """
     check.instance(Barycenter, "barycenter(systems)")(mean, "mean")
     full, metric = mean.metric.measure(mean.operator), mean.metric

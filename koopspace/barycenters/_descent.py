@@ -19,19 +19,19 @@ _TRIALS = 30  # in one line search
 # The plans are solved again once the residual has fallen to this share, or after so many steps.
 _ROUND_SHARE, _ROUND_STEPS = 0.03, 30
 
-# Kinks need a long memory, and large problems cannot afford one.
+# BFGS remembers up to so many steps, and so many numbers: it needs many steps to model a kink.
 _MEMORY, _MEMORY_ENTRIES = 100, 2**21
 
 # Past this curvature, rounding the unknowns to double precision alone gives a gradient near 1e-10.
 _HIGHEST_CURVATURE = 1e6
 
-# Gradients from this near count as gradients at one point, where user code has a kink.
+# Where user code has a kink, the gradients at points this near count as its subgradients.
 _REACH = 1e-6
 
 _Memory: TypeAlias = deque[tuple[ComplexArray, ComplexArray, float]]
 
 
-def noise(value: float) -> float:
+def rounding_error(value: float) -> float:
     """How far rounding may move an objective of this size."""
     return min(1e-12 * float(np.sqrt(value)), 1e-9 * value) + 1e-14 * value
 
@@ -47,12 +47,17 @@ class _State:
 
     Attributes
     ----------
+    modes, value
+        The point, and the objective there.
     gradient
-        It has no part that the constraint would resist.
+        The gradient, less its part normal to the constraint.
+    curvature, tangent
+        An estimate of the Hessian's diagonal, and the tangent space under the norm that it defines.
     discount
-        At least 1. It divides the parts of the gradient that double precision cannot resolve.
+        At least 1. Where the curvature is so high that the last digit of an unknown gives a visible
+        gradient, that entry is divided by this before it counts as a residual.
     bound
-        At least the residual, and quicker to find.
+        An upper bound on the residual, which is quicker to find.
     """
 
     modes: Modes
@@ -120,11 +125,11 @@ class Descent:
             exact = problem.match(state.modes) if smoothing else best
             self.report(exact.value, state.bound)
             gain = problem.value_under(matching.plan, best) - best.value
-            if not problem.is_reweighted and gain > noise(best.value):
+            if not problem.is_reweighted and gain > rounding_error(best.value):
                 self._recent.clear()
                 matching, state = best, self._state(state.modes, best, smoothing)
                 continue
-            is_stuck = state.value >= start.value - noise(start.value) and (
+            is_stuck = state.value >= start.value - rounding_error(start.value) and (
                 state.bound >= start.bound / 2
             )
             if is_stuck or not self.steps_left or self._is_settled(state, tol):
@@ -188,7 +193,7 @@ class Descent:
             trial = self._trial(state.modes, length * direction, matching, smoothing)
             onward = np.inf if trial is None else _dot(trial.gradient, direction)
             rise = np.inf if trial is None else trial.value - state.value
-            if abs(rise) <= noise(state.value):  # values no longer tell, but slopes still do
+            if abs(rise) <= rounding_error(state.value):  # too small to trust, unlike the slopes
                 rise = length * (slope + onward) / 2
             if rise > 1e-4 * length * slope:
                 high = length

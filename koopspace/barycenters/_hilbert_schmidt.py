@@ -31,6 +31,17 @@ def hilbert_schmidt_mean(
         by the Eckart–Young theorem keeps that sum's leading singular values.
     dt
         The step at which the operators are added, in seconds. The default is the smallest input's.
+
+    Returns
+    -------
+    Operator
+        The mean.
+
+    Examples
+    --------
+    >>> a, b = (ks.Operator.from_matrix([[x]], dt=1) for x in (0.9, -0.5))
+    >>> ks.hilbert_schmidt_mean([a, b]).to_matrix()
+    array([[0.2]])
     """
     members, shares = weighted(systems, weights)
     operators = [as_operator(system, f"systems[{index}]") for index, system in enumerate(members)]

@@ -1,20 +1,31 @@
-"""The systems to be averaged: checked, and put in an order that is their own."""
+"""The systems to be averaged: checked, in an order that is their own, and as a `Problem`."""
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import TypeVar, final
+from typing import Final, TypeVar, final
 
+import attrs
 import numpy as np
 from attrs import frozen
 
 from koopspace import _checks as check
-from koopspace.errors import InvalidValueError
+from koopspace.costs import Reads
+from koopspace.errors import InvalidValueError, SizeLimitError
+from koopspace.gradients import Problem, Span
 from koopspace.metrics import PerSample, System, TransportMetric, check_transport_metric
 from koopspace.operators import Operator
-from koopspace.spectra import SpectralMeasure
+from koopspace.spaces import CoordinateSpace, Vectors
+from koopspace.spectra import Atoms, SpectralMeasure, unit_vectors
 from koopspace.typing import ArrayLike, ComplexArray, FloatArray
 
 T = TypeVar("T")
+
+MAX_RANK: Final = 200
+"""The largest rank of a barycenter. A step takes time like rank⁴ and memory like rank³."""
+
+# A cost that reads whole atoms may favour some coordinates, so it is differenced in all of them.
+# Past this many that takes too long, and it is minimised within the span like any other.
+_MAX_WHOLE_DIM = 100
 
 
 def weighted(systems: Iterable[T], weights: ArrayLike | None) -> tuple[tuple[T, ...], FloatArray]:
@@ -158,3 +169,45 @@ def _order(measure: SpectralMeasure, weight: float) -> tuple[float, list[float],
     """Heaviest first. Rounded eigenvalues come next, as a change of basis leaves them alone."""
     rates = np.sort(measure.eigenvalues.astype(np.complex64)).view(np.float32).tolist()
     return -weight, rates, measure.eigenvalues.tobytes(), _sample(measure)
+
+
+def problem_for(
+    inputs: Inputs, measures: Sequence[SpectralMeasure], rank: int | None
+) -> tuple[Problem, Sequence[Atoms]]:
+    """The problem for the active inputs, and in its coordinates the atoms of all `measures`."""
+    metric = inputs.metric
+    largest = max(len(measure.right) for measure in measures)
+    if (rank or largest) > MAX_RANK:
+        raise SizeLimitError(
+            f"a barycenter's rank is at most {MAX_RANK}, and would be {rank or largest}: "
+            "pass a lower rank=, or truncate the systems"
+        )
+    extra: list[Vectors] = []
+    if rank is not None and rank > largest:
+        like = measures[0].right
+        spare = like.with_array(np.random.default_rng(0).normal(size=(len(like.array), rank)))
+        extra = [unit_vectors(spare, "rank")]
+    space, tables = measures[0].space, [measure.table for measure in measures]
+    whole = (
+        isinstance(space, CoordinateSpace)
+        and space.dim <= _MAX_WHOLE_DIM
+        and Reads.ATOMS in metric.cost.reads_from(tables[0])
+    )
+    span = Span.of(tables, real=inputs.is_real, whole=whole, extra=extra)
+    if rank is not None and rank > span.dim:
+        raise InvalidValueError(
+            f"rank must be at most {span.dim}, the dimension that these systems act on; got {rank}"
+        )
+    return problem_in(span, inputs), span.tables
+
+
+def problem_in(span: Span, inputs: Inputs) -> Problem:
+    """The problem for the active inputs, whose atoms come first in `span`."""
+    return Problem(
+        metric=inputs.metric,
+        span=attrs.evolve(span, tables=span.tables[: len(inputs.active)]),
+        measures=[inputs.measures[index] for index in inputs.active],
+        weights=inputs.shares,
+        dt=inputs.dt,
+        time_unit=inputs.dt if inputs.is_per_sample else 1.0,
+    )

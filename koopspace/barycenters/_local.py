@@ -8,9 +8,9 @@ import numpy as np
 from attrs import frozen
 
 from koopspace._linalg import least_norm_weights
-from koopspace.barycenters._barycenter import operator_of, problem_for
 from koopspace.barycenters._descent import LONGEST_TURN, usable_curvature
-from koopspace.barycenters._inputs import Inputs
+from koopspace.barycenters._inputs import Inputs, problem_for
+from koopspace.barycenters._result import operator_of
 from koopspace.barycenters._starts import start_at
 from koopspace.gradients import Derivatives, Matching, Modes, Problem, Tangent
 from koopspace.metrics import System, TransportMetric

@@ -9,7 +9,7 @@ from attrs import define, evolve, field, frozen
 
 from koopspace import _checks as check
 from koopspace._checks import checked
-from koopspace.barycenters._descent import Descent, Outcome, noise
+from koopspace.barycenters._descent import Descent, Outcome, rounding_error
 from koopspace.gradients import Modes, Problem, split_unknowns
 from koopspace.metrics import Wasserstein
 from koopspace.spectra import SpectralMeasure
@@ -20,7 +20,7 @@ MAX_SCORED = 128
 
 _SAMPLE = 16
 _COARSE_TOL = 1e-4
-_KICK = 1e-2
+_PERTURBATION = 1e-2
 
 _EXACT_SMOOTHINGS = 1e-2, 1e-3, 3e-5, 1e-6, 3e-8, 1e-9
 _DIFFERENCED_SMOOTHINGS = _EXACT_SMOOTHINGS[:4]
@@ -66,7 +66,7 @@ class Candidate:
 
     def beats(self, other: "Candidate") -> bool:
         """Whether the objective is lower by more than rounding."""
-        return self.value < other.value - noise(other.value)
+        return self.value < other.value - rounding_error(other.value)
 
     def or_better(self, other: "Candidate") -> "Candidate":
         """`other` if it beats this candidate, and otherwise this one."""
@@ -140,10 +140,10 @@ class _Run:
             best = self._descend(start.outcome, smoothings[-2:], tol)
         while self._descent.steps_left and self._may_be_saddle(best.outcome):
             modes = perturbed(
-                best.outcome.modes, _KICK, self._problem.unit, np.random.default_rng(0)
+                best.outcome.modes, _PERTURBATION, self._problem.unit, np.random.default_rng(0)
             )
-            kicked = Outcome(modes, self._problem.match(modes))
-            other = self._descend(kicked, smoothings[1:3] or smoothings, _COARSE_TOL)
+            nearby = Outcome(modes, self._problem.match(modes))
+            other = self._descend(nearby, smoothings[1:3] or smoothings, _COARSE_TOL)
             if other.value < best.value * (1 - 1e-8):
                 other = self._descend(other.outcome, smoothings[-4:], tol)
             if other.value >= best.value * (1 - 1e-8):
@@ -161,7 +161,11 @@ class _Run:
         return _EXACT_SMOOTHINGS if self._problem.has_exact_slopes else _DIFFERENCED_SMOOTHINGS
 
     def _may_be_saddle(self, outcome: Outcome) -> bool:
-        """Only a symmetry holds a descent on a saddle. It shows as a right angle or a tie."""
+        """Whether the descent may have stopped on a saddle.
+
+        Only a symmetry of the inputs can hold it there, and that shows as two equal costs or as an
+        exact right angle between shapes.
+        """
         modes, powers = outcome.modes, outcome.matching.powers
         if modes.layout.partners is not None:  # the equal costs of conjugates are no such sign
             mine, theirs = modes.eigenvalues.imag[:, None], self._problem.fixed.eigenvalues.imag
@@ -222,7 +226,8 @@ def best_of_each(problem: Problem, structures: Sequence[Hashable]) -> list[int]:
     if len(structures) > MAX_SCORED:
         members = [group[:: -(-len(structures) // _SAMPLE)] for group in members]
     among = sorted(index for group in members for index in group)
-    # In single precision, rounding does not decide between equally good systems.
+    # Scores are compared in single precision, so that a tie goes to the first system whatever
+    # the rounding errors were.
     values = scores(problem, among)
     score = dict(zip(among, (values / (values.max() or 1)).astype(np.float32), strict=True))
     return [min(group, key=score.__getitem__) for group in members]

@@ -30,7 +30,7 @@ class GroundCost(ABC):
 
     `reads`, `symmetries`, `is_monotone` and `slopes` are optional. They make bulk distances,
     searches and barycenters faster or more precise, and `check_ground_cost` tests them. They
-    describe one formula, so a subclass that replaces `evaluate` does not inherit them.
+    describe one formula, so a subclass that writes `evaluate` inherits none of them.
 
     Examples
     --------
@@ -49,12 +49,15 @@ class GroundCost(ABC):
     _needs_checking: ClassVar[bool] = True
 
     def __init_subclass__(cls, **options: object) -> None:
+        """Take back from a user's class what its built-in or other bases said of their formulas."""
         super().__init_subclass__(**options)
-        authors = [base for base in cls.__mro__ if "evaluate" in vars(base)]
-        if authors[0] is cls and authors[1] is not GroundCost:  # it replaces another's formula
-            for name in ("reads", "symmetries", "is_monotone", "slopes", "_needs_checking"):
-                if name not in vars(cls):
-                    setattr(cls, name, vars(GroundCost)[name])
+        if cls.__module__.startswith("koopspace."):
+            return
+        cls._needs_checking = True
+        if "evaluate" in vars(cls):
+            own = {*vars(cls), *cls.__annotations__}
+            for name in {"reads", "symmetries", "is_monotone", "slopes"} - own:
+                setattr(cls, name, vars(GroundCost)[name])
 
     @abstractmethod
     def evaluate(self, pairs: AtomPairs) -> FloatArray:
@@ -249,7 +252,18 @@ def _flat_terms(value: object, name: str) -> tuple[GroundCost, ...]:
 @final
 @frozen(repr=False)
 class Sum(Combination):
-    """The value of `a + b`."""
+    """The value of `a + b`.
+
+    Parameters
+    ----------
+    terms
+        The costs to add.
+
+    Examples
+    --------
+    >>> (ks.Chordal() + ks.Geodesic()).terms
+    (Chordal(), Geodesic())
+    """
 
     terms: tuple[GroundCost, ...] = field(validator=checked(_flat_terms))
 
@@ -282,7 +296,20 @@ class _Transformed(Combination):
 @final
 @frozen(repr=False)
 class Scaled(_Transformed):
-    """The value of `factor * cost`."""
+    """The value of `factor * cost`.
+
+    Parameters
+    ----------
+    cost
+        Any cost.
+    factor
+        Zero or positive.
+
+    Examples
+    --------
+    >>> ks.Scaled(ks.Chordal(), 2) == 2 * ks.Chordal()
+    True
+    """
 
     factor: float = field(validator=checked(check.non_negative))
 
@@ -306,7 +333,20 @@ class Scaled(_Transformed):
 @final
 @frozen(repr=False)
 class Power(_Transformed):
-    """The value of `cost ** exponent`."""
+    """The value of `cost ** exponent`.
+
+    Parameters
+    ----------
+    cost
+        Any cost.
+    exponent
+        Positive.
+
+    Examples
+    --------
+    >>> (ks.Chordal() ** 0.5).is_pseudometric, (ks.Chordal() ** 2).is_pseudometric
+    (True, False)
+    """
 
     exponent: float = field(validator=checked(check.positive))
 
@@ -330,7 +370,21 @@ class Power(_Transformed):
 @final
 @frozen(repr=False)
 class Capped(_Transformed):
-    """The value of `cost.capped(limit)`. It keeps every law of `cost`."""
+    """The value of `cost.capped(limit)`. It keeps every law of `cost`.
+
+    Parameters
+    ----------
+    cost
+        Any cost.
+    limit
+        Positive, in the units of `cost`.
+
+    Examples
+    --------
+    >>> a, b = (ks.Operator.from_ode([[rate]], dt=0.1) for rate in (-1, -3))
+    >>> ks.Wasserstein(ks.EigenvalueDistance().capped(1.5))(a, b)
+    1.5
+    """
 
     limit: float = field(validator=checked(check.positive))
 

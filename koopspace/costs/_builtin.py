@@ -1,7 +1,6 @@
 """The built-in ground costs: one on eigenvalues, and five on the angle θ between projectors."""
 
 import math
-from abc import abstractmethod
 from collections.abc import Callable
 from typing import ClassVar, final
 
@@ -48,6 +47,12 @@ class EigenvalueDistance(_GapCost):
         s_i, which weights angular frequencies. 1 / 2π measures them in Hz.
     jordan
         Whether to include the N term, which keeps two Jordan blocks with one eigenvalue apart.
+
+    Examples
+    --------
+    >>> a, b = (ks.Operator.from_ode([[rate]], dt=0.1) for rate in (-1, -3))
+    >>> ks.Wasserstein(ks.EigenvalueDistance(real_scale=0.5))(a, b)
+    1.0
     """
 
     real_scale: float = field(default=1.0, validator=checked(check.non_negative))
@@ -99,20 +104,6 @@ class _AngleCost(_GapCost):
 
     __slots__ = ()
 
-    @abstractmethod
-    def _value(self, pairs: AtomPairs) -> FloatArray: ...
-
-    @abstractmethod
-    def _derivative(self, pairs: AtomPairs) -> FloatArray | float: ...
-
-    def evaluate(self, pairs: AtomPairs) -> FloatArray:
-        """The function of θ."""
-        return self._value(pairs)
-
-    def slopes(self, pairs: AtomPairs) -> Slopes:
-        """Its derivative in θ."""
-        return {Gap.ANGLE: self._derivative(pairs)}
-
     @property
     def laws(self) -> Law:
         """A pseudometric that separates projectors."""
@@ -127,50 +118,90 @@ class _AngleCost(_GapCost):
 @final
 @frozen
 class ProjectorDistance(_AngleCost):
-    """√2 sin θ: the shape term of Germain et al., arXiv:2509.24920."""
+    """√2 sin θ: the shape term of Germain et al., arXiv:2509.24920.
 
-    def _value(self, pairs: AtomPairs) -> FloatArray:
+    Examples
+    --------
+    >>> a = ks.Operator.from_factors([0.5, 0], [1, 0], dt=1)
+    >>> b = ks.Operator.from_factors([0.25, 0.25], [1, 1], dt=1)  # the same λ, with θ = 60°
+    >>> round(ks.Wasserstein(ks.ProjectorDistance())(a, b), 4)
+    1.2247
+    """
+
+    def evaluate(self, pairs: AtomPairs) -> FloatArray:
+        """The cost."""
         return math.sqrt(2) * pairs.sine
 
-    def _derivative(self, pairs: AtomPairs) -> FloatArray:
-        return math.sqrt(2) * pairs.cosine
+    def slopes(self, pairs: AtomPairs) -> Slopes:
+        """Its derivative in θ."""
+        return {Gap.ANGLE: math.sqrt(2) * pairs.cosine}
 
 
 @final
 @frozen
 class Chordal(_AngleCost):
-    """sin θ."""
+    """sin θ.
 
-    def _value(self, pairs: AtomPairs) -> FloatArray:
+    Examples
+    --------
+    >>> a = ks.Operator.from_factors([0.5, 0], [1, 0], dt=1)
+    >>> b = ks.Operator.from_factors([0.25, 0.25], [1, 1], dt=1)  # the same λ, with θ = 60°
+    >>> round(ks.Wasserstein(ks.Chordal())(a, b), 4)
+    0.866
+    """
+
+    def evaluate(self, pairs: AtomPairs) -> FloatArray:
+        """The cost."""
         return pairs.sine
 
-    def _derivative(self, pairs: AtomPairs) -> FloatArray:
-        return pairs.cosine
+    def slopes(self, pairs: AtomPairs) -> Slopes:
+        """Its derivative in θ."""
+        return {Gap.ANGLE: pairs.cosine}
 
 
 @final
 @frozen
 class Geodesic(_AngleCost):
-    """θ itself, in radians."""
+    """θ itself, in radians.
 
-    def _value(self, pairs: AtomPairs) -> FloatArray:
+    Examples
+    --------
+    >>> a = ks.Operator.from_factors([0.5, 0], [1, 0], dt=1)
+    >>> b = ks.Operator.from_factors([0.25, 0.25], [1, 1], dt=1)  # the same λ, with θ = 60°
+    >>> round(ks.Wasserstein(ks.Geodesic())(a, b), 4)
+    1.0472
+    """
+
+    def evaluate(self, pairs: AtomPairs) -> FloatArray:
+        """The cost."""
         return pairs.angle
 
-    def _derivative(self, pairs: AtomPairs) -> float:
-        return 1.0
+    def slopes(self, pairs: AtomPairs) -> Slopes:
+        """Its derivative in θ."""
+        return {Gap.ANGLE: 1.0}
 
 
 @final
 @frozen
 class Procrustes(_AngleCost):
-    """2 sin(θ/2): the distance between unit projectors at their best relative phase."""
+    """2 sin(θ/2): the distance between unit projectors at their best relative phase.
 
-    def _value(self, pairs: AtomPairs) -> FloatArray:
+    Examples
+    --------
+    >>> a = ks.Operator.from_factors([0.5, 0], [1, 0], dt=1)
+    >>> b = ks.Operator.from_factors([0.25, 0.25], [1, 1], dt=1)  # the same λ, with θ = 60°
+    >>> round(ks.Wasserstein(ks.Procrustes())(a, b), 4)
+    1.0
+    """
+
+    def evaluate(self, pairs: AtomPairs) -> FloatArray:
+        """The cost."""
         chord: FloatArray = pairs.sine * np.sqrt(2 / (1 + pairs.cosine))
         return chord
 
-    def _derivative(self, pairs: AtomPairs) -> FloatArray:
-        return np.sqrt((1 + pairs.cosine) / 2)
+    def slopes(self, pairs: AtomPairs) -> Slopes:
+        """Its derivative in θ."""
+        return {Gap.ANGLE: np.sqrt((1 + pairs.cosine) / 2)}
 
 
 @final
@@ -179,6 +210,18 @@ class Martin(_AngleCost):
     """√(−log max(cos² θ, eps)). It breaks the triangle inequality.
 
     This compares two atoms. `MartinDistance` is the classical distance between whole systems.
+
+    Parameters
+    ----------
+    eps
+        The floor of cos² θ, which keeps orthogonal shapes a finite distance apart.
+
+    Examples
+    --------
+    >>> a = ks.Operator.from_factors([0.5, 0], [1, 0], dt=1)
+    >>> b = ks.Operator.from_factors([0.25, 0.25], [1, 1], dt=1)  # the same λ, with θ = 60°
+    >>> round(ks.Wasserstein(ks.Martin())(a, b), 4)
+    1.1774
     """
 
     eps: float = field(
@@ -191,15 +234,17 @@ class Martin(_AngleCost):
         """Symmetric, zero on the diagonal, and separates projectors."""
         return super().laws & ~Law.TRIANGLE
 
-    def _value(self, pairs: AtomPairs) -> FloatArray:
+    def evaluate(self, pairs: AtomPairs) -> FloatArray:
+        """The cost."""
         # −log cos² θ = log(1 + tan² θ), and the second form keeps its digits at small angles.
         squares = np.log1p(pairs.sine**2 / np.maximum(pairs.cosine**2, self.eps))
         divergence: FloatArray = np.sqrt(np.minimum(squares, -math.log(self.eps)))
         return divergence
 
-    def _derivative(self, pairs: AtomPairs) -> FloatArray:
-        slope = quotient(pairs.sine, pairs.cosine * self._value(pairs))
-        return np.where(pairs.cosine**2 > self.eps, slope, 0.0)
+    def slopes(self, pairs: AtomPairs) -> Slopes:
+        """Its derivative in θ."""
+        slope = quotient(pairs.sine, pairs.cosine * self.evaluate(pairs))
+        return {Gap.ANGLE: np.where(pairs.cosine**2 > self.eps, slope, 0.0)}
 
 
 @final
@@ -213,6 +258,13 @@ class FunctionCost(GroundCost):
         Takes the source and the target `SpectralAtom`, and returns a non-negative number.
     claims
         The laws that the function obeys.
+
+    Examples
+    --------
+    >>> a, b = (ks.Operator.from_ode([[rate]], dt=0.1) for rate in (-1, -3))
+    >>> cost = ks.FunctionCost(lambda x, y: abs(1 / x.decay_rate - 1 / y.decay_rate))
+    >>> round(ks.Wasserstein(cost)(a, b), 4)
+    0.6667
     """
 
     function: Callable[[SpectralAtom, SpectralAtom], float] = field(

@@ -18,7 +18,19 @@ from koopspace.typing import ArrayLike, FloatArray
 @final
 @frozen(init=False, repr=False)
 class Maximum(Combination):
-    """The largest of several costs."""
+    """The largest of several costs.
+
+    Parameters
+    ----------
+    *costs
+        At least one cost.
+
+    Examples
+    --------
+    >>> a, b = (ks.Operator.from_ode([[rate]], dt=0.1) for rate in (-1, -3))
+    >>> ks.Wasserstein(ks.Maximum(ks.EigenvalueDistance(), ks.Chordal()))(a, b)
+    2.0
+    """
 
     costs: tuple[GroundCost, ...]
 
@@ -51,6 +63,22 @@ class WeightedNorm(Combination):
 
     The weights default to ones and are not normalised; a cost with zero weight is never evaluated.
     An order below 1 loses the triangle inequality.
+
+    Parameters
+    ----------
+    costs
+        At least one cost.
+    weights
+        One non-negative number for each.
+    order
+        Positive.
+
+    Examples
+    --------
+    >>> a, b = (ks.Operator.from_ode([[rate]], dt=0.1) for rate in (-1, -3))
+    >>> cost = ks.WeightedNorm([ks.EigenvalueDistance(), ks.Chordal()], weights=[4, 1])
+    >>> ks.Wasserstein(cost)(a, b)
+    4.0
     """
 
     costs: tuple[GroundCost, ...]

@@ -35,6 +35,18 @@ class OrnsteinUhlenbeck(Simulator):
 
     The generator's eigenfunctions are Hermite polynomials. For several dimensions, use a
     `LinearSystem` with `diffusion`.
+
+    Parameters
+    ----------
+    rate
+        In 1/s.
+    diffusion
+        The strength of the noise, per √s.
+
+    Examples
+    --------
+    >>> ks.datasets.OrnsteinUhlenbeck(2).eigenvalues(3).real
+    array([-2., -4., -6.])
     """
 
     rate: float = field(default=1.0, validator=checked(check.positive))
@@ -75,6 +87,16 @@ class DoubleWell(Simulator):
 
     The `barrier` between the wells at ±1 is in units of kT, from 0.1 to 15. Hopping across it is
     the one slow process.
+
+    Parameters
+    ----------
+    barrier
+        The height of the barrier, in units of kT.
+
+    Examples
+    --------
+    >>> ks.datasets.DoubleWell(3).eigenvalues(2).real.round(3)
+    array([ -0.242, -10.485])
     """
 
     barrier: float = field(
@@ -151,7 +173,7 @@ class DoubleWell(Simulator):
 
 
 def _heun(path: FloatArray, x: float, gain: float) -> None:
-    """Heun's scheme, of weak order 2: replace each random kick in `path` by the x it leads to."""
+    """Heun's scheme, of weak order 2: replace each increment in `path` by the x it leads to."""
     for k in range(len(path)):
         drift = gain * x * (1 - x * x)
         guess = x + drift + path[k]

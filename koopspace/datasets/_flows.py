@@ -74,6 +74,16 @@ class VanDerPol(Flow):
     """ẍ = `mu` (1 − x²) ẋ − x, recorded as (x, ẋ), with 0.01 ≤ `mu` ≤ 100.
 
     Recordings start at a random phase of the limit cycle.
+
+    Parameters
+    ----------
+    mu
+        The strength of the nonlinear damping.
+
+    Examples
+    --------
+    >>> round(ks.datasets.VanDerPol(1).period, 4)
+    6.6633
     """
 
     mu: float = field(
@@ -144,6 +154,16 @@ class Lorenz(Flow):
     """ẋ = σ (y − x), ẏ = x (ρ − z) − y, ż = x y − β z (Lorenz, 1963).
 
     Recordings start on the attractor. It is chaotic at the defaults, with no known spectrum.
+
+    Parameters
+    ----------
+    sigma, rho, beta
+        σ, ρ and β, all positive.
+
+    Examples
+    --------
+    >>> ks.datasets.Lorenz().sample(2, dt=0.01).shape
+    (200, 3)
     """
 
     sigma: float = field(default=10.0, validator=checked(check.positive))

@@ -31,6 +31,11 @@ class LinearSystem(HoldsArrays, Simulator):
         The (channels, n) matrix C. By default the state itself is recorded.
     diffusion
         The strength of the white noise that drives each coordinate of the state.
+
+    Examples
+    --------
+    >>> ks.datasets.LinearSystem([[-np.log(2)]]).sample(3, dt=1, start=8).ravel()
+    array([8., 4., 2.])
     """
 
     matrix: FloatArray = field(eq=by_value)
@@ -60,6 +65,28 @@ class LinearSystem(HoldsArrays, Simulator):
 
         A complex eigenvalue brings its conjugate with it. S is random, with the given `condition`
         number.
+
+        Parameters
+        ----------
+        blocks
+            Pairs of an eigenvalue and a size.
+        condition
+            At least 1.
+        diffusion
+            As in `LinearSystem`.
+        rng
+            The seed of S.
+
+        Returns
+        -------
+        LinearSystem
+            With the whole state recorded.
+
+        Examples
+        --------
+        >>> system = ks.datasets.LinearSystem.from_jordan_blocks([(-0.2, 3)], condition=10)
+        >>> system.operator(dt=0.1).spectrum().atoms[0].jordan_blocks
+        (3,)
         """
         pairs = check.items(blocks, "blocks")
         check.count(len(pairs), "the number of blocks")
@@ -129,7 +156,7 @@ class LinearSystem(HoldsArrays, Simulator):
         """The exact path, as the readout sees it."""
         states = np.zeros((samples, len(start)))
         if self.diffusion:
-            states = random.standard_normal(states.shape) @ self._kick(dt)
+            states = random.standard_normal(states.shape) @ self._noise_factor(dt)
         states[0] = start
         _accumulate(states, np.asarray(scipy.linalg.expm(self.matrix.T * dt), float))
         return self._read(states)
@@ -137,7 +164,7 @@ class LinearSystem(HoldsArrays, Simulator):
     def _read(self, states: FloatArray) -> FloatArray:
         return states if self.readout is None else states @ self.readout.T
 
-    def _kick(self, dt: float) -> FloatArray:
+    def _noise_factor(self, dt: float) -> FloatArray:
         """The square root of diffusion² ∫ exp(A t) exp(Aᵀ t) dt over one step (Van Loan, 1978)."""
         # Van Loan's matrix holds exp(−A t), which overflows unless t is short. So double up to dt.
         doublings = max(0, math.ceil(math.log2(dt / self._short_time)))
@@ -192,6 +219,12 @@ class Oscillators(Simulator):
         The default, two for each tone, is the fewest that show the whole state without delays.
     diffusion
         The strength of white noise that drives the tones, and so keeps damped ones ringing.
+
+    Examples
+    --------
+    >>> tones = ks.datasets.Oscillators([0.5, 2], decay_rates=0.1)
+    >>> tones.sample(5, dt=0.1).shape, tones.operator(dt=0.1).rank
+    ((50, 4), 4)
     """
 
     frequencies: tuple[float, ...]

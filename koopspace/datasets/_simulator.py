@@ -55,6 +55,16 @@ class Simulator(ABC):
             behaviour if it has one.
         rng
             The seed. Without `diffusion`, one seed gives the same path at every `dt`.
+
+        Returns
+        -------
+        FloatArray
+            The recording.
+
+        Examples
+        --------
+        >>> ks.datasets.VanDerPol().sample(10, dt=0.1, noise=0.01).shape
+        (100, 2)
         """
         duration, dt = check.positive(duration, "duration"), check.positive(dt, "dt")
         noise, random = check.non_negative(noise, "noise"), check.generator(rng, "rng")

@@ -42,6 +42,14 @@ class BarycentricEstimator:
         The metric of the barycenters.
     center
         Whether to subtract the means of the features before and after a step.
+
+    Examples
+    --------
+    >>> from koopspace.learn import BarycentricEstimator
+    >>> a, b = (ks.Operator.from_ode([[rate]], dt=0.1) for rate in (-1, -3))
+    >>> recording = np.exp(-1.5 * 0.1 * np.arange(10))
+    >>> BarycentricEstimator([a, b]).coordinates(recording, dt=0.1).round(3)
+    array([0.75, 0.25])
     """
 
     references: tuple[System, ...]

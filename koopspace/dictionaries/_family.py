@@ -205,7 +205,15 @@ def barycentric_coordinates(
 
     Returns
     -------
-    (systems, references) weights. Each row is non-negative and sums to 1.
+    FloatArray
+        (systems, references) weights. Each row is non-negative and sums to 1.
+
+    Examples
+    --------
+    >>> from koopspace.learn import barycentric_coordinates
+    >>> systems = [ks.Operator.from_ode([[-rate]], dt=0.1) for rate in (1, 2, 8, 9)]
+    >>> barycentric_coordinates(systems[1:2], [systems[0], systems[3]]).round(3)
+    array([[0.875, 0.125]])
     """
     members, corners = as_systems(systems, "systems"), as_systems(references, "references")
     tol, family = check.positive(tol, "tol"), BarycenterFamily.of(corners, metric)

@@ -40,15 +40,15 @@ class Learnt(NamedTuple):
     is_settled: bool
 
 
-class _State(NamedTuple):
-    """References and how they fit. `doubt` is the table's mean error in one system's loss."""
+class _Fit(NamedTuple):
+    """References and how they fit. `table_error` is the mean error in one system's loss."""
 
     references: list[Operator]
     family: BarycenterFamily
     squares: FloatArray
     weights: FloatArray
     loss: float
-    doubt: float
+    table_error: float
 
 
 def learn_references(
@@ -63,31 +63,32 @@ def learn_references(
     """Lower the mean of d²(x, B(w)), until a step gains less than the share `tol`."""
     if count == 1:
         return Learnt([barycenter(systems, metric=metric).operator], 0, is_settled=True)
-    state_at, fine = partial(_state, systems, metric, n_jobs), False
-    state = state_at(_starts(systems, count, metric, n_jobs), fine)
-    extent = float(state.squares.max())
+    fit_at, fine = partial(_fit, systems, metric, n_jobs), False
+    fit = fit_at(_starts(systems, count, metric, n_jobs), fine)
+    extent = float(fit.squares.max())
     floor = max(tol * _NEGLIGIBLE, TOLERANCE**2) * extent
     for steps in range(max_steps):
-        if state.loss <= floor:
-            return Learnt(state.references, steps, is_settled=True)
-        trials = (state_at(moved, fine) for moved in _trials(systems, state))
-        last, state = state, next((trial for trial in trials if trial.loss < state.loss), state)
-        if last.loss - state.loss > max(tol * last.loss, floor):
+        if fit.loss <= floor:
+            return Learnt(fit.references, steps, is_settled=True)
+        trials = (fit_at(moved, fine) for moved in _trials(systems, fit))
+        last, fit = fit, next((trial for trial in trials if trial.loss < fit.loss), fit)
+        if last.loss - fit.loss > max(tol * last.loss, floor):
             continue
-        # A finer table helps if this one's error shows in the loss, but is too small for a jump.
-        if fine or not 0.5 * state.loss < state.doubt < 1e-3 * extent:
-            return Learnt(state.references, steps + 1, is_settled=True)
-        state = state_at(state.references, fine := True)
-    return Learnt(state.references, max_steps, is_settled=False)
+        # A finer table helps if this one's error is a large part of the loss. A very large error
+        # means instead that the barycenters jump, which no table can follow.
+        if fine or not 0.5 * fit.loss < fit.table_error < 1e-3 * extent:
+            return Learnt(fit.references, steps + 1, is_settled=True)
+        fit = fit_at(fit.references, fine := True)
+    return Learnt(fit.references, max_steps, is_settled=False)
 
 
-def _state(
+def _fit(
     systems: Sequence[System],
     metric: TransportMetric,
     n_jobs: int,
     references: list[Operator],
     fine: bool,
-) -> _State:
+) -> _Fit:
     """A table stands in for each system's barycenter, and a few true ones correct its bias."""
     family = BarycenterFamily.of(references, metric, fine=fine)
     squares = metric.pairwise(systems, references, n_jobs=n_jobs) ** 2
@@ -96,8 +97,8 @@ def _state(
     losses = (family.lattice.shares(weights) * to_nodes).sum(axis=1)
     checked = range(0, len(systems), math.ceil(len(systems) / _CHECKED))
     misses = [metric(systems[i], lift(family.at(weights[i]))) ** 2 - losses[i] for i in checked]
-    loss, doubt = abs(float(losses.mean() + np.mean(misses))), float(np.abs(misses).mean())
-    return _State(references, family, squares, weights, loss, doubt)
+    loss, table_error = abs(float(losses.mean() + np.mean(misses))), float(np.abs(misses).mean())
+    return _Fit(references, family, squares, weights, loss, table_error)
 
 
 def _starts(
@@ -141,10 +142,10 @@ def _tightened(coordinates: FloatArray) -> FloatArray:
     return np.asarray(above / above.sum(axis=1, keepdims=True))
 
 
-def _trials(systems: Sequence[System], state: _State) -> Iterator[list[Operator]]:
+def _trials(systems: Sequence[System], fit: _Fit) -> Iterator[list[Operator]]:
     """The references after each of `_LENGTHS` of the least-squares step."""
-    family, references = state.family, state.references
-    weights = _tightened(family.beyond_faces(state.squares, state.weights))
+    family, references = fit.family, fit.references
+    weights = _tightened(family.beyond_faces(fit.squares, fit.weights))
     shares = np.linalg.pinv(weights, rcond=_RESOLUTION)
     signed = np.hstack([shares, -shares @ family.lattice.shares(weights)])
     near = np.pad(weights.T, [(0, 0), (0, len(family.table))]) / weights.sum(axis=0)[:, None]

@@ -44,6 +44,13 @@ class Delay(FeatureMap):
     max_frequency
         The highest frequency to keep, in Hz. Faster modes are filtered out, and an estimator warns
         when the band keeps under 75% of the centred energy.
+
+    Examples
+    --------
+    >>> ks.Delay(0.2)(np.arange(4.0), dt=0.1)
+    array([[0., 1.],
+           [1., 2.],
+           [2., 3.]])
     """
 
     window: float = field(validator=checked(check.positive))
@@ -60,7 +67,25 @@ class Delay(FeatureMap):
 
     @staticmethod
     def with_cosines(window: float, cosines: int) -> "Delay":
-        """The delay whose `max_frequency` gives exactly this many cosines, at least three."""
+        """The delay whose `max_frequency` gives exactly this many cosines, at least three.
+
+        Parameters
+        ----------
+        window
+            How far to look back, in seconds.
+        cosines
+            The number of features for each channel.
+
+        Returns
+        -------
+        Delay
+            With a `max_frequency`, so that its space does not depend on the sampling rate.
+
+        Examples
+        --------
+        >>> ks.Delay.with_cosines(2.0, 10)
+        Delay(2.0, max_frequency=2.0)
+        """
         half_cycles = check.count(cosines, "cosines", minimum=3) - 2
         return Delay(window, max_frequency=half_cycles / (2 * check.positive(window, "window")))
 

@@ -34,6 +34,17 @@ class FunctionFeatures(FeatureMap):
     so refitting or changing the original later does not change the space. A function that can be
     imported is held by name. Maps are equal when their snapshots are. A snapshot is code, so it
     travels to worker processes, but is never written to a koopspace file.
+
+    Parameters
+    ----------
+    function
+        A function of a (time, channels) array, or an object with such a `transform` method.
+
+    Examples
+    --------
+    >>> ks.FunctionFeatures(np.square)([[1, 2], [3, 4]], dt=1)
+    array([[ 1.,  4.],
+           [ 9., 16.]])
     """
 
     name: str = field(eq=False)

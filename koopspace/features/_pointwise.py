@@ -26,6 +26,18 @@ class Polynomial(FeatureMap):
     """The monomials of the channels up to `degree`, lowest first: x, y, x², x y, y², ….
 
     `constant` puts the monomial 1 in front, which only an estimator without centring needs.
+
+    Parameters
+    ----------
+    degree
+        The highest total degree.
+    constant
+        Whether to include the monomial 1.
+
+    Examples
+    --------
+    >>> ks.Polynomial(2)([[2, 3]], dt=1)
+    array([[2., 3., 4., 6., 9.]])
     """
 
     degree: int = field(validator=checked(check.count))
@@ -59,6 +71,16 @@ class Standardize(HoldsArrays, FeatureMap):
     """(x − `offset`) / `scale`, with one offset and one positive scale for each channel.
 
     Estimators rank modes by variance, so channels in different units need this.
+
+    Parameters
+    ----------
+    offset, scale
+        One number of each for every channel. `from_data` learns them.
+
+    Examples
+    --------
+    >>> ks.Standardize([10, 0], [2, 0.5])([[14, 1]], dt=1)
+    array([[2., 2.]])
     """
 
     offset: Array = field(eq=by_value)
@@ -80,8 +102,27 @@ class Standardize(HoldsArrays, FeatureMap):
     ) -> Self:
         """The mean and standard deviation over all samples of all series of `collection`.
 
-        A channel that is constant within rounding keeps the scale 1. With `after`, the channels
-        are that map's features, for use as `after >> result`; `dt` is one step or one per series.
+        A channel that is constant within rounding keeps the scale 1.
+
+        Parameters
+        ----------
+        collection
+            A list of recordings, or a (series, time, channels) array.
+        after
+            A feature map to apply first. Use the result on its features, as in `after >> result`.
+        dt
+            The seconds between samples, for `after`: one number, or one for each series.
+
+        Returns
+        -------
+        Standardize
+            One map for the whole collection.
+
+        Examples
+        --------
+        >>> learnt = ks.Standardize.from_data([np.array([1.0, 1.0]), np.array([5.0, 5.0])])
+        >>> learnt.offset, learnt.scale
+        (array([3.]), array([2.]))
         """
         sizes, means, variances = zip(
             *(
@@ -118,6 +159,11 @@ class Network(HoldsArrays, FeatureMap):
     ----------
     weights, biases
         The (inputs, outputs) matrix W and the vector b of each layer.
+
+    Examples
+    --------
+    >>> ks.Network([[[1.0]], [[2.0]]], [[0.0], [1.0]])([[0.0], [100.0]], dt=1).ravel()
+    array([1., 3.])
     """
 
     weights: tuple[FloatArray, ...] = field(eq=by_value)
@@ -162,6 +208,16 @@ class Projection(HoldsArrays, FeatureMap):
     """Fixed linear combinations of the channels: each row x becomes x @ `matrix`.
 
     A one-dimensional `matrix` stands for a diagonal one.
+
+    Parameters
+    ----------
+    matrix
+        Of shape (channels, features), or (channels,).
+
+    Examples
+    --------
+    >>> ks.Projection([[1], [-1]])(np.array([[5.0, 3.0]]), dt=1)
+    array([[2.]])
     """
 
     matrix: Array = field(

@@ -23,10 +23,10 @@ from koopspace.gradients._modes import Modes, split_unknowns
 from koopspace.spectra import ShapeGeometry, block_sums
 from koopspace.typing import Array, BoolArray, ComplexArray, FloatArray, IntArray
 
-# A gap below this share of its unit is rounding, and has no direction.
+# A gap below this share of its unit is a rounding error, so it gives the gradient no direction.
 _NO_DIRECTION = 1e-14
 
-# The step of central differences that balances their two errors.
+# The step at which central differences lose as much to truncation as to rounding.
 _STEP = 1e-5
 
 

@@ -65,6 +65,27 @@ def distance_gradient(
 
     Where the optimal plan is not unique it is the gradient under one of them. A gap that is zero
     contributes nothing, so the gradient is finite everywhere, and zero at distance zero.
+
+    Parameters
+    ----------
+    a, b
+        Operators or spectral measures in one space.
+    metric
+        Any transport metric under `PhysicalTime` or `PerSample`.
+    with_respect_to
+        Which of the two systems moves.
+
+    Returns
+    -------
+    DistanceGradient
+        The distance, and its derivatives in the eigenvalues, vectors and nilpotent parts.
+
+    Examples
+    --------
+    >>> a, b = (ks.Operator.from_ode([[rate]], dt=0.1) for rate in (-1, -3))
+    >>> gradient = ks.distance_gradient(a, b)
+    >>> gradient.distance, gradient.eigenvalues.real
+    (1.0, array([0.5]))
     """
     check_transport_metric(metric, "metric")
     if with_respect_to not in {"a", "b"}:

@@ -31,6 +31,19 @@ def from_deeptime(model: object, *, dt: float, space: Space | None = None) -> Op
     space
         The default is the Euclidean space of the coordinates, basis functions or states. For
         Markov models, a larger space makes room for states that this one never saw.
+
+    Returns
+    -------
+    Operator
+        The same dynamics, acting on observables.
+
+    Examples
+    --------
+    >>> from deeptime.markov.msm import MarkovStateModel
+    >>> from koopspace.interop import from_deeptime
+    >>> from_deeptime(MarkovStateModel([[0.9, 0.1], [0.2, 0.8]]), dt=1).to_matrix()
+    array([[0.9, 0.1],
+           [0.2, 0.8]])
     """
     dt = check.positive(dt, "dt")
     fitted = _fetched(model)

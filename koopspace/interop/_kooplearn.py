@@ -31,6 +31,19 @@ def from_kooplearn(model: object, *, dt: float, space: Space | None = None) -> O
         The default is the Euclidean space for `Ridge` and the "linear" kernel, and the space of
         `GaussianKernel` for "rbf" or of `PolynomialKernel` for "poly". Any other kernel needs a
         `KernelSpace`, which is checked against the model's Gram matrix.
+
+    Returns
+    -------
+    Operator
+        The same dynamics, acting on observables.
+
+    Examples
+    --------
+    >>> from kooplearn.linear_model import Ridge
+    >>> from koopspace.interop import from_kooplearn
+    >>> series = ks.datasets.Oscillators([0.5]).sample(10, dt=0.1)
+    >>> from_kooplearn(Ridge(n_components=2).fit(series), dt=0.1).spectrum().frequencies.round(3)
+    array([ 0.5, -0.5])
     """
     name = supported(model, "kooplearn", _MODELS, "or use Operator.from_factors")
     fitted: Any = model

@@ -41,6 +41,19 @@ def from_pydmd(model: object, *, dt: float, space: Space | None = None) -> Opera
     space
         The default is the Euclidean space of the snapshots or, with d delays, the space of
         `Delay(d * dt)`.
+
+    Returns
+    -------
+    Operator
+        The same dynamics, acting on observables.
+
+    Examples
+    --------
+    >>> from pydmd import DMD
+    >>> from koopspace.interop import from_pydmd
+    >>> series = ks.datasets.Oscillators([0.5]).sample(10, dt=0.1)
+    >>> from_pydmd(DMD(svd_rank=2).fit(series.T), dt=0.1).spectrum().frequencies.round(3)
+    array([ 0.5, -0.5])
     """
     dt = check.positive(dt, "dt")
     core, wrappers = _unwrapped(model)

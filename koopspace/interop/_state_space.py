@@ -24,6 +24,18 @@ def from_control(model: object, *, dt: float | None = None, space: Space | None 
         The step in seconds. It may be left out if the model is discrete and knows its own.
     space
         The default is the Euclidean space of the state.
+
+    Returns
+    -------
+    Operator
+        The same dynamics, acting on observables.
+
+    Examples
+    --------
+    >>> import control
+    >>> from koopspace.interop import from_control
+    >>> from_control(control.ss([[-2]], [[1]], [[1]], 0), dt=0.1).spectrum().decay_rates
+    array([2.])
     """
     supported(model, "control", ("StateSpace", "LinearICSystem"), f"{_NO_STATE} control.ss")
     system: Any = model
@@ -46,6 +58,18 @@ def from_scipy(model: object, *, dt: float | None = None, space: Space | None = 
         The step in seconds. It may be left out if the model is discrete and knows its own.
     space
         The default is the Euclidean space of the state.
+
+    Returns
+    -------
+    Operator
+        The same dynamics, acting on observables.
+
+    Examples
+    --------
+    >>> from scipy.signal import StateSpace
+    >>> from koopspace.interop import from_scipy
+    >>> from_scipy(StateSpace([[0.5]], [[1]], [[1]], [[0]], dt=0.1)).to_matrix()
+    array([[0.5]])
     """
     names = "StateSpaceContinuous", "StateSpaceDiscrete"
     supported(model, "scipy", names, f"{_NO_STATE} its to_ss()")

@@ -54,6 +54,18 @@ def eigenvalue_cost_matrix(
         The factors of the real and of the imaginary parts. The default is (1, 1).
     nx
         None, or POT's NumPy back end.
+
+    Returns
+    -------
+    FloatArray
+        The costs, with a row for each source.
+
+    Examples
+    --------
+    >>> from koopspace.interop.pot import eigenvalue_cost_matrix
+    >>> eigenvalue_cost_matrix([0, 1], [3 + 4j]).round(3)
+    array([[5.   ],
+           [4.472]])
     """
     _require_numpy(nx, Ds, Dt)
     cost = _eigenvalue_cost(check.positive(q, "q"), _scales(eigen_scaling))
@@ -95,6 +107,19 @@ def sgot_cost_matrix(
         As in `eigenvalue_cost_matrix`.
     eps
         The floor of cos² θ under "martin".
+
+    Returns
+    -------
+    FloatArray
+        The costs, with a row for each source.
+
+    Examples
+    --------
+    >>> from koopspace.interop.pot import sgot_cost_matrix
+    >>> basis = np.eye(2)
+    >>> sgot_cost_matrix([-1, -2], basis, basis, [-1, -4], basis, basis)
+    array([[0., 2.],
+           [1., 1.]])
     """
     _require_numpy(nx, Ds, Rs, Ls, Dt, Rt, Lt)
     cost = _cost(
@@ -142,6 +167,18 @@ def sgot_metric(
         The positive order of the outer root.
     Ws, Wt
         Non-negative weights, one for each column, normalised here. The default is uniform.
+
+    Returns
+    -------
+    float
+        The distance.
+
+    Examples
+    --------
+    >>> from koopspace.interop.pot import sgot_metric
+    >>> basis = np.eye(2)
+    >>> sgot_metric([-1, -2], basis, basis, [-1, -4], basis, basis, p=2, r=0.5)
+    0.5
     """
     r = check.positive(r, "r")
     costs = sgot_cost_matrix(

@@ -35,6 +35,20 @@ class Nystroem(HoldsArrays, FeatureMap):
 
     These are coordinates of the projection of k(x, ·) on the span of the landmarks, so
     φ(x) · φ(y) = k(x, y) whenever x or y is a landmark (Williams and Seeger, 2001).
+
+    Parameters
+    ----------
+    kernel
+        Any `Kernel`.
+    landmarks
+        An (m, channels) array of points. `from_data` chooses them.
+
+    Examples
+    --------
+    >>> features = ks.Nystroem(ks.GaussianKernel(1.0), [[0], [1]])([[0], [1]], dt=1)
+    >>> (features @ features.T).round(4)
+    array([[1.    , 0.6065],
+           [0.6065, 1.    ]])
     """
 
     kernel: Kernel
@@ -60,8 +74,33 @@ class Nystroem(HoldsArrays, FeatureMap):
         """Choose `landmarks` samples of `collection`, or fewer if those span the rest.
 
         Each is drawn in proportion to what the earlier ones fail to represent: randomly pivoted
-        Cholesky (Chen, Epperly, Tropp and Webber, 2022). `after` and `dt` are as in
-        `Standardize.from_data`.
+        Cholesky (Chen, Epperly, Tropp and Webber, 2022).
+
+        Parameters
+        ----------
+        collection
+            A list of recordings, or a (series, time, channels) array.
+        kernel
+            Any `Kernel`.
+        landmarks
+            The most landmarks to choose.
+        after
+            A feature map to apply first. Use the result on its features, as in `after >> result`.
+        dt
+            The seconds between samples, for `after`: one number, or one for each series.
+        rng
+            A seed, or a NumPy generator.
+
+        Returns
+        -------
+        Nystroem
+            One map for the whole collection.
+
+        Examples
+        --------
+        >>> series = np.random.default_rng(0).normal(size=(200, 2))
+        >>> ks.Nystroem.from_data([series], kernel=ks.GaussianKernel(1.0), landmarks=20)
+        Nystroem(GaussianKernel(length_scale=1.0), <20 landmarks>)
         """
         _check_kernel(kernel, "kernel")
         count, random = _landmark_count(landmarks, "landmarks"), check.generator(rng, "rng")
@@ -95,6 +134,17 @@ class RandomFourier(HoldsArrays, FeatureMap):
 
     When those are drawn from the spectral density of a kernel, φ(x) · φ(y) is k(x, y) on average,
     with an error of order 1 / √m (Rahimi and Recht, 2007).
+
+    Parameters
+    ----------
+    wavevectors
+        W, of shape (channels, m). `from_kernel` draws it.
+
+    Examples
+    --------
+    >>> ks.RandomFourier([[np.pi / 2]])([[0], [1]], dt=1).round(6)
+    array([[1., 0.],
+           [0., 1.]])
     """
 
     wavevectors: FloatArray = field(eq=by_value)
@@ -108,7 +158,29 @@ class RandomFourier(HoldsArrays, FeatureMap):
     def from_kernel(
         cls, kernel: RadialKernel, *, channels: int, waves: int = 100, rng: Seed = 0
     ) -> Self:
-        """Draw 2 · `waves` features for a Gaussian, Laplacian or Matérn kernel."""
+        """Draw 2 · `waves` features for a Gaussian, Laplacian or Matérn kernel.
+
+        Parameters
+        ----------
+        kernel
+            The kernel to approximate.
+        channels
+            The number of coordinates of a point.
+        waves
+            The number of wavevectors.
+        rng
+            A seed, or a NumPy generator.
+
+        Returns
+        -------
+        RandomFourier
+            A map that needs no data.
+
+        Examples
+        --------
+        >>> ks.RandomFourier.from_kernel(ks.GaussianKernel(1.0), channels=3, waves=50)
+        RandomFourier(<50 waves in 3 channels>)
+        """
         check.instance(RadialKernel, "GaussianKernel(1.0); Nystroem takes any kernel")(
             kernel, "kernel"
         )

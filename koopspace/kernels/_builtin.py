@@ -23,7 +23,18 @@ _smoothness = check.number_where(lambda nu: 0 < nu <= 30, "in (0, 30]; ∞ is Ga
 
 @frozen
 class RadialKernel(Kernel):
-    """Base of the kernels that depend on r = ‖x − y‖ / `length_scale` alone, with k(x, x) = 1."""
+    """Base of the kernels that depend on r = ‖x − y‖ / `length_scale` alone, with k(x, x) = 1.
+
+    Parameters
+    ----------
+    length_scale
+        In the units of the points.
+
+    Examples
+    --------
+    >>> [kind(1.0).smoothness for kind in (ks.LaplacianKernel, ks.MaternKernel, ks.GaussianKernel)]
+    [0.5, 1.5, inf]
+    """
 
     length_scale: float = field(validator=checked(check.positive))
 
@@ -38,8 +49,28 @@ class RadialKernel(Kernel):
     ) -> Self:
         """The kernel whose length scale is the median distance between unequal samples.
 
-        The median is over 1,000 samples drawn from all series of `collection`. `after` and `dt`
-        are as in `Standardize.from_data`.
+        The median is over 1,000 samples drawn from all series of `collection`.
+
+        Parameters
+        ----------
+        collection
+            A list of recordings, or a (series, time, channels) array.
+        after
+            A feature map to apply first. The result is then meant for its features.
+        dt
+            The seconds between samples, for `after`: one number, or one for each series.
+        rng
+            A seed, or a NumPy generator.
+
+        Returns
+        -------
+        RadialKernel
+            A kernel of the class on which this is called.
+
+        Examples
+        --------
+        >>> ks.GaussianKernel.from_data([np.array([0.0, 1.0, 4.0])])
+        GaussianKernel(length_scale=3.0)
         """
         random = check.generator(rng, "rng")
         points = sample_rows(collection, _MEDIAN_SAMPLES, after=after, dt=dt, rng=random)
@@ -64,6 +95,16 @@ class GaussianKernel(RadialKernel):
     """k(x, y) = exp(−r² / 2), where r = ‖x − y‖ / `length_scale`.
 
     scikit-learn's `gamma` is 1 / (2 · length_scale²).
+
+    Parameters
+    ----------
+    length_scale
+        In the units of the points.
+
+    Examples
+    --------
+    >>> ks.GaussianKernel(1.0)([[0]], [[0], [1]]).round(4)
+    array([[1.    , 0.6065]])
     """
 
     @property
@@ -83,6 +124,16 @@ class LaplacianKernel(RadialKernel):
 
     The norm is Euclidean, so that rotating the data changes nothing. scikit-learn's
     `laplacian_kernel` uses the 1-norm.
+
+    Parameters
+    ----------
+    length_scale
+        In the units of the points.
+
+    Examples
+    --------
+    >>> ks.LaplacianKernel(1.0)([[0]], [[0], [1]]).round(4)
+    array([[1.    , 0.3679]])
     """
 
     @property
@@ -101,6 +152,18 @@ class MaternKernel(RadialKernel):
 
     The smoothness `nu` is at most 30. The values 0.5, 1.5 and 2.5 have closed forms, and are many
     times faster than the rest.
+
+    Parameters
+    ----------
+    length_scale
+        In the units of the points.
+    nu
+        The smoothness ν.
+
+    Examples
+    --------
+    >>> ks.MaternKernel(1.0, nu=2.5)([[0]], [[0], [1]]).round(4)
+    array([[1.   , 0.524]])
     """
 
     nu: float = field(default=1.5, kw_only=True, validator=checked(_smoothness))
@@ -120,6 +183,20 @@ class PolynomialKernel(Kernel):
     """k(x, y) = (x · y / `length_scale`² + `offset`) ^ `degree`.
 
     It spans the polynomials up to that degree, or of exactly that degree if `offset` is 0.
+
+    Parameters
+    ----------
+    degree
+        A positive integer.
+    length_scale
+        In the units of the points.
+    offset
+        Zero or positive. It weights the lower degrees.
+
+    Examples
+    --------
+    >>> ks.PolynomialKernel(2)([[1, 2]], [[3, 0]])
+    array([[16.]])
     """
 
     degree: int = field(validator=checked(check.count))
@@ -146,7 +223,13 @@ class PolynomialKernel(Kernel):
 @final
 @frozen
 class LinearKernel(Kernel):
-    """k(x, y) = x · y. Its space is the plain coordinate space, written as kernel expansions."""
+    """k(x, y) = x · y. Its space is the plain coordinate space, written as kernel expansions.
+
+    Examples
+    --------
+    >>> ks.LinearKernel()([[1, 2]], [[3, 4]])
+    array([[11.]])
+    """
 
     def dimension(self, inputs: int) -> int:
         """`inputs`."""

@@ -30,7 +30,7 @@ def squared_distances(x: FloatArray, y: FloatArray, *, unit: float, smooth: bool
         return squares
     # Distances do not depend on the origin, and rounding errors grow with the distance from it.
     origin = (x if len(x) <= len(y) else y).mean(axis=0)
-    left, right = _lifted(x, origin), _lifted(y, origin)
+    left, right = _augmented(x, origin), _augmented(y, origin)
     _require_finite(float(left[:, -1].max() + right[:, -1].max()) * scale)
     reach = left[:, -1] * scale
     left[:, :-2] *= -2 * scale
@@ -53,11 +53,11 @@ def _require_finite(square: float) -> None:
         )
 
 
-def _lifted(points: FloatArray, origin: FloatArray) -> FloatArray:
+def _augmented(points: FloatArray, origin: FloatArray) -> FloatArray:
     """The rows (p, 1, ‖p‖²), where p is a point's offset from `origin`."""
     # NumPy's loops are slow over short rows, so with few coordinates they run down the columns.
     order: Literal["C", "F"] = "F" if points.shape[1] < 16 else "C"
-    lifted = np.empty((len(points), points.shape[1] + 2), order=order)
-    offsets = np.subtract(points, origin, out=lifted[:, :-2], order=order)
-    lifted[:, -2], lifted[:, -1] = 1, np.einsum("ij,ij->i", offsets, offsets)
-    return lifted
+    augmented = np.empty((len(points), points.shape[1] + 2), order=order)
+    offsets = np.subtract(points, origin, out=augmented[:, :-2], order=order)
+    augmented[:, -2], augmented[:, -1] = 1, np.einsum("ij,ij->i", offsets, offsets)
+    return augmented

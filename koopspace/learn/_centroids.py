@@ -66,6 +66,14 @@ class NearestBarycenter(ClassifierMixin, CentreEstimator):
     ----------
     classes_, centers_
         The sorted labels, and the barycenter of each.
+
+    Examples
+    --------
+    >>> from koopspace.learn import NearestBarycenter
+    >>> systems = [ks.Operator.from_ode([[-rate]], dt=0.1) for rate in (1, 2, 8, 9)]
+    >>> query = ks.Operator.from_ode([[-7]], dt=0.1)
+    >>> NearestBarycenter().fit(systems, list("aabb")).predict([query]).tolist()
+    ['b']
     """
 
     classes_: Labels
@@ -132,6 +140,14 @@ class KMeans(ClusterMixin, CentreEstimator):
         The sum of the squared distances from the systems to their centres.
     n_iter_
         The rounds that the best start took.
+
+    Examples
+    --------
+    >>> from koopspace.learn import KMeans
+    >>> systems = [ks.Operator.from_ode([[-rate]], dt=0.1) for rate in (1, 2, 8, 9)]
+    >>> centers = KMeans(2).fit(systems).centers_
+    >>> np.sort([center.spectrum().decay_rates[0] for center in centers]).round(3)
+    array([1.5, 8.5])
     """
 
     labels_: IntArray

@@ -52,6 +52,14 @@ class DictionaryLearning(TransformerMixin, SystemEstimator):
         The learnt operators.
     n_iter_
         The steps that were taken.
+
+    Examples
+    --------
+    >>> from koopspace.learn import DictionaryLearning
+    >>> systems = [ks.Operator.from_ode([[-rate]], dt=0.1) for rate in (1, 2, 8, 9)]
+    >>> weights = DictionaryLearning(2).fit_transform(systems)
+    >>> np.sort(weights[1]).round(3)
+    array([0.125, 0.875])
     """
 
     references_: list[Operator]

@@ -73,6 +73,14 @@ class MDS(_Embedding):
         Any `Metric`, a `ViewSum` included.
     n_jobs
         The number of workers for the distances, as in joblib.
+
+    Examples
+    --------
+    >>> from koopspace.learn import MDS
+    >>> systems = [ks.Operator.from_ode([[-rate]], dt=0.1) for rate in (1, 2, 8, 9)]
+    >>> points = MDS(1, metric=ks.SOT()).fit_transform(systems)
+    >>> np.abs(points - points[0]).ravel().round(3)
+    array([0., 1., 7., 8.])
     """
 
     def __init__(
@@ -99,6 +107,13 @@ class TSNE(_Embedding):
         About how many neighbours count. It is lowered to a third of the other systems if above.
     n_components, metric, n_jobs
         As in `MDS`.
+
+    Examples
+    --------
+    >>> from koopspace.learn import TSNE
+    >>> systems = [ks.Operator.from_ode([[-rate]], dt=0.1) for rate in (1, 2, 8, 9)]
+    >>> TSNE().fit_transform(systems).shape
+    (4, 2)
     """
 
     def __init__(

@@ -55,6 +55,13 @@ class DistanceKernel(TransformerMixin, SystemEstimator):
     ----------
     scale_
         The mean distance between two training systems.
+
+    Examples
+    --------
+    >>> from koopspace.learn import DistanceKernel
+    >>> systems = [ks.Operator.from_ode([[-rate]], dt=0.1) for rate in (1, 2, 8, 9)]
+    >>> DistanceKernel().fit_transform(systems)[0].round(2)
+    array([1.  , 0.82, 0.25, 0.2 ])
     """
 
     scale_: float

@@ -39,6 +39,13 @@ class KMedoids(ClusterMixin, CentreEstimator):
         The medoids, and their positions among the training systems.
     inertia_
         The sum of the distances from the systems to their medoids.
+
+    Examples
+    --------
+    >>> from koopspace.learn import KMedoids
+    >>> systems = [ks.Operator.from_ode([[-rate]], dt=0.1) for rate in (1, 2, 8, 9)]
+    >>> KMedoids(2).fit(systems).labels_
+    array([0, 0, 1, 1])
     """
 
     labels_: IntArray

@@ -76,6 +76,14 @@ class KNeighborsClassifier(ClassifierMixin, _Neighbors):
         "uniform", or "distance" for votes in proportion to 1 / distance.
     n_jobs
         The number of workers, as in joblib.
+
+    Examples
+    --------
+    >>> from koopspace.learn import KNeighborsClassifier
+    >>> systems = [ks.Operator.from_ode([[-rate]], dt=0.1) for rate in (1, 2, 8, 9)]
+    >>> query = ks.Operator.from_ode([[-7]], dt=0.1)
+    >>> KNeighborsClassifier().fit(systems, list("aabb")).predict([query]).tolist()
+    ['b']
     """
 
     classes_: Labels
@@ -106,7 +114,18 @@ class KNeighborsClassifier(ClassifierMixin, _Neighbors):
 class KNeighborsRegressor(RegressorMixin, _Neighbors):
     """The mean target of the nearest training systems.
 
-    The parameters are those of `KNeighborsClassifier`.
+    Parameters
+    ----------
+    n_neighbors, metric, weights, n_jobs
+        As in `KNeighborsClassifier`.
+
+    Examples
+    --------
+    >>> from koopspace.learn import KNeighborsRegressor
+    >>> systems = [ks.Operator.from_ode([[-rate]], dt=0.1) for rate in (1, 2, 8, 9)]
+    >>> query = ks.Operator.from_ode([[-7]], dt=0.1)
+    >>> KNeighborsRegressor(2).fit(systems, [10, 20, 80, 90]).predict([query])
+    array([85.])
     """
 
     def fit(self, X: Systems, y: ArrayLike) -> Self:

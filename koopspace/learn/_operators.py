@@ -35,6 +35,14 @@ class OperatorTransformer(SeriesEstimator):
         Whether to cut a constant tail of three or more samples, as padding. NaN is always cut.
     n_jobs
         The number of workers, as in joblib.
+
+    Examples
+    --------
+    >>> from koopspace.learn import OperatorTransformer
+    >>> series = [ks.datasets.Oscillators([hertz]).sample(10, dt=0.1) for hertz in (0.5, 1)]
+    >>> operators = OperatorTransformer(ks.ReducedRank(2), dt=0.1).fit_transform(series)
+    >>> np.round([operator.spectrum().frequencies.max() for operator in operators], 3)
+    array([0.5, 1. ])
     """
 
     n_channels_: int

@@ -60,6 +60,19 @@ def two_sample_test(
         Their seed.
     n_jobs
         The number of workers, as in joblib.
+
+    Returns
+    -------
+    TwoSampleResult
+        The statistic and its p-value.
+
+    Examples
+    --------
+    >>> from koopspace.learn import two_sample_test
+    >>> systems = [ks.Operator.from_ode([[-rate]], dt=0.1) for rate in (1, 2, 8, 9)]
+    >>> result = two_sample_test(systems[:2], systems[2:], metric=ks.SOT())
+    >>> result.statistic, round(result.p_value, 1)
+    (13.0, 0.3)
     """
     first, second = as_systems(xs, "xs"), as_systems(ys, "ys")
     count, random = check.count(permutations, "permutations"), check.generator(rng, "rng")

@@ -25,7 +25,14 @@ _STABLE_BELOW, _ENDLESS = 1 - 1e-10, 2**40
 @final
 @frozen
 class HilbertSchmidt(BatchedMetric[Operator]):
-    """‖T − T'‖ in the Hilbert–Schmidt norm. It compares single steps, whatever their `dt`."""
+    """‖T − T'‖ in the Hilbert–Schmidt norm. It compares single steps, whatever their `dt`.
+
+    Examples
+    --------
+    >>> a, b = (ks.Operator.from_matrix(np.diag(d), dt=1) for d in ([0.8, 0.9], [0.5, 0.5]))
+    >>> round(ks.HilbertSchmidt()(a, b), 4)
+    0.5
+    """
 
     @property
     def is_metric(self) -> bool:
@@ -40,7 +47,14 @@ class HilbertSchmidt(BatchedMetric[Operator]):
 @final
 @frozen
 class OperatorNorm(BatchedMetric[Operator]):
-    """The largest singular value of T − T'. It compares single steps, whatever their `dt`."""
+    """The largest singular value of T − T'. It compares single steps, whatever their `dt`.
+
+    Examples
+    --------
+    >>> a, b = (ks.Operator.from_matrix(np.diag(d), dt=1) for d in ([0.8, 0.9], [0.5, 0.5]))
+    >>> round(ks.OperatorNorm()(a, b), 4)
+    0.4
+    """
 
     @property
     def is_metric(self) -> bool:
@@ -65,6 +79,12 @@ class MartinDistance(BatchedMetric[Operator]):
     ----------
     horizon
         The length of the sequences, in samples. The default, endless, needs stable systems.
+
+    Examples
+    --------
+    >>> a, b = (ks.Operator.from_matrix(np.diag(d), dt=1) for d in ([0.8, 0.9], [0.5, 0.5]))
+    >>> round(ks.MartinDistance()(a, b), 4)
+    1.02
     """
 
     horizon: int | None = field(default=None, validator=checked(optional(check.count)))

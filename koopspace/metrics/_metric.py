@@ -83,11 +83,40 @@ class Metric(ABC, Generic[Compared_contra]):
             not depend on it.
         progress
             Whether to show a progress bar.
+
+        Returns
+        -------
+        FloatArray
+            The matrix; with a path as `out`, mapped read-only from that file.
+
+        Examples
+        --------
+        >>> systems = [ks.Operator.from_ode([[-rate]], dt=0.1) for rate in (1, 2, 8, 9)]
+        >>> ks.SOT().pairwise(systems[:2], systems)
+        array([[0., 1., 7., 8.],
+               [1., 0., 6., 7.]])
         """
         return pairwise(self.batch(), xs, ys, out=out, n_jobs=n_jobs, progress=progress)
 
     def index(self, systems: Iterable[Compared_contra]) -> NeighborIndex[Compared_contra]:
-        """`systems`, stacked for exact nearest-neighbour search by its `query` method."""
+        """`systems`, stacked for exact nearest-neighbour search by its `query` method.
+
+        Parameters
+        ----------
+        systems
+            The collection to search, in one space.
+
+        Returns
+        -------
+        NeighborIndex
+            Keep it to search again.
+
+        Examples
+        --------
+        >>> systems = [ks.Operator.from_ode([[-rate]], dt=0.1) for rate in (1, 2, 8, 9)]
+        >>> ks.SOT().index(systems).query(systems[3:], k=2).indices
+        array([[3, 2]])
+        """
         return StackedIndex.of(self.batch(), systems)
 
     def batch(self) -> Batch[Any, Any]:

@@ -16,7 +16,17 @@ from koopspace.typing import FloatArray
 
 
 class Normalization(ABC):
-    """A way to make systems that were sampled at different rates comparable."""
+    """A way to make systems that were sampled at different rates comparable.
+
+    Examples
+    --------
+    >>> class PerMinute(ks.Normalization):
+    ...     def __call__(self, measure):
+    ...         return ks.SpectralMeasure.from_table(measure.table.in_time_unit(60))
+    >>> a, b = (ks.Operator.from_ode([[rate]], dt=0.1) for rate in (-1, -3))
+    >>> ks.SOT(normalization=PerMinute())(a, b)
+    120.0
+    """
 
     __slots__ = ()
 
@@ -48,6 +58,12 @@ class PhysicalTime(Normalization):
         In Hz: usually the lowest Nyquist frequency of the collection.
     max_decay_rate
         In 1/s.
+
+    Examples
+    --------
+    >>> measure = ks.Operator.from_ode(np.diag([-1, -50]), dt=0.1).spectrum()
+    >>> ks.PhysicalTime(max_decay_rate=10)(measure).decay_rates
+    array([1.])
     """
 
     max_frequency: float | None = field(default=None, validator=checked(optional(check.positive)))
@@ -75,7 +91,14 @@ class PhysicalTime(Normalization):
 @final
 @frozen
 class PerSample(Normalization):
-    """Compare λ · dt and N · dt: systems are alike if they do the same in one sample."""
+    """Compare λ · dt and N · dt: systems are alike if they do the same in one sample.
+
+    Examples
+    --------
+    >>> a, b = (ks.Operator.from_matrix([[0.5]], dt=dt) for dt in (1, 0.25))
+    >>> ks.SGOT(normalization=ks.PerSample())(a, b)
+    0.0
+    """
 
     @property
     def time_unit(self) -> str:
@@ -97,6 +120,12 @@ class ModulusWeights:
     horizon
         The time in seconds over which |ν| = exp(−decay rate · horizon) is taken. The default is
         each system's own `dt`, which makes distances depend on the sampling rate.
+
+    Examples
+    --------
+    >>> operator = ks.Operator.from_matrix(np.diag([0.9, 0.1]), dt=1)
+    >>> ks.SGOT(weighting=ks.ModulusWeights()).measure(operator).weights
+    array([0.9, 0.1])
     """
 
     horizon: float | None = field(default=None, validator=checked(optional(check.positive)))

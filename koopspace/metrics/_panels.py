@@ -139,9 +139,11 @@ def sides(rows: MeasurePanel, columns: MeasurePanel, *, fold: bool) -> tuple[Sid
 def geometry_of(rows: MeasurePanel, columns: MeasurePanel, *, fold: bool) -> Geometry:
     """The geometry between those `sides`."""
     if fold:
-        return ShapeGeometry(rows.shapes, columns.shapes, mirrored=rows.folded.has_conjugates)
+        return ShapeGeometry(
+            rows.shapes, columns.shapes, with_conjugates=rows.folded.has_conjugates
+        )
     has_pairs = len(rows.shapes) + len(columns.shapes) < len(rows.lookup) + len(columns.lookup)
-    stored = ShapeGeometry(rows.shapes, columns.shapes, mirrored=has_pairs)
+    stored = ShapeGeometry(rows.shapes, columns.shapes, with_conjugates=has_pairs)
 
     def for_all_atoms(quantity: Quantity) -> FloatArray:
         # Conjugating the target has the effect of conjugating the source; both, of neither.

@@ -29,6 +29,28 @@ def sweep_eta(
 
     Spectra and the angles between projectors are computed once. Each further η then costs only
     its transport problems, whatever the dimension.
+
+    Parameters
+    ----------
+    metric
+        Gives every option but η.
+    etas
+        Values from 0 to 1.
+    xs, ys
+        As in `Metric.pairwise`.
+    n_jobs
+        The number of workers, as in joblib; -1 is every core.
+
+    Returns
+    -------
+    FloatArray
+        One matrix for each η.
+
+    Examples
+    --------
+    >>> a, b = (ks.Operator.from_ode([[rate]], dt=0.1) for rate in (-1, -3))
+    >>> ks.sweep_eta(ks.SGOT(), [0.25, 0.5, 1], [a], [b]).ravel()
+    array([0.5, 1. , 2. ])
     """
     check.instance(SGOT, "SGOT()")(metric, "metric")
     variants = [attrs.evolve(metric, eta=eta).batch() for eta in check.items(etas, "etas")]

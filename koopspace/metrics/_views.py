@@ -51,6 +51,12 @@ class ViewSum(Metric[Views]):
         One metric for all views, or a sequence with one for each.
     weights
         One non-negative number for each view, used as given. The default is 1.
+
+    Examples
+    --------
+    >>> a, b = (ks.Operator.from_ode([[rate]], dt=0.1) for rate in (-1, -3))
+    >>> ks.ViewSum(ks.SOT(), weights=[1, 10])((a, a), (a, b))
+    20.0
     """
 
     metric: Metric | Sequence[Metric] = field(default=SGOT(), validator=checked(_check_metrics))

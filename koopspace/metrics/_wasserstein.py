@@ -61,6 +61,12 @@ class TransportMetric(Metric[System]):
     mass
         The fraction of the mass that must move. Below 1 this is partial transport: the costliest
         remainder, such as a spurious mode, is left unmatched.
+
+    Examples
+    --------
+    >>> a, b = (ks.Operator.from_ode(np.diag([-1, rate]), dt=0.1) for rate in (-9, -2))
+    >>> ks.SOT()(a, b), ks.SOT(mass=0.5)(a, b)
+    (3.5, 0.0)
     """
 
     p: float = field(default=1.0, validator=checked(check.at_least_one))
@@ -108,7 +114,26 @@ class TransportMetric(Metric[System]):
         return self._objective.distance(costs, source.masses, target.masses)
 
     def transport(self, a: System, b: System, /) -> Transport:
-        """The distance from `a` to `b`, with the plan that achieves it."""
+        """The distance from `a` to `b`, with the plan that achieves it.
+
+        Parameters
+        ----------
+        a, b
+            Operators or spectral measures in one space.
+
+        Returns
+        -------
+        Transport
+            The distance, the plan, the costs and each move.
+
+        Examples
+        --------
+        >>> a, b = (ks.Operator.from_ode([[rate]], dt=0.1) for rate in (-1, -3))
+        >>> print(ks.SGOT().transport(a, b))
+        Transport from 1 to 1 atoms, distance 1
+        from Hz  decay/s  to Hz  decay/s  mass  cost  eigenvalue  shape
+              0        1      0        3     1     1        100%     0%
+        """
         source, target = self._measure(a, "a"), self._measure(b, "b")
         costs = self.cost.matrix(source, target)
         coupling = self._objective.coupling(costs, source.masses, target.masses)
@@ -162,7 +187,21 @@ check_transport_metric: Final[check.Check[None]] = check.instance(TransportMetri
 @final
 @frozen(repr=False)
 class Wasserstein(TransportMetric):
-    """Optimal transport under any ground `cost`. The options are those of `TransportMetric`."""
+    """Optimal transport under any ground `cost`.
+
+    Parameters
+    ----------
+    cost
+        The cost of moving unit mass between two atoms.
+    p, normalization, weighting, mass
+        As in `TransportMetric`.
+
+    Examples
+    --------
+    >>> a, b = (ks.Operator.from_ode([[rate]], dt=0.1) for rate in (-1, -3))
+    >>> ks.Wasserstein(ks.EigenvalueDistance() + ks.Geodesic(), p=2)(a, b)
+    2.0
+    """
 
     cost: GroundCost = field(validator=checked(check_cost))
 
@@ -183,6 +222,12 @@ class SGOT(TransportMetric):
         At least 1. The paper's definition is q = 1.
     grassmann, eigenvalue
         The two costs.
+
+    Examples
+    --------
+    >>> a, b = (ks.Operator.from_ode([[rate]], dt=0.1) for rate in (-1, -3))
+    >>> ks.SGOT()(a, b), ks.SGOT(eta=0.25)(a, b)
+    (1.0, 0.5)
     """
 
     eta: float = field(default=0.5, validator=checked(check.fraction))
@@ -196,6 +241,23 @@ class SGOT(TransportMetric):
 
         A shift by the Nyquist frequency then costs as much as an orthogonal shape. One
         `sampling_rate`, in Hz, serves a whole collection.
+
+        Parameters
+        ----------
+        sampling_rate
+            In Hz.
+        p, q
+            As in `SGOT`.
+
+        Returns
+        -------
+        SGOT
+            With that η, and eigenvalues whose imaginary parts count in Hz.
+
+        Examples
+        --------
+        >>> round(ks.SGOT.balanced(100).eta, 4)
+        0.0275
         """
         eta = 1 / (1 + check.positive(sampling_rate, "sampling_rate") / (2 * math.sqrt(2)))
         return SGOT(eta=eta, p=p, q=q, eigenvalue=EigenvalueDistance(imag_scale=1 / math.tau))
@@ -210,7 +272,20 @@ class SGOT(TransportMetric):
 @final
 @frozen(kw_only=True, repr=False)
 class SOT(TransportMetric):
-    """Transport on eigenvalues only, blind to shapes and Jordan parts: a baseline."""
+    """Transport on eigenvalues only, blind to shapes and Jordan parts: a baseline.
+
+    Parameters
+    ----------
+    p, normalization, weighting, mass
+        As in `TransportMetric`.
+
+    Examples
+    --------
+    >>> a = ks.Operator.from_factors([0.5, 0], [1, 0], dt=1)
+    >>> b = ks.Operator.from_factors([0.25, 0.25], [1, 1], dt=1)  # the same λ, with θ = 60°
+    >>> round(ks.SOT()(a, b), 9)
+    0.0
+    """
 
     cost: GroundCost = field(default=EigenvalueDistance(jordan=False), init=False)
 
@@ -218,7 +293,21 @@ class SOT(TransportMetric):
 @final
 @frozen(kw_only=True, repr=False)
 class GOT(TransportMetric):
-    """Transport on eigenspaces only, under the cost `grassmann`: a baseline."""
+    """Transport on eigenspaces only, under the cost `grassmann`: a baseline.
+
+    Parameters
+    ----------
+    grassmann
+        The cost between shapes.
+    p, normalization, weighting, mass
+        As in `TransportMetric`.
+
+    Examples
+    --------
+    >>> a, b = (ks.Operator.from_ode([[rate]], dt=0.1) for rate in (-1, -3))
+    >>> ks.GOT()(a, b)
+    0.0
+    """
 
     grassmann: GroundCost = field(default=ProjectorDistance(), validator=checked(check_cost))
 

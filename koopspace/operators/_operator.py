@@ -6,25 +6,23 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Final, final, overload
 
-import attrs
 import numpy as np
 import scipy.linalg
-from attrs import field, frozen
+from attrs import frozen
 
 from koopspace import _checks as check
-from koopspace._checks import EPS, checked
-from koopspace._frozen import HoldsArrays, restore
+from koopspace._checks import EPS
 from koopspace._linalg import exponential, real_if_close
-from koopspace._tables import PrintsAsTable, Table, table_of
-from koopspace.errors import EmptySpectrumError, InvalidTypeError, InvalidValueError
+from koopspace._tables import Table, table_of
+from koopspace.errors import EmptySpectrumError, InvalidValueError
 from koopspace.operators import _arithmetic, _spectral
 from koopspace.operators._basis import basis_change
+from koopspace.operators._constructors import OperatorBase
 from koopspace.operators._sparse import MatrixLike, leading_factors
-from koopspace.spaces import CoordinateSpace, Factors, Space, Vectors, direct_sum
+from koopspace.spaces import Factors, Space, Vectors, direct_sum
 from koopspace.spectra import (
     SpectralMeasure,
     as_vectors,
-    check_space,
     conjugate_positions,
     decompose_biorthogonal,
     decompose_factors,
@@ -38,7 +36,7 @@ if TYPE_CHECKING:
 
 @final
 @frozen(eq=False, repr=False, kw_only=True)
-class Operator(HoldsArrays, PrintsAsTable):
+class Operator(OperatorBase):
     """The transfer (Koopman) operator for a step of `dt` seconds: (T f)(x) = E f(next x).
 
     It is immutable and held in low-rank factors. Build one with an estimator or a `from_` method;
@@ -59,154 +57,20 @@ class Operator(HoldsArrays, PrintsAsTable):
         The generator in the same vectors, if T was built from one.
     given_spectrum
         The spectrum, if T was built from one.
+
+    Examples
+    --------
+    >>> spring = ks.Operator.from_ode([[0, 1], [-4, -0.2]], dt=0.1)
+    >>> print(spring)
+    Operator of rank 2, dt=0.1, on CoordinateSpace(2)
+    frequency (Hz)  decay rate (1/s)  weight  Jordan blocks
+            0.3179               0.1     0.5           (1,)
+           -0.3179               0.1     0.5           (1,)
+    >>> (spring @ spring).dt
+    0.2
     """
 
-    factors: Factors = field(validator=checked(check.instance(Factors, "other.factors")))
-    dt: float = field(validator=checked(check.positive))
-    precision: float = field(default=EPS, validator=checked(check.positive))
-    is_biorthogonal: bool = field(default=False, init=False)
-    generator_core: Array | None = field(default=None, init=False)
-    given_spectrum: SpectralMeasure | None = field(default=None, init=False)
-
     __array_ufunc__ = None
-
-    @staticmethod
-    def from_matrix(matrix: ArrayLike, *, dt: float, space: Space | None = None) -> "Operator":
-        """From the square matrix T that acts on the coefficient vectors of observables."""
-        return _from_core(_on_basis(_dense(matrix, "matrix"), space), dt, check.precision(matrix))
-
-    @staticmethod
-    def from_state_matrix(
-        matrix: ArrayLike, *, dt: float, space: Space | None = None
-    ) -> "Operator":
-        """From the matrix A of x[k+1] = A x[k]. On linear observables T = Aᵀ."""
-        return _from_core(_on_basis(_dense(matrix, "matrix").T, space), dt, check.precision(matrix))
-
-    @staticmethod
-    def from_generator(
-        generator: ArrayLike, *, dt: float, space: Space | None = None
-    ) -> "Operator":
-        """T = exp(L dt). The spectrum is read from L, so nothing aliases or underflows."""
-        factors = _on_basis(_dense(generator, "generator"), space)
-        return _from_core(factors, dt, check.precision(generator), is_generator=True)
-
-    @staticmethod
-    def from_ode(matrix: ArrayLike, *, dt: float, space: Space | None = None) -> "Operator":
-        """From the matrix A of dx/dt = A x. On linear observables L = Aᵀ."""
-        factors = _on_basis(_dense(matrix, "matrix").T, space)
-        return _from_core(factors, dt, check.precision(matrix), is_generator=True)
-
-    @staticmethod
-    def from_factors(
-        right: ArrayLike | Vectors,
-        left: ArrayLike | Vectors,
-        *,
-        dt: float,
-        space: Space | None = None,
-    ) -> "Operator":
-        """T = right · leftᴴ, from two (dim, rank) arrays.
-
-        In a kernel space each factor is `space.vectors(coefficients, points)`, and
-        T f = right · ⟨left, f⟩.
-        """
-        columns, duals = paired_vectors(right, left, space)
-        factors = Factors(columns, np.eye(len(columns)), duals)
-        return Operator(factors=factors, dt=dt, precision=check.precision(right, left))
-
-    @staticmethod
-    def from_biorthogonal(
-        right: ArrayLike | Vectors,
-        core: ArrayLike,
-        left: ArrayLike | Vectors,
-        *,
-        dt: float,
-        is_generator: bool = False,
-        precision: float | None = None,
-        space: Space | None = None,
-    ) -> "Operator":
-        """T = right · core · leftᴴ, for vectors with leftᴴ right = I, which is checked.
-
-        The spectrum is then read from `core` alone, so it stays accurate however skewed the
-        vectors are.
-
-        Parameters
-        ----------
-        right, left
-            (dim, rank) arrays, or `Vectors`.
-        core
-            The (rank, rank) matrix of T on the columns of `right`.
-        dt
-            The length of the step, in seconds.
-        is_generator
-            Whether `core` is instead the matrix of the generator, in 1/s.
-        precision
-            The relative error of `core`. The default is the rounding unit of the arrays.
-        space
-            Where the vectors live. The default is Euclidean.
-
-        Returns
-        -------
-        Operator
-            T, with `is_biorthogonal` true.
-
-        Examples
-        --------
-        >>> right, left = [[1.0], [1.0]], [[1.0], [0.0]]
-        >>> ks.Operator.from_biorthogonal(right, [[0.5]], left, dt=1).to_matrix()
-        array([[0.5, 0. ],
-               [0.5, 0. ]])
-        """
-        matrix = check.square_matrix(core, "core")
-        columns, duals = paired_vectors(right, left, space)
-        if len(matrix) != len(columns):
-            raise InvalidValueError(
-                f"core has shape {matrix.shape}, but right has {len(columns)} columns: give it "
-                "one row and one column for each"
-            )
-        arrays = [side for side in (right, core, left) if not isinstance(side, Vectors)]
-        rounding = check.precision(*arrays)
-        precision = rounding if precision is None else check.positive(precision, "precision")
-        _spectral.require_duals(columns, duals, max(rounding, precision))
-        return _from_core(
-            Factors(columns, matrix, duals),
-            dt,
-            precision,
-            is_generator=check.flag(is_generator, "is_generator"),
-        )
-
-    @staticmethod
-    def from_multipliers(
-        values: ArrayLike,
-        *,
-        right: ArrayLike | Vectors,
-        left: ArrayLike | Vectors,
-        dt: float,
-        space: Space | None = None,
-    ) -> "Operator":
-        """From r multipliers ν and (dim, r) eigenvectors in any scaling.
-
-        The columns satisfy T right = right diag(ν) and leftᴴ T = diag(ν) leftᴴ, as those of
-        `scipy.linalg.eig` do.
-        """
-        dt, multipliers = check.positive(dt, "dt"), check.array(values, "values", ndim=1)
-        columns, duals = paired_vectors(right, left, space, values=len(multipliers))
-        measure = _spectral.measure_of_multipliers(
-            multipliers, columns, duals, dt, check.precision(values)
-        )
-        return _from_measure(measure, dt, check.precision(values, right, left))
-
-    @staticmethod
-    def from_spectrum(
-        measure: SpectralMeasure, *, dt: float, space: Space | None = None
-    ) -> "Operator":
-        """The inverse of `spectrum`: T = Σ exp(λ dt) exp(N dt) P, real if the spectrum allows.
-
-        An operator has no weights of its own, so its spectrum is weighted by multiplicity again.
-        """
-        check.instance(SpectralMeasure, "operator.spectrum()")(measure, "measure")
-        check_space(space, "space")
-        measure.space.require_same(space or measure.space, "measure and space")
-        return _from_measure(measure, check.positive(dt, "dt"), EPS)
 
     @staticmethod
     def from_sparse(
@@ -215,11 +79,34 @@ class Operator(HoldsArrays, PrintsAsTable):
         """From the `rank` slowest modes of a sparse matrix or `LinearOperator` T, found by ARPACK.
 
         As in `truncate`, the rank is raised where it would split a pair or a Jordan block.
+
+        Parameters
+        ----------
+        matrix
+            T: a SciPy sparse matrix, or a `LinearOperator` with `rmatvec`.
+        rank
+            The number of modes to keep.
+        dt
+            The length of the step, in seconds.
+        space
+            Where the operator acts. The default is Euclidean.
+
+        Returns
+        -------
+        Operator
+            T on its slowest modes.
+
+        Examples
+        --------
+        >>> from scipy.sparse import diags
+        >>> matrix = diags(0.9 ** np.arange(500))
+        >>> round(ks.Operator.from_sparse(matrix, rank=2, dt=1).trace().real, 6)
+        1.9
         """
         rank, dt = check.count(rank, "rank"), check.positive(dt, "dt")
         right, core, left, precision = leading_factors(matrix, rank)
         columns, duals = paired_vectors(right, left, space)
-        return _from_core(Factors(columns, core, duals), dt, precision).truncate(rank)
+        return Operator._from_core(Factors(columns, core, duals), dt, precision).truncate(rank)
 
     def __repr__(self) -> str:
         return f"<Operator of rank {self.rank}, dt={self.dt:g}, on {self.space!r}>"
@@ -261,7 +148,21 @@ class Operator(HoldsArrays, PrintsAsTable):
     def spectrum(self, *, tolerance: float | None = None) -> SpectralMeasure:
         """The measure with one atom for each distinct non-zero multiplier. The default is cached.
 
-        `tolerance`, in 1/s, also merges eigenvalues that noise has split by less than that.
+        Parameters
+        ----------
+        tolerance
+            In 1/s. Eigenvalues that noise has split by less than this are merged too.
+
+        Returns
+        -------
+        SpectralMeasure
+            Its atoms are weighted by their multiplicities.
+
+        Examples
+        --------
+        >>> operator = ks.Operator.from_ode(np.diag([-1, -1.01, -3]), dt=0.1)
+        >>> operator.spectrum(tolerance=0.1).multiplicities
+        array([2, 1])
         """
         if tolerance is None:
             return self._spectrum
@@ -455,16 +356,11 @@ class Operator(HoldsArrays, PrintsAsTable):
             a, b, max(self.precision, other.precision), same_vectors=same_vectors
         )
         if same_vectors:
-            return _from_core(factors, dt, precision)
+            return self._from_core(factors, dt, precision)
         return Operator(factors=factors, dt=dt, precision=precision)
 
-    def _changed(self, **changes: object) -> "Operator":
-        """A copy with other fields. The caller answers for their agreeing with each other."""
-        fields = {field.name: getattr(self, field.name) for field in attrs.fields(Operator)}
-        return restore(Operator, fields | changes)
-
     def _with_spectrum(self, measure: SpectralMeasure, dt: float) -> "Operator":
-        return _from_measure(measure, dt, self.precision)
+        return self._from_measure(measure, dt, self.precision)
 
     def _require_same_step(self, other: "Operator") -> None:
         if abs(self.dt - other.dt) > 1e-12 * self.dt:  # 0.1 + 0.2 and 0.3 are the same step
@@ -479,62 +375,6 @@ class Operator(HoldsArrays, PrintsAsTable):
 check_operator: Final[check.Check[None]] = check.instance(
     Operator, "Operator.from_matrix(T, dt=0.1)"
 )
-
-
-def _dense(value: ArrayLike, name: str) -> Array:
-    if hasattr(value, "toarray") or hasattr(value, "matvec"):
-        raise InvalidTypeError(
-            f"{name} must be dense, got {type(value).__name__}: use Operator.from_sparse"
-        )
-    return check.square_matrix(value, name)
-
-
-def _on_basis(core: Array, space: Space | None) -> Factors:
-    """A matrix as biorthogonal factors, on the basis vectors of `space` and their duals."""
-    check_space(space, "space")
-    space = space or CoordinateSpace(len(core))
-    if not isinstance(space, CoordinateSpace) or space.dim != len(core):
-        raise InvalidValueError(
-            f"a {len(core)} × {len(core)} matrix needs a CoordinateSpace of that dimension, "
-            f"got space={space!r}"
-        )
-    basis = space.vectors(np.eye(space.dim))
-    duals = basis if space.gram is None else space.functionals(np.eye(space.dim))
-    return Factors(basis, core, duals)
-
-
-def _from_core(
-    factors: Factors, dt: float, precision: float, *, is_generator: bool = False
-) -> Operator:
-    """From factors that are known to be biorthogonal, around one step or around the generator."""
-    dt, generator = check.positive(dt, "dt"), None
-    if is_generator:
-        generator, factors = factors.core, factors.with_core(exponential(factors.core, dt))
-    return _biorthogonal(factors, dt, precision, generator, None)
-
-
-def _from_measure(measure: SpectralMeasure, dt: float, precision: float) -> Operator:
-    factors, generator = _spectral.factors_of_measure(measure, dt)
-    spectrum = attrs.evolve(measure, masses=measure.multiplicities.astype(float), dt=dt)
-    return _biorthogonal(factors, dt, precision, generator, spectrum)
-
-
-def _biorthogonal(
-    factors: Factors,
-    dt: float,
-    precision: float,
-    generator: Array | None,
-    spectrum: SpectralMeasure | None,
-) -> Operator:
-    fields: dict[str, object] = {
-        "factors": factors,
-        "dt": dt,
-        "precision": precision,
-        "is_biorthogonal": True,
-        "generator_core": generator,
-        "given_spectrum": spectrum,
-    }
-    return restore(Operator, fields)
 
 
 def _act(factors: Factors, observables: ArrayLike | Vectors) -> Array | Vectors:

@@ -69,6 +69,11 @@ class CoordinateSpace(Space):
         channels that it reads, and the sampling step if the meaning depends on it.
     summands
         Set by a direct sum of spaces that carry feature maps.
+
+    Examples
+    --------
+    >>> ks.CoordinateSpace(2, gram=[9, 16]).vectors([1, 1]).norms()
+    array([5.])
     """
 
     dim: int
@@ -205,6 +210,16 @@ class FeatureMap(ABC):
     A custom map writes `__call__`, and `memory` too if a row looks back in time. A map is part of
     the space that it defines, and spaces are equal when their maps are, so make the class a frozen
     dataclass or attrs class. `first >> second` applies one map after another.
+
+    Examples
+    --------
+    >>> class Increments(ks.FeatureMap):
+    ...     def __call__(self, trajectory, *, dt):
+    ...         return np.diff(trajectory, axis=0) / dt
+    ...     def memory(self, *, dt):
+    ...         return 1
+    >>> Increments().space(3, dt=0.1).dim
+    3
     """
 
     __slots__ = ()
@@ -263,7 +278,19 @@ def _flat_steps(value: object, name: str) -> tuple[FeatureMap, ...]:
 @final
 @frozen(repr=False)
 class Chain(FeatureMap):
-    """Feature maps applied one after another: the value of `first >> second`."""
+    """Feature maps applied one after another: the value of `first >> second`.
+
+    Parameters
+    ----------
+    steps
+        The maps, in the order in which they are applied.
+
+    Examples
+    --------
+    >>> chain = ks.Delay(2.0) >> ks.Projection([[-1], [1]])
+    >>> chain(np.array([[1.0], [3.0], [8.0]]), dt=1).ravel()
+    array([2., 5.])
+    """
 
     steps: tuple[FeatureMap, ...] = field(validator=check.checked(_flat_steps))
 

@@ -20,7 +20,22 @@ MAX_DENSE_DIM = 10_000
 @final
 @frozen(eq=False, repr=False)
 class Factors(HoldsArrays):
-    """The linear map f ↦ right · core · ⟨left, f⟩. Nothing but `to_matrix` multiplies it out."""
+    """The linear map f ↦ right · core · ⟨left, f⟩. Nothing but `to_matrix` multiplies it out.
+
+    Parameters
+    ----------
+    right, left
+        `Vectors` of one space.
+    core
+        A (len(right), len(left)) matrix.
+
+    Examples
+    --------
+    >>> line = ks.CoordinateSpace(2).vectors([1, 1])
+    >>> ks.Factors(line, np.array([[0.5]]), line).to_matrix()
+    array([[0.5, 0.5],
+           [0.5, 0.5]])
+    """
 
     right: Vectors
     core: Array

@@ -19,6 +19,14 @@ class Kernel(ABC):
 
     A custom kernel writes `__call__`. Kernel spaces are equal when their kernels are, so make the
     class a frozen dataclass or attrs class.
+
+    Examples
+    --------
+    >>> class Cauchy(ks.Kernel):
+    ...     def __call__(self, x, y):
+    ...         return 1 / (1 + ((x[:, None] - y) ** 2).sum(axis=2))
+    >>> ks.KernelSpace(Cauchy()).vectors([1, -1], points=[0, 1]).norms()
+    array([1.])
     """
 
     __slots__ = ()

@@ -34,6 +34,13 @@ class KernelSpace(Space):
         The kernel.
     domain
         Where the points live, if they are features of the state and not the state itself.
+
+    Examples
+    --------
+    >>> space = ks.KernelSpace(ks.GaussianKernel(1.0))
+    >>> bump = space.vectors([1.0], points=[[0.0]])
+    >>> bump.values(np.array([[0.0], [1.0]])).ravel().round(4)
+    array([1.    , 0.6065])
     """
 
     kernel: Kernel = field(validator=checked(check.instance(Kernel, "GaussianKernel(1.0)")))

@@ -90,6 +90,13 @@ class Vectors(HoldsArrays):
         coefficients of an expansion on `points`.
     points
         The (n, d) centres of a kernel expansion, or None in a coordinate space.
+
+    Examples
+    --------
+    >>> vectors = ks.CoordinateSpace(2).vectors([[3, 0], [4, 1]])
+    >>> vectors.inner(vectors)
+    array([[25.,  4.],
+           [ 4.,  1.]])
     """
 
     space: Space

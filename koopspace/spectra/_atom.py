@@ -65,6 +65,12 @@ class SpectralAtom(HoldsArrays):
         Block sizes, largest first: `(1,)` is simple, `(1, 1)` repeated and `(3, 1)` defective.
     columns
         Further values, by name: see `SpectralMeasure.with_columns`.
+
+    Examples
+    --------
+    >>> (atom,) = ks.Operator.from_ode([[-2, 1], [0, -2]], dt=0.1).spectrum().atoms
+    >>> atom.decay_rate, atom.jordan_blocks
+    (2.0, (2,))
     """
 
     eigenvalue: complex
@@ -85,8 +91,28 @@ class SpectralAtom(HoldsArrays):
     ) -> "SpectralAtom":
         """The atom whose right and left invariant subspaces these columns span, in any scaling.
 
-        `nilpotent` is the (m, m) matrix of N in the basis `right`, in 1/s. The default is zero.
-        It need only be trace-free, as it is in an atom that `tolerance=` has merged.
+        Parameters
+        ----------
+        eigenvalue
+            λ, in 1/s.
+        right, left
+            (dim, m) arrays, or `Vectors`.
+        nilpotent
+            The (m, m) matrix of N in the basis `right`, in 1/s. The default is zero. It need only
+            be trace-free, as it is in an atom that `tolerance=` has merged.
+        space
+            Where the vectors live. The default is Euclidean.
+
+        Returns
+        -------
+        SpectralAtom
+            With orthonormal right vectors, and left ones biorthogonal to them.
+
+        Examples
+        --------
+        >>> ks.SpectralAtom.from_vectors(-1, right=[2, 0], left=[1, 1]).projector.to_matrix() + 0
+        array([[1., 1.],
+               [0., 0.]])
         """
         value = complex(check.array(eigenvalue, "eigenvalue", ndim=0))
         columns, duals = paired_vectors(right, left, space)

@@ -76,18 +76,21 @@ class Atoms(HoldsArrays):
         """From vectors that have leftᴴ right = I within each atom, which is not checked."""
         cores, lengths = dict(nilpotents or {}), right.norms()
         basis, duals = right.array / lengths, left.array * lengths
-        starts = np.cumsum(multiplicities) - multiplicities
-        if len(multiplicities) < len(right):
+        if len(multiplicities) == len(right):  # every atom is simple
+            norms = left.with_array(duals).norms()
+            duals /= norms
+        else:
+            starts = np.cumsum(multiplicities) - multiplicities
             duals = duals.astype(np.result_type(basis, duals))
-        for atom in np.flatnonzero(multiplicities > 1).tolist():
-            span = slice(starts[atom], starts[atom] + multiplicities[atom])
-            orthonormal, coordinates = right.take(span).qr()
-            basis[:, span] = orthonormal.array
-            duals[:, span] = left.array[:, span] @ coordinates.conj().T
-            if atom in cores:
-                cores[atom] = in_basis(cores[atom], coordinates)
-        norms = np.hypot.reduceat(left.with_array(duals).norms(), starts)
-        duals /= np.repeat(norms, multiplicities)
+            for atom in np.flatnonzero(multiplicities > 1).tolist():
+                span = slice(starts[atom], starts[atom] + multiplicities[atom])
+                orthonormal, coordinates = right.take(span).qr()
+                basis[:, span] = orthonormal.array
+                duals[:, span] = left.array[:, span] @ coordinates.conj().T
+                if atom in cores:
+                    cores[atom] = in_basis(cores[atom], coordinates)
+            norms = np.hypot.reduceat(left.with_array(duals).norms(), starts)
+            duals /= np.repeat(norms, multiplicities)
         return Atoms(
             eigenvalues.astype(complex),
             MapStack(right.with_array(basis), left.with_array(duals), multiplicities),
@@ -100,7 +103,24 @@ class Atoms(HoldsArrays):
 
     @staticmethod
     def from_members(members: Sequence[SpectralAtom]) -> "Atoms":
-        """The table of at least one `SpectralAtom`."""
+        """The table of at least one `SpectralAtom`.
+
+        Parameters
+        ----------
+        members
+            At least one atom, all in one space.
+
+        Returns
+        -------
+        Atoms
+            With the further columns that they all have.
+
+        Examples
+        --------
+        >>> atoms = ks.Operator.from_ode(np.diag([-1, -2]), dt=0.1).spectrum().atoms
+        >>> ks.Atoms.from_members(atoms[::-1]).eigenvalues
+        array([-2.+0.j, -1.+0.j])
+        """
         return Atoms.build(
             np.array([atom.eigenvalue for atom in members]),
             np.array([atom.multiplicity for atom in members]),

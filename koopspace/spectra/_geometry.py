@@ -104,12 +104,12 @@ EQUAL_SHAPES: Final[Geometry] = LazyGeometry(_of_equal_shapes, has_nilpotents=Fa
 class ShapeGeometry:
     """The `Geometry` between two sets of shapes, in arrays of shape (source atoms, target atoms).
 
-    If `mirrored`, each array has a second layer in front for the conjugates of the source atoms.
+    `with_conjugates` gives each array a first axis: the source atoms, then their conjugates.
     """
 
     source: Shapes
     target: Shapes
-    mirrored: bool = False
+    with_conjugates: bool = False
 
     def __getitem__(self, quantity: Quantity, /) -> FloatArray:
         values: FloatArray = getattr(self, f"_{quantity}")
@@ -146,14 +146,14 @@ class ShapeGeometry:
         if self._is_simple:
             return self._one_sided(self.grams[1])
         bases = self.source.left_bases, self.target.left_bases
-        return self._one_sided(cross_gram(*bases, mirrored=self.mirrored))
+        return self._one_sided(cross_gram(*bases, with_conjugates=self.with_conjugates))
 
     @cached_property
     def _nilpotent_gap(self) -> FloatArray:
         if not self.has_nilpotents:
             return np.broadcast_to(0.0, (len(self.source), len(self.target)))
         source, target = self.source.nilpotents, self.target.nilpotents
-        left = cross_gram(source.left, target.left, mirrored=self.mirrored)
+        left = cross_gram(source.left, target.left, with_conjugates=self.with_conjugates)
         return read_only(distances(source, target, (self.grams[0], left)))
 
     @property
@@ -163,7 +163,9 @@ class ShapeGeometry:
     @cached_property
     def grams(self) -> tuple[Array, Array]:
         """The inner products between the right vectors of the two sides, and between the left."""
-        return cross_grams(self.source.projectors, self.target.projectors, mirrored=self.mirrored)
+        return cross_grams(
+            self.source.projectors, self.target.projectors, with_conjugates=self.with_conjugates
+        )
 
     @cached_property
     def _overlap(self) -> tuple[FloatArray, tuple[IntArray, ...], FloatArray]:

@@ -48,6 +48,12 @@ class SpectralMeasure(HoldsArrays, PrintsAsTable):
         The sampling step in seconds, or None if the measure did not come from one.
     partners
         The position of each atom's complex conjugate, or None unless every atom has one.
+
+    Examples
+    --------
+    >>> measure = ks.Operator.from_ode(np.diag([-1, -1, -4]), dt=0.1).spectrum()
+    >>> measure.decay_rates, measure.weights.round(2)
+    (array([1., 4.]), array([0.67, 0.33]))
     """
 
     table: Atoms
@@ -63,7 +69,32 @@ class SpectralMeasure(HoldsArrays, PrintsAsTable):
         dt: float | None = None,
         known_real: bool = False,
     ) -> "SpectralMeasure":
-        """The measure on the atoms of `table`; `known_real` says that their operator is real."""
+        """The measure on the atoms of `table`.
+
+        Parameters
+        ----------
+        table
+            The atoms.
+        weights
+            One non-negative number for each atom, normalised here. The default is the
+            multiplicities.
+        dt
+            The sampling step in seconds, if there is one.
+        known_real
+            Whether their operator is sure to be real. Conjugate eigenvalues are then taken to have
+            conjugate shapes, without comparing them.
+
+        Returns
+        -------
+        SpectralMeasure
+            The atoms in the order given.
+
+        Examples
+        --------
+        >>> table = ks.Operator.from_ode([[-2]], dt=0.1).spectrum().table
+        >>> ks.SpectralMeasure.from_table(table.in_time_unit(60)).decay_rates
+        array([120.])
+        """
         masses = table.multiplicities.astype(float)
         if weights is not None:
             masses = check.masses(weights, "weights", size=len(table), of="atoms")
@@ -103,6 +134,17 @@ class SpectralMeasure(HoldsArrays, PrintsAsTable):
             Where the vectors live. The default is Euclidean.
         merge
             If False, each column is an atom of its own, even where eigenvalues are equal.
+
+        Returns
+        -------
+        SpectralMeasure
+            The atoms in the order of their first columns.
+
+        Examples
+        --------
+        >>> basis = np.eye(3)
+        >>> ks.SpectralMeasure.from_eigenpairs([-1, -2, -1], right=basis, left=basis).multiplicities
+        array([2, 1])
         """
         values = check.array(eigenvalues, "eigenvalues", ndim=1)
         columns, duals = paired_vectors(right, left, space, values=len(values))
@@ -135,7 +177,29 @@ class SpectralMeasure(HoldsArrays, PrintsAsTable):
     def from_atoms(
         atoms: Iterable[SpectralAtom], *, weights: ArrayLike | None = None, dt: float | None = None
     ) -> "SpectralMeasure":
-        """The measure on exactly these atoms. The default weights are their multiplicities."""
+        """The measure on exactly these atoms.
+
+        Parameters
+        ----------
+        atoms
+            At least one `SpectralAtom`, all in one space.
+        weights
+            One non-negative number for each atom, normalised here. The default is the
+            multiplicities.
+        dt
+            The sampling step in seconds, if there is one.
+
+        Returns
+        -------
+        SpectralMeasure
+            The atoms in the order given. Equal eigenvalues are not merged.
+
+        Examples
+        --------
+        >>> atoms = ks.Operator.from_ode(np.diag([-1, -2, -3]), dt=0.1).spectrum().atoms
+        >>> ks.SpectralMeasure.from_atoms(atoms[1:], weights=[3, 1]).weights
+        array([0.75, 0.25])
+        """
         members = check.items(atoms, "atoms")
         if not members:
             raise EmptySpectrumError("atoms is empty: a measure needs at least one atom")

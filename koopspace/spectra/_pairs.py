@@ -26,6 +26,13 @@ class AtomPairs:
         The two atoms of each pair.
     geometry
         The source of the angles and gaps. By default the two atoms of a pair have equal shapes.
+
+    Examples
+    --------
+    >>> a = ks.Operator.from_factors([0.5, 0], [1, 0], dt=1)
+    >>> b = ks.Operator.from_factors([0.25, 0.25], [1, 1], dt=1)  # the same λ, with θ = 60°
+    >>> ks.AtomPairs.between(a.spectrum(), b.spectrum()).cosine.round(6)
+    array([[0.5]])
     """
 
     source: AtomArray

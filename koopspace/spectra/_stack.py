@@ -63,13 +63,13 @@ class MapStack(HoldsArrays):
         return MapStack(self.right.take(columns), self.left.take(columns), self.ranks[kept])
 
 
-def cross_gram(source: Vectors, target: Vectors, *, mirrored: bool = False) -> Array:
-    """The matrix of ⟨sourceᵢ, targetⱼ⟩; if `mirrored`, stacked on that of ⟨conj sourceᵢ, targetⱼ⟩.
+def cross_gram(source: Vectors, target: Vectors, *, with_conjugates: bool = False) -> Array:
+    """The matrix of ⟨sourceᵢ, targetⱼ⟩; `with_conjugates` stacks it on ⟨conj sourceᵢ, targetⱼ⟩.
 
     Both layers come from one real product, for the price of one complex one. Callers have already
     checked that the spaces agree.
     """
-    if not mirrored:
+    if not with_conjugates:
         return source.space.inner(source, target)
     rows, columns = (
         np.ascontiguousarray(vectors.array, dtype=complex).view(np.float64)
@@ -84,16 +84,16 @@ def cross_gram(source: Vectors, target: Vectors, *, mirrored: bool = False) -> A
 
 
 def cross_grams(
-    source: MapStack, target: MapStack, *, mirrored: bool = False
+    source: MapStack, target: MapStack, *, with_conjugates: bool = False
 ) -> tuple[Array, Array]:
     """`cross_gram` of the right vectors, and of the left ones."""
-    if not mirrored:
+    if not with_conjugates:
         return source.right.space.inner_twice(
             (source.right, source.left), (target.right, target.left)
         )
     return (
-        cross_gram(source.right, target.right, mirrored=mirrored),
-        cross_gram(source.left, target.left, mirrored=mirrored),
+        cross_gram(source.right, target.right, with_conjugates=with_conjugates),
+        cross_gram(source.left, target.left, with_conjugates=with_conjugates),
     )
 
 

@@ -30,6 +30,20 @@ def save(path: str | os.PathLike[str], obj: System | Iterable[System]) -> None:
 
     The file is replaced atomically: if saving fails, an earlier file at `path` stays whole. No
     suffix is added. A kernel or feature map of your own must be registered with its `Spec`.
+
+    Parameters
+    ----------
+    path
+        The file, in a folder that exists.
+    obj
+        An operator, a spectral measure, or a collection of them.
+
+    Examples
+    --------
+    >>> from koopspace.storage import load, save
+    >>> save("systems.npz", [ks.Operator.from_ode([[-1]], dt=0.1)])
+    >>> load("systems.npz")
+    [<Operator of rank 1, dt=0.1, on CoordinateSpace(1)>]
     """
     target = _path(path)
     systems = check.items(obj, "obj") if isinstance(obj, Iterable) else (obj,)
@@ -76,12 +90,24 @@ def load(
     max_bytes
         The largest uncompressed size to accept; the default is 4 GiB.
 
+    Returns
+    -------
+    Operator, SpectralMeasure or list
+        A list if a collection was saved.
+
     Raises
     ------
     StorageError
         If the file is truncated, damaged, foreign, inconsistent or of a newer version.
     SizeLimitError
         If it declares more than `max_bytes`.
+
+    Examples
+    --------
+    >>> from koopspace.storage import load, save
+    >>> save("system.npz", ks.Operator.from_matrix([[0.5]], dt=0.1))
+    >>> load("system.npz", expect=ks.Operator).to_matrix()
+    array([[0.5]])
     """
     source, max_bytes = _path(path), check.count(max_bytes, "max_bytes")
     if expect is not None and expect not in _KINDS:

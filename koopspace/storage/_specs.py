@@ -29,6 +29,12 @@ class Spec(RootModel[dict[str, JsonValue]], Generic[Built]):
     A spec is a pydantic model, so it reads with `model_validate_json`, writes with
     `model_dump_json`, has a `model_json_schema`, and can be a field of your own models. Validation
     is strict whatever the options, and fills in the defaults.
+
+    Examples
+    --------
+    >>> from koopspace.storage import CostSpec
+    >>> CostSpec.model_validate_json('{"type": "Martin", "eps": 0.001}').build()
+    Martin(eps=0.001)
     """
 
     model_config: ClassVar[ConfigDict] = ConfigDict(frozen=True)
@@ -36,7 +42,25 @@ class Spec(RootModel[dict[str, JsonValue]], Generic[Built]):
 
     @classmethod
     def from_object(cls, value: Built, /) -> Self:
-        """The spec that builds an object equal to `value`, or a `StorageError` if there is none."""
+        """The spec that builds an object equal to `value`.
+
+        Parameters
+        ----------
+        value
+            An object of the kind that this class of spec describes. One that holds code, or whose
+            class is not registered, raises `StorageError`.
+
+        Returns
+        -------
+        Spec
+            With every option written out.
+
+        Examples
+        --------
+        >>> from koopspace.storage import KernelSpec
+        >>> KernelSpec.from_object(ks.GaussianKernel(2.0)).model_dump_json()
+        '{"type":"GaussianKernel","length_scale":2.0}'
+        """
         document = Writer().write(value, cls._family)
         require_faithful(value, document, cls._family, Reader())
         return cls.model_construct(document)
@@ -57,6 +81,11 @@ class Spec(RootModel[dict[str, JsonValue]], Generic[Built]):
             constructor in an annotated field of the same name.
         name
             Its "type" in documents. The default is the name of the class.
+
+        Returns
+        -------
+        type
+            `kind` itself.
         """
         base: Any = cls._family.base or Callable
         if not inspect.isclass(kind) or not issubclass(kind, base) or inspect.isabstract(kind):

@@ -5,7 +5,7 @@ from koopspace.testing._systems import KnownRecording, KnownSystem, Mode
 
 with needs_extra("testing"):
     from koopspace.testing._barycenters import BARYCENTER_LAWS, check_barycenter
-    from koopspace.testing._costs import COST_LAWS, check_ground_cost
+    from koopspace.testing._costs import COST_LAWS, check_ground_cost, cost_expressions
     from koopspace.testing._estimators import ESTIMATOR_LAWS, check_estimator
     from koopspace.testing._metrics import METRIC_LAWS, check_metric
     from koopspace.testing._runner import LawViolationError, NotApplicableError, Report
@@ -14,7 +14,6 @@ with needs_extra("testing"):
         Triple,
         atoms,
         basis_changes,
-        cost_expressions,
         known_systems,
         linear_systems,
         operators,

@@ -343,6 +343,18 @@ def check_barycenter(
     tolerance
         The steepest descent allowed: the fall in the root of the objective over the distance
         moved, which is at most 1 for a metric.
+
+    Returns
+    -------
+    Report
+        The laws that held and those that were skipped.
+
+    Examples
+    --------
+    >>> from koopspace import testing as kt
+    >>> a, b = (ks.Operator.from_ode([[rate]], dt=0.1) for rate in (-1, -3))
+    >>> kt.check_barycenter(ks.barycenter([a, b]), [a, b], law="no_input_is_better")
+    <Report on the mean of 2 systems: 1 passed, 0 skipped>
     """
     tolerance = check.positive(tolerance, "tolerance")
     problem = _problem(result, check.items(systems, "systems"), weights, metric)

@@ -1,4 +1,4 @@
-"""The laws of a ground cost."""
+"""The laws of a ground cost, and a strategy for costs."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
@@ -9,6 +9,7 @@ from attrs import evolve, frozen
 from hypothesis import strategies as st
 
 from koopspace import _checks as check
+from koopspace import costs
 from koopspace.costs import (
     READ_WITH,
     Gap,
@@ -254,12 +255,23 @@ def check_ground_cost(
     rng
         The seed of the search.
 
+    Returns
+    -------
+    Report
+        The laws that held and those that were skipped.
+
     Raises
     ------
     LawViolationError
         An `AssertionError` with the law, the numbers, and code that repeats the failure.
     NotApplicableError
         If no chosen law could be tried.
+
+    Examples
+    --------
+    >>> from koopspace import testing as kt
+    >>> kt.check_ground_cost(ks.Martin(), examples=3).skipped["triangle_inequality"]
+    'not claimed'
     """
     check_cost(cost, "cost")
     tolerance = check.positive(tolerance, "tolerance")
@@ -272,3 +284,57 @@ def check_ground_cost(
         ),
     )
     return search.run(_axioms.as_triples(systems), law=law, skip=skip, examples=examples, rng=rng)
+
+
+def cost_expressions(
+    *, leaves: st.SearchStrategy[GroundCost] | None = None, max_leaves: int = 5
+) -> st.SearchStrategy[GroundCost]:
+    """Sums, multiples, powers, caps, maxima and norms of `leaves`, or of the built-in costs.
+
+    Parameters
+    ----------
+    leaves
+        A strategy for the costs to combine.
+    max_leaves
+        The most of them in one expression.
+
+    Returns
+    -------
+    SearchStrategy
+        Of `GroundCost`.
+
+    Examples
+    --------
+    >>> from hypothesis import find
+    >>> from koopspace import testing as kt
+    >>> from hypothesis.strategies import just
+    >>> find(kt.cost_expressions(leaves=just(ks.Chordal()), max_leaves=1), lambda cost: True)
+    Chordal()
+    """
+    scales = st.sampled_from([1.0, 0.0, 0.3, 2.5])
+    if leaves is None:
+        shapes = costs.Chordal, costs.ProjectorDistance, costs.Geodesic, costs.Procrustes
+        leaves = st.one_of(
+            st.sampled_from([shape() for shape in (*shapes, costs.Martin)]),
+            st.builds(
+                costs.EigenvalueDistance, real_scale=scales, imag_scale=scales, jordan=st.booleans()
+            ),
+        )
+    check.instance(st.SearchStrategy, "st.just(Chordal())")(leaves, "leaves")
+    exponents = st.sampled_from([1.0, 2.0, 0.5, 0.75, 1.25, 3.0])
+
+    def norm(terms: list[tuple[GroundCost, float]], order: float) -> GroundCost:
+        members, weights = zip(*terms, strict=True)
+        return costs.WeightedNorm(members, weights=weights if any(weights) else None, order=order)
+
+    def combined(parts: st.SearchStrategy[GroundCost]) -> st.SearchStrategy[GroundCost]:
+        return st.one_of(
+            st.builds(costs.Sum, st.tuples(parts, parts)),
+            st.builds(costs.Scaled, parts, scales),
+            st.builds(costs.Power, parts, exponents),
+            st.builds(costs.Capped, parts, st.sampled_from([1.0, 0.25, 4.0])),
+            st.builds(costs.Maximum, parts, parts),
+            st.builds(norm, st.lists(st.tuples(parts, scales), min_size=1, max_size=3), exponents),
+        )
+
+    return st.recursive(leaves, combined, max_leaves=check.count(max_leaves, "max_leaves"))

@@ -224,14 +224,28 @@ def check_metric(
     """Search for systems on which `metric` breaks an axiom or an invariance that it claims.
 
     The axioms follow `is_pseudometric`, `is_metric` and the laws of a transport metric's cost. No
-    metric may depend on how an operator is written down. The laws are `METRIC_LAWS`, and the
-    options and errors are those of `check_ground_cost`, with one more.
+    metric may depend on how an operator is written down. The laws are `METRIC_LAWS`.
 
     Parameters
     ----------
+    metric
+        A metric between operators.
+    law, skip, systems, tolerance, examples, rng
+        As in `check_ground_cost`, whose errors this raises too.
     rate_invariant
         Whether the distance claims not to depend on the sampling rate. By default a transport
         metric in `PhysicalTime` claims it, unless its `weighting` may read `dt`.
+
+    Returns
+    -------
+    Report
+        The laws that held and those that were skipped.
+
+    Examples
+    --------
+    >>> from koopspace import testing as kt
+    >>> kt.check_metric(ks.SGOT(), law="symmetric", examples=3)
+    <Report on SGOT(): 1 passed, 0 skipped>
     """
     check.instance(Metric, "SGOT()")(metric, "metric")
     tolerance = check.positive(tolerance, "tolerance")

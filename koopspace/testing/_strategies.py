@@ -10,9 +10,7 @@ from hypothesis import currently_in_test_context, note
 from hypothesis import strategies as st
 
 from koopspace import _checks as check
-from koopspace import costs
 from koopspace._checks import Check, optional
-from koopspace.costs import GroundCost
 from koopspace.errors import InvalidValueError
 from koopspace.operators import Operator
 from koopspace.spectra import SpectralAtom, SpectralMeasure
@@ -72,7 +70,25 @@ def _smallest_dim(dim: object, rank: object, structure: object) -> int:
 
 
 def sampling_rates(*, low: float = 4.0, high: float = 200.0) -> st.SearchStrategy[float]:
-    """Rates in Hz from `low` to `high`, spread evenly on a logarithmic scale."""
+    """Rates in Hz from `low` to `high`, spread evenly on a logarithmic scale.
+
+    Parameters
+    ----------
+    low, high
+        The limits, in Hz.
+
+    Returns
+    -------
+    SearchStrategy
+        Of floats.
+
+    Examples
+    --------
+    >>> from hypothesis import find
+    >>> from koopspace import testing as kt
+    >>> find(kt.sampling_rates(low=10, high=100), lambda rate: rate >= 50)
+    50.0
+    """
     low, high = check.positive(low, "low"), check.positive(high, "high")
     if low > high:
         raise InvalidValueError(f"low={low:g} is above high={high:g}: exchange them")
@@ -88,7 +104,30 @@ def _conditions(largest: float) -> st.SearchStrategy[float]:
 def basis_changes(
     dim: int, *, real: bool | st.SearchStrategy[bool] | None = None, max_condition: float = 10.0
 ) -> st.SearchStrategy[Array]:
-    """Invertible (dim, dim) matrices, which shrink to the identity. Condition 1 means unitary."""
+    """Invertible (dim, dim) matrices, which shrink to the identity. Condition 1 means unitary.
+
+    Parameters
+    ----------
+    dim
+        The number of rows and of columns.
+    real
+        A flag, a strategy for one, or None for either.
+    max_condition
+        The largest condition number.
+
+    Returns
+    -------
+    SearchStrategy
+        Of arrays.
+
+    Examples
+    --------
+    >>> from hypothesis import find
+    >>> from koopspace import testing as kt
+    >>> find(kt.basis_changes(2, real=True), lambda basis: True)
+    array([[1., 0.],
+           [0., 1.]])
+    """
     return st.builds(
         conditioned,
         st.just(check.count(dim, "dim")),
@@ -157,6 +196,18 @@ def known_systems(
         Whether every mode decays. If not, some may be undamped or grow.
     max_condition
         The largest condition number of the Jordan basis.
+
+    Returns
+    -------
+    SearchStrategy
+        Of `KnownSystem`.
+
+    Examples
+    --------
+    >>> from hypothesis import find
+    >>> from koopspace import testing as kt
+    >>> find(kt.known_systems(dim=2, structure="defective"), lambda system: True).modes
+    (Mode((-0.25+0j), blocks=(2,)),)
     """
     structures: st.SearchStrategy[Structure | None] = _given(structure, _structure, "structure")
     options = st.tuples(
@@ -199,7 +250,25 @@ def operators(
     stable: bool = True,
     max_condition: float = 10.0,
 ) -> st.SearchStrategy[Operator]:
-    """The operators of `known_systems`, which describes the options."""
+    """The operators of `known_systems`.
+
+    Parameters
+    ----------
+    dim, rank, real, structure, dt, stable, max_condition
+        As in `known_systems`.
+
+    Returns
+    -------
+    SearchStrategy
+        Of `Operator`.
+
+    Examples
+    --------
+    >>> from hypothesis import find
+    >>> from koopspace import testing as kt
+    >>> find(kt.operators(dim=3, rank=2), lambda operator: True).rank
+    2
+    """
     systems = known_systems(
         dim=dim,
         rank=rank,
@@ -223,7 +292,27 @@ def spectral_measures(
     max_condition: float = 10.0,
     weighted: bool = False,
 ) -> st.SearchStrategy[SpectralMeasure]:
-    """The spectra of `known_systems`; if `weighted`, under any positive weights."""
+    """The spectra of `known_systems`; if `weighted`, under any positive weights.
+
+    Parameters
+    ----------
+    dim, rank, real, structure, dt, stable, max_condition
+        As in `known_systems`.
+    weighted
+        Whether to draw the weights too.
+
+    Returns
+    -------
+    SearchStrategy
+        Of `SpectralMeasure`.
+
+    Examples
+    --------
+    >>> from hypothesis import find
+    >>> from koopspace import testing as kt
+    >>> len(find(kt.spectral_measures(rank=3, structure="simple"), lambda measure: True))
+    3
+    """
     systems = known_systems(
         dim=dim,
         rank=rank,
@@ -250,7 +339,25 @@ def atoms(
     stable: bool = True,
     max_condition: float = 10.0,
 ) -> st.SearchStrategy[SpectralAtom]:
-    """Single atoms of `known_systems`, each with the `structure` that is asked for."""
+    """Single atoms of `known_systems`, each with the `structure` that is asked for.
+
+    Parameters
+    ----------
+    dim, real, structure, stable, max_condition
+        As in `known_systems`.
+
+    Returns
+    -------
+    SearchStrategy
+        Of `SpectralAtom`.
+
+    Examples
+    --------
+    >>> from hypothesis import find
+    >>> from koopspace import testing as kt
+    >>> find(kt.atoms(structure="repeated"), lambda atom: True).jordan_blocks
+    (1, 1)
+    """
     systems = known_systems(
         dim=dim, real=real, structure=structure, stable=stable, max_condition=max_condition
     )
@@ -282,6 +389,23 @@ def triples(
 
     Unrelated systems are far from each other, and hardly ever break a triangle inequality. Those
     on a line differ by steps from 1 down to 1e-6, and the second lies between the other two.
+
+    Parameters
+    ----------
+    dim, rank, real, structure, dt, stable, max_condition
+        As in `known_systems`.
+
+    Returns
+    -------
+    SearchStrategy
+        Of tuples of three `KnownSystem`.
+
+    Examples
+    --------
+    >>> from hypothesis import find
+    >>> from koopspace import testing as kt
+    >>> [system.dim for system in find(kt.triples(dim=2), lambda triple: True)]
+    [2, 2, 2]
     """
 
     @cache
@@ -342,6 +466,27 @@ def linear_systems(
     determines the operator well: `rank` is `dim`, which is 2 to 4, the rate is 10, 20 or 40 Hz,
     and simple modes are lightly damped and have distinct frequencies. Without noise, a recording
     shows only one Jordan block of a repeated eigenvalue.
+
+    Parameters
+    ----------
+    dim, rank, real, structure, dt, stable, max_condition
+        As in `known_systems`.
+    duration
+        The length of each recording, in seconds.
+    noise
+        The size of the forcing, per √s.
+
+    Returns
+    -------
+    SearchStrategy
+        Of `KnownRecording`.
+
+    Examples
+    --------
+    >>> from hypothesis import find
+    >>> from koopspace import testing as kt
+    >>> find(kt.linear_systems(dim=2, dt=0.1), lambda recording: True).trajectory.shape
+    (120, 2)
     """
     duration, noise = check.positive(duration, "duration"), check.non_negative(noise, "noise")
     least = _smallest_dim(dim, rank, structure)
@@ -388,36 +533,3 @@ def _draw_tones(draw: st.DrawFn, like: KnownSystem, *, stable: bool) -> tuple[Mo
         Mode(complex(-draw(kind), angular) * speed)
         for kind, angular in zip(kinds, angulars, strict=True)
     )
-
-
-def cost_expressions(
-    *, leaves: st.SearchStrategy[GroundCost] | None = None, max_leaves: int = 5
-) -> st.SearchStrategy[GroundCost]:
-    """Sums, multiples, powers, caps, maxima and norms of `leaves`, or of the built-in costs."""
-    scales = st.sampled_from([1.0, 0.0, 0.3, 2.5])
-    if leaves is None:
-        shapes = costs.Chordal, costs.ProjectorDistance, costs.Geodesic, costs.Procrustes
-        leaves = st.one_of(
-            st.sampled_from([shape() for shape in (*shapes, costs.Martin)]),
-            st.builds(
-                costs.EigenvalueDistance, real_scale=scales, imag_scale=scales, jordan=st.booleans()
-            ),
-        )
-    check.instance(st.SearchStrategy, "st.just(Chordal())")(leaves, "leaves")
-    exponents = st.sampled_from([1.0, 2.0, 0.5, 0.75, 1.25, 3.0])
-
-    def norm(terms: list[tuple[GroundCost, float]], order: float) -> GroundCost:
-        members, weights = zip(*terms, strict=True)
-        return costs.WeightedNorm(members, weights=weights if any(weights) else None, order=order)
-
-    def combined(parts: st.SearchStrategy[GroundCost]) -> st.SearchStrategy[GroundCost]:
-        return st.one_of(
-            st.builds(costs.Sum, st.tuples(parts, parts)),
-            st.builds(costs.Scaled, parts, scales),
-            st.builds(costs.Power, parts, exponents),
-            st.builds(costs.Capped, parts, st.sampled_from([1.0, 0.25, 4.0])),
-            st.builds(costs.Maximum, parts, parts),
-            st.builds(norm, st.lists(st.tuples(parts, scales), min_size=1, max_size=3), exponents),
-        )
-
-    return st.recursive(leaves, combined, max_leaves=check.count(max_leaves, "max_leaves"))

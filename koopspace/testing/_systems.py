@@ -76,6 +76,13 @@ class Mode(_ShortRepr):
         The sizes of its Jordan blocks.
     coupling
         The entries above the diagonal of each block, in 1/s.
+
+    Examples
+    --------
+    >>> from koopspace import testing as kt
+    >>> kt.KnownSystem([kt.Mode(-1, blocks=(2,))], dim=2, dt=0.1).generator + 0
+    array([[-1.,  1.],
+           [ 0., -1.]])
     """
 
     eigenvalue: complex = field(validator=checked(_complex))
@@ -116,6 +123,13 @@ class KnownSystem(_ShortRepr):
         The seed of S and its condition number. Seed 0 is the identity.
     turn
         Replaces S by exp(turn · K) S for a fixed K of norm 1, which moves every shape smoothly.
+
+    Examples
+    --------
+    >>> from koopspace import testing as kt
+    >>> truth = kt.KnownSystem([kt.Mode(-0.5 + 2j)], dim=3, dt=0.1, basis=1, condition=5)
+    >>> truth.rank, ks.SGOT()(truth.operator, truth.spectrum) < 1e-9
+    (2, True)
     """
 
     modes: tuple[Mode, ...] = field(validator=checked(_modes))
@@ -144,13 +158,13 @@ class KnownSystem(_ShortRepr):
     @cached_property
     def generator(self) -> Array:
         """S J S⁻¹ as a dense matrix, which is zero on the directions without a mode."""
-        right, core, left = self._frame
+        right, core, left = self._factors
         return read_only(right @ core @ left.conj().T)
 
     @cached_property
     def matrix(self) -> Array:
         """One step T as a dense matrix. The state moves by its transpose."""
-        right, core, left = self._frame
+        right, core, left = self._factors
         return read_only(right @ scipy.linalg.expm(core * self.dt) @ left.conj().T)
 
     @cached_property
@@ -158,7 +172,7 @@ class KnownSystem(_ShortRepr):
         """T, from a matrix or from factors, so that its `spectrum()` has to be computed."""
         if self.rank == self.dim:
             return Operator.from_matrix(self.matrix, dt=self.dt)
-        right, core, left = self._frame
+        right, core, left = self._factors
         return Operator.from_factors(right @ scipy.linalg.expm(core * self.dt), left, dt=self.dt)
 
     @cached_property
@@ -197,7 +211,7 @@ class KnownSystem(_ShortRepr):
         return [*self.modes, *(attrs.evolve(m, eigenvalue=m.eigenvalue.conjugate()) for m in pairs)]
 
     @cached_property
-    def _frame(self) -> tuple[Array, Array, Array]:
+    def _factors(self) -> tuple[Array, Array, Array]:
         """The used columns of S, J (in its real form if the system is real), and those of S⁻ᴴ."""
         basis = conditioned(self.dim, self.condition, seed=self.basis, real=self.real)
         if self.turn:
@@ -219,7 +233,7 @@ class KnownSystem(_ShortRepr):
     @cached_property
     def _parts(self) -> list[tuple[complex, Array, Array, Array]]:
         """λ, F, G and n for each atom, with P = F Gᴴ and N = F n Gᴴ."""
-        right, _, left = self._frame
+        right, _, left = self._factors
         parts, start = [], 0
         for mode in self.modes:
             size = sum(mode.blocks)
@@ -253,6 +267,13 @@ class KnownRecording(_ShortRepr):
         The size of the standard normal forcing ξ, per √s.
     seed
         Chooses ξ and the initial state, which gives every mode an amplitude from ½ to 1.
+
+    Examples
+    --------
+    >>> from koopspace import testing as kt
+    >>> truth = kt.KnownSystem([kt.Mode(-0.5 + 2j)], dim=2, dt=0.1)
+    >>> kt.KnownRecording(truth, samples=50).trajectory.shape
+    (50, 2)
     """
 
     truth: KnownSystem = field(validator=checked(check_system))
@@ -277,7 +298,7 @@ class KnownRecording(_ShortRepr):
         amplitudes = rng.uniform(0.5, 1, truth.rank) * rng.choice([-1, 1], truth.rank)
         forcing = self.noise * math.sqrt(self.dt)
         states = forcing * gaussian(rng, self.samples, truth.dim, real=truth.real)
-        duals = truth._frame[2]
+        duals = truth._factors[2]
         states[0] = amplitudes @ (duals / np.linalg.norm(duals, 2)).conj().T
         # A prefix sum by doubling: after the round for `lag`, row k holds its last 2 · lag inputs.
         step, lag = truth.matrix, 1

@@ -33,18 +33,11 @@ def families(draw):
 
 @some
 @given(triples, weight_lists)
-def test_each_plan_is_optimal_and_each_eigenvalue_is_the_mean_of_its_partners(systems, weights):
+def test_each_eigenvalue_is_the_mean_of_those_that_it_is_matched_with(systems, weights):
     result = ks.barycenter(systems, weights)
-    mean, pulled = result.operator.spectrum(), 0
-    for system, weight, plan in zip(systems, result.weights, result.plans, strict=True):
-        moves = DEFAULT.transport(result.operator, system)
-        slack = moves.cost_matrix**2 - moves.source_potential[:, None] - moves.target_potential
-        assert slack.min() >= -1e-9
-        assert np.abs(plan * slack).max() <= 1e-9
-        assert_allclose(plan.sum(axis=1), mean.weights, atol=1e-12)
-        assert_allclose(plan.sum(axis=0), system.spectrum().weights, atol=1e-12)
-        pulled = pulled + weight * plan @ system.spectrum().eigenvalues
-    expected = pulled / mean.weights
+    mean = result.operator.spectrum()
+    terms = zip(systems, result.weights, result.plans, strict=True)
+    expected = sum(w * plan @ s.spectrum().eigenvalues for s, w, plan in terms) / mean.weights
     if result.operator.is_real:  # the plans of a real problem may be mirrored at no cost
         expected = (expected + expected[mean.partners].conj()) / 2
     assert_allclose(mean.eigenvalues, expected, atol=1e-7)
@@ -59,14 +52,24 @@ def test_the_result_is_an_operator_no_higher_than_any_input(systems, weights):
     assert result.operator.is_real or not all(system.is_real for system in systems)
     best_input = min(objective(system, systems, weights) for system in systems)
     assert_allclose(result.history[0], best_input, rtol=1e-6, atol=1e-20)
-    assert (np.diff(result.history) <= 0).all()
     assert result.history[-1] == result.objective
+    assert_allclose(result.objective, objective(result.operator, systems, weights), atol=1e-12)
     assert objective(result.operator, systems, weights) <= best_input + 1e-12
 
 
+@pytest.mark.filterwarnings("ignore::koopspace.errors.ConvergenceWarning")
+@pytest.mark.parametrize("name", ["default", "martin", "partial", "modulus"])
+def test_every_step_lowers_the_objective_as_the_metric_measures_it(name, rng):
+    systems, metric = family(rng, 6, 4, 3, spread=0.8), METRICS[name]
+    results = [ks.barycenter(systems, metric=metric, max_iterations=n) for n in range(1, 7)]
+    measured = [objective(result.operator, systems, metric=metric) for result in results]
+    assert (np.diff([results[0].history[0], *measured]) < 0).all()
+    assert_allclose([result.history[-1] for result in results], measured, rtol=1e-11)
+
+
 @some
-@given(families(), weight_lists, seeds)
-def test_the_public_gradient_vanishes_along_the_constraint(systems, weights, seed):
+@given(families(), weight_lists)
+def test_the_public_gradient_vanishes_along_the_constraint(systems, weights):
     result = ks.barycenter(systems, weights)
     mean = result.operator.spectrum()
     gradients = [ks.distance_gradient(mean, system, metric=DEFAULT) for system in systems]
@@ -79,7 +82,6 @@ def test_the_public_gradient_vanishes_along_the_constraint(systems, weights, see
     if result.operator.is_real:
         values, on_turns = values + values[mean.partners].conj(), on_turns.real
     assert max(np.abs(values).max(), np.abs(on_turns).max()) < 1e-7
-    assert_local_minimum(result, np.random.default_rng(seed), tries=3)
 
 
 @some

@@ -53,7 +53,8 @@ def test_restarts_are_seeded_and_can_leave_a_poor_start(rng):
     poor = ks.barycenter(systems, **options)
     one, same = (ks.barycenter(systems, **options, restarts=3, rng=1) for _ in range(2))
     assert one.objective == same.objective < 0.7 * poor.objective
-    assert (np.diff(one.history) <= 0).all()
+    assert_allclose(one.history[0], objective(systems[0], systems, [1, 5, 1]))
+    assert_allclose(one.history[-1], objective(one.operator, systems, [1, 5, 1]))
 
 
 def test_the_callback_sees_the_history(rng):

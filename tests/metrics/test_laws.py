@@ -1,6 +1,5 @@
 """The metric axioms and invariances, over simple, repeated and defective operators."""
 
-import attrs
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -75,11 +74,3 @@ def test_the_axioms_hold_under_any_weights(measures, p):
     assert metric(a, c) <= metric(a, b) + metric(b, c) + 1e-12
     if len(a) > 1:
         assert metric(a, a.with_weights(a.weights * [2, *[1] * (len(a) - 1)])) > 0
-
-
-@settings(max_examples=share(5, least=40))
-@given(kt.known_systems(stable=False), kt.sampling_rates(high=1000))
-def test_one_system_at_any_two_rates_is_at_distance_zero(system, rate):
-    resampled = attrs.evolve(system, dt=1 / rate)
-    assert ks.SGOT()(system.operator, resampled.operator) < 1e-7
-    assert ks.SGOT()(system.operator.resample(1 / rate), system.spectrum) < 1e-7

@@ -107,3 +107,19 @@ def test_a_view_sum_names_what_does_not_match(rng):
     ]:
         with pytest.raises(ks.KoopspaceError, match=message):
             call()
+
+
+def test_a_view_sum_is_a_metric_like_any_other(rng, tmp_path):
+    """With many panels, views of mixed kinds, a cost that is not symmetric, and a file."""
+    xs = [(simple_system(rng, 5, 2), simple_system(rng, 7, 6, real=i % 4 > 0)) for i in range(130)]
+    metrics = ks.OperatorNorm(), ks.Wasserstein(Upwards())
+    metric, views = ks.ViewSum(metrics, weights=[2, 3]), list(zip(*xs, strict=True))
+    expected = 2 * metrics[0].pairwise(views[0]) + 3 * metrics[1].pairwise(views[1])
+    assert isinstance(metric, ks.Metric)
+    assert_allclose(metric.pairwise(xs, out=tmp_path / "d.npy", n_jobs=2), expected, atol=1e-12)
+
+
+def test_a_view_without_weight_is_never_read(rng):
+    xs = [(None, system) for _, system in viewed(rng, 3)]
+    expected = ks.SGOT().pairwise([system for _, system in xs])
+    assert_allclose(ks.ViewSum(weights=[0, 1]).pairwise(xs), expected)

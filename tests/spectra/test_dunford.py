@@ -325,3 +325,39 @@ def test_tolerance_joins_an_exact_block_with_its_neighbour():
     assert found.jordan_blocks == ((3, 1), (1,))
     assert found.eigenvalues[0] == pytest.approx(np.log([0.8, 0.8, 0.8, 0.79]).mean())
     np.testing.assert_allclose(rebuilt(found, 1.0), matrix, atol=1e-14)
+
+
+@pytest.mark.filterwarnings("ignore::koopspace.errors.ConditioningWarning")
+@pytest.mark.parametrize(
+    ("radius", "coupling", "error", "is_one_eigenvalue"),
+    [
+        (0.05, 1, 7e-3, True),  # a narrow group may have an error bound of 1% of its clearance
+        (0.05, 1, 14e-3, False),
+        (0.08, 6, 5e-3, True),  # it is narrow up to a radius of 10%
+        (0.12, 6, 5e-3, False),
+        (0.3, 3e5, 7e-7, True),  # and a wide group may have a bound of one millionth
+        (0.3, 3e5, 14e-7, False),
+    ],
+)
+def test_when_an_ill_conditioned_pair_counts_as_one_eigenvalue(
+    radius, coupling, error, is_one_eigenvalue
+):
+    """The pair ±radius lies 1 from a third eigenvalue, and its projector has norm 10.
+
+    Rounding could have made it of a Jordan block, but only by way of that projector.
+    """
+    basis = block_diag(1, [[1, 10], [0, 1]])
+    matrix = (
+        basis @ block_diag([[0, coupling], [radius**2 / coupling, 0]], 1) @ np.linalg.inv(basis)
+    )
+    norm = np.linalg.norm(matrix, 2)
+    found = decompose(matrix, dt=None, precision=error / 10 / norm, scale=norm)
+    assert found.jordan_blocks == (((1,), (2,)) if is_one_eigenvalue else ((1,),) * 3)
+
+
+@pytest.mark.parametrize(("bounds", "blocks"), [(3.5, ((2,),)), (4.5, ((1,), (1,)))])
+def test_two_eigenvalues_are_one_within_four_of_their_error_bounds(bounds, blocks):
+    precision = 1e-6
+    gap = np.sqrt(bounds * precision)  # each has the error bound precision / gap
+    found = decompose(np.array([[0, 1], [0, gap]]), dt=None, precision=precision, scale=1)
+    assert found.jordan_blocks == blocks

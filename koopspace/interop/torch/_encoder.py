@@ -81,6 +81,13 @@ def train_encoder(
     -------
     Network
         A plain NumPy feature map, whose outputs have mean 0 and covariance I over the collection.
+
+    Examples
+    --------
+    >>> from koopspace.interop.torch import train_encoder
+    >>> series = ks.datasets.VanDerPol().sample(20, dt=0.1)
+    >>> train_encoder([series], dim=3, dt=0.1, hidden=[8], iterations=5)
+    Network(<2 → 8 → 3>)
     """
     widths = [
         check.count(width, f"hidden[{index}]")

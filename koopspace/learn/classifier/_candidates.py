@@ -30,7 +30,9 @@ def candidate_views(collection: Sequence[Series], targets: FloatArray) -> list[V
     """
     steps = np.array([series.dt or 1 for series in collection])
     coarsest = float(steps.max())
-    views = _ladder(float(np.median(steps * list(map(len, collection)))), coarsest, stretch=False)
+    views = _views_over_windows(
+        float(np.median(steps * list(map(len, collection)))), coarsest, stretch=False
+    )
     offset, scale = _channel_units(collection)
     units = [1 / scale] * len(views)
     if len(scale) > _MANY_CHANNELS:
@@ -40,7 +42,7 @@ def candidate_views(collection: Sequence[Series], targets: FloatArray) -> list[V
     durations = steps * [unpadded_length(series) for series in collection]
     short, middle, long = np.quantile(durations, [0.1, 0.5, 0.9]).tolist()
     if long > _UNEQUAL_DURATIONS * short:
-        stretched = _ladder(middle, coarsest, stretch=True)
+        stretched = _views_over_windows(middle, coarsest, stretch=True)
         views, units = views + stretched, units + [1 / scale] * len(stretched)
 
     entries = np.cumsum([series.values.size for series in collection])
@@ -51,7 +53,7 @@ def candidate_views(collection: Sequence[Series], targets: FloatArray) -> list[V
     ]
 
 
-def _ladder(duration: float, step: float, *, stretch: bool) -> list[View]:
+def _views_over_windows(duration: float, step: float, *, stretch: bool) -> list[View]:
     """Views with windows from half of a typical `duration` down to four steps."""
     step = min(step, duration / _SHORTEST_SERIES)  # or a series would be too short to fit
 

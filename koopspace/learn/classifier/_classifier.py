@@ -73,6 +73,14 @@ class SpectralClassifier(ClassifierMixin, SeriesEstimator):
         Their weighted sum, scaled so that the mean training distance is near 1.
     eta_, gamma_
         The chosen η, for eigenvalues per step of each view, and the chosen γ.
+
+    Examples
+    --------
+    >>> from koopspace.learn import SpectralClassifier
+    >>> time, labels = np.arange(60), np.array([0, 1] * 5)
+    >>> series = [np.sin((0.3 + 0.5 * label) * time + shift) for shift, label in enumerate(labels)]
+    >>> SpectralClassifier().fit(series[:8], labels[:8]).predict(series[8:])
+    array([0, 1])
     """
 
     classes_: Labels

@@ -139,9 +139,9 @@ def _balanced(spectrum: SpectralMeasure) -> SpectralMeasure:
     if spectrum.is_self_conjugate:
         return spectrum.with_weights(weights)
     is_lone = table.conjugates < 0
-    mirrored = table.select(is_lone).with_eigenvalues(table.eigenvalues[is_lone].conj())
+    conjugates = table.select(is_lone).with_eigenvalues(table.eigenvalues[is_lone].conj())
     return SpectralMeasure.from_table(
-        Atoms.concatenate([table, mirrored]),
+        Atoms.concatenate([table, conjugates]),
         weights=np.concatenate([weights / (1 + is_lone), weights[is_lone] / 2]),
         dt=spectrum.dt,
         known_real=True,

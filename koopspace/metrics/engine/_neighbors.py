@@ -55,7 +55,24 @@ class NeighborIndex(Protocol[Query_contra]):
         n_jobs: int = -1,
         progress: bool = False,
     ) -> Neighbors:
-        """The `k` nearest systems to each of `queries`, as `pairwise` and a sort would give."""
+        """The `k` nearest systems to each of `queries`, as `pairwise` and a sort would give.
+
+        Parameters
+        ----------
+        queries
+            Systems in the space of the collection.
+        k
+            The number of neighbours of each.
+        n_jobs
+            The number of workers, as in joblib; -1 is every core.
+        progress
+            Whether to show a progress bar.
+
+        Returns
+        -------
+        Neighbors
+            Their positions in the collection, and their distances.
+        """
 
 
 @final
@@ -107,7 +124,7 @@ class StackedIndex(Generic[Item, Panel]):
 def _search(
     batch: Batch[Item, Panel], queries: Block[Panel], k: int, *blocks: Block[Panel]
 ) -> tuple[IntArray, FloatArray]:
-    """Scan the collection, holding each query's k best so far. A rival must beat the kth."""
+    """Scan the collection, holding each query's k best so far. The kth is a ceiling."""
     indices, distances = np.zeros((len(queries), k), np.intp), np.full((len(queries), k), np.inf)
     candidates = [
         (panel, block.start + members)
@@ -129,9 +146,9 @@ def _search(
                     positions, columns = positions[screened[0]], screened[1]
             tile = batch.tile_below(rows, columns, ceilings)
             near = (tile <= ceilings[:, None]).any(axis=0)
-            rivals = np.broadcast_to(positions[near], (len(members), near.sum()))
+            challengers = np.broadcast_to(positions[near], (len(members), near.sum()))
             pooled = (
-                np.hstack([indices[members], rivals]),
+                np.hstack([indices[members], challengers]),
                 np.hstack([distances[members], tile[:, near]]),
             )
             best = np.lexsort(pooled)[:, :k]

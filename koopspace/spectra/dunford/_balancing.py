@@ -34,7 +34,8 @@ class BalancedMatrix(NamedTuple):
         norm, scaling = float(length(matrix.ravel())), None
         # Position and velocity in SI units can differ by 10⁹, and the norm then says nothing about
         # small entries. But balancing also magnifies entries that are mere rounding, so it must pay
-        # well. It stops at norm 1, but for a generator whose exact zeros show it was written down.
+        # well. Errors are taken relative to a norm of at least 1, except in a generator with a zero
+        # on its diagonal: that one was written down, not computed, so its small entries are exact.
         least = 1.0 if is_step or matrix.diagonal().all() else 0.0
         worthwhile = precision**-0.25  # a quarter of the digits: 8,000 in float64, 50 in float32
         if not scale and worthwhile * least < norm:

@@ -1,10 +1,15 @@
 """One eigenvalue or two? Finding the computed eigenvalues that rounding has split.
 
-Rounding errors of size `noise` move the mean of a cluster with projector P by up to
-t = noise · ‖P‖, but scatter the members of a k-block by noise^(1/k). So neighbours within reach
-of each other are joined, round by round, and t is measured anew: it collapses when a block is
-complete. A strongly non-normal matrix has distinct eigenvalues within reach of each other too,
-so a cluster is kept only if its block is nilpotent within t and it stands out from the rest.
+Rounding errors of size `noise` move the mean of a group of eigenvalues with projector P by up to
+its *error bound* t = noise · ‖P‖. They scatter the members of a Jordan block of size k much
+further, onto a ring of radius noise^(1/k), and each member alone then has a huge t.
+
+So each round joins neighbours whose error bounds overlap, and computes t for the new group. Once a
+group holds a whole block, its t is small again, and it stops growing.
+
+The distinct eigenvalues of a strongly non-normal matrix have overlapping bounds too. A group
+therefore counts as one eigenvalue only if its matrix, less the mean, is nilpotent within t, and
+if it is well separated from all other eigenvalues.
 """
 
 from collections.abc import Iterator
@@ -20,12 +25,13 @@ from koopspace.typing import Array, BoolArray, ComplexArray, FloatArray, IntArra
 # and that error is at most about half of t.
 REACH = 4.0
 
-# A cluster stands out if, against the distance to the nearest other eigenvalue, its width is
-# narrow and its t clear, or else its t is sharp. Two neighbours in an ill-conditioned band have a
-# width of 1/3 and a t near 1/n.
-_NARROW = 0.1
-_CLEAR = 1e-2
-_SHARP = 1e-6
+# When a group is well separated, in shares of the distance from its mean to the nearest other
+# eigenvalue. A narrow group may have a fairly large t, and a wide one only a tiny t. Two neighbours
+# in a row of n evenly spaced, ill-conditioned eigenvalues must fail: they have a radius of 1/3
+# and a t near 1/n.
+_MAX_NARROW_RADIUS = 0.1
+_MAX_ERROR_IF_NARROW = 1e-2
+_MAX_ERROR_IF_WIDE = 1e-6
 
 # Up to this condition number, inverting the right vectors costs the left ones little accuracy.
 _INVERTIBLE = 1e5
@@ -98,8 +104,8 @@ def find_clusters(schur: SchurForm, radii: FloatArray, noise: float, norm: float
             schur.assign(centres, members, schur.values[members].mean())
             if cluster is not None:
                 # A smaller cluster inside this one may be listed by its conjugate.
-                mirrored = members if schur.conjugates is None else schur.conjugates[members]
-                for member in (*members, *mirrored):
+                conjugates = members if schur.conjugates is None else schur.conjugates[members]
+                for member in (*members, *conjugates):
                     clusters.pop(member, None)
                 clusters[members[0]] = cluster
         together = labels[:, None] == labels
@@ -111,7 +117,8 @@ def find_clusters(schur: SchurForm, radii: FloatArray, noise: float, norm: float
 
 
 def _nearest_within_reach(gaps: FloatArray, radii: FloatArray) -> BoolArray:
-    # Mutual reach goes first, or a scattered block would swallow a sound eigenvalue beside it.
+    # Pairs in which each is within the other's bound go first. Otherwise the huge bounds of a
+    # scattered block would take in an accurate eigenvalue beside it.
     near = gaps <= REACH * np.minimum(radii[:, None], radii)
     if not near.any():
         near = gaps <= radii[:, None] + radii
@@ -130,8 +137,8 @@ def _examine(
     mean = values.mean()
     offsets = values - mean
     clearance = np.abs(np.delete(schur.values, members) - mean).min(initial=4 * norm + 2 * noise)
-    narrow = np.abs(offsets).max() <= _NARROW * clearance
-    credible = max(noise, clearance * (_CLEAR if narrow else _SHARP))
+    narrow = np.abs(offsets).max() <= _MAX_NARROW_RADIUS * clearance
+    credible = max(noise, clearance * (_MAX_ERROR_IF_NARROW if narrow else _MAX_ERROR_IF_WIDE))
     # Most groups fail the test on tr D² even with the largest t and ‖D‖ that they could have.
     largest = 2 * norm * np.sqrt(len(members))
     if not equal and abs((offsets**2).sum()) > credible * (2 * largest + credible):
@@ -139,7 +146,7 @@ def _examine(
     subspace = schur.subspace(members)
     radius = noise * subspace.condition
     resolved = bool(radius < clearance)
-    # A group that does not stand out gets no allowance for its conditioning.
+    # A group that is not well separated gets no allowance for its conditioning.
     error = radius if radius <= credible or (equal and resolved) else noise
     if equal or (resolved and _is_nilpotent(subspace.core, error)):
         return radius, Cluster(members, values, subspace, error, schur.is_real(members), resolved)

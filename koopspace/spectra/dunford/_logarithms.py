@@ -29,7 +29,8 @@ def of_repeated(
 ) -> tuple[complex, Array | None, tuple[int, ...]]:
     """λ, N and the blocks of a repeated eigenvalue that only rounding has split."""
     mean, remainder = cluster.mean, trace_free(cluster.subspace.core)
-    # Members that agree link by link can span more than t, and that spread is no Jordan block.
+    # A chain of members, each within rounding of the next, can span more than the error bound.
+    # That spread must not be read as a Jordan block.
     spread = float(np.abs(cluster.values - mean).max())
     noise = cluster.error + (spread if spread <= len(remainder) * cluster.error else 0)
     blocks = jordan_blocks(remainder, noise=noise)
