@@ -37,6 +37,7 @@ from koopspace.testing._systems import KnownSystem
 from koopspace.typing import FloatArray, Seed
 
 _BENDS = (0.25, 0.5)
+_GRID = 2.0**36
 _STEP = 1e-6  # of a difference, as a share of the gap
 
 
@@ -119,10 +120,13 @@ class _CostTrial:
             (Symmetry.REFLECTION, "given the opposite Im λ", _moving(complex.conjugate)),
             (Symmetry.REFLECTION, "given the opposite Re λ", _moving(lambda v: -v.conjugate())),
         ]
+        # On a binary grid the shift is exact, so no rounding of eigenvalues is blamed on the cost.
+        atoms = list(map(_moving(lambda v: complex(np.round(v * _GRID) / _GRID)), self._atoms))
+        table = Distances("cost", list(self._named), self._between(atoms, atoms), self._sensitivity)
         for symmetry, description, change in changes:
             if symmetry in self.cost.symmetries:
-                atoms = list(map(change, self._atoms))
-                self._table.same(self._between(atoms, atoms), f"when both are {description}")
+                changed = list(map(change, atoms))
+                table.same(self._between(changed, changed), f"when both are {description}")
 
     def least_at_equal_shapes(self) -> None:
         only_if(self.cost.is_monotone, "not claimed")

@@ -47,6 +47,13 @@ def test_rounding_under_a_root_is_no_false_alarm():
     assert "invariant_to_eigenvector_scaling" in report.passed
 
 
+def test_the_rounding_of_shifted_eigenvalues_is_no_false_alarm():
+    modes = (kt.Mode(-0.26 + turn * 1j) for turn in (1.04, 1.039873046875, 1.03974609375))
+    systems = tuple(kt.KnownSystem([mode], dim=1, dt=0.25, real=False) for mode in modes)
+    report = kt.check_ground_cost(ks.EigenvalueDistance(), systems=systems)
+    assert "has_its_symmetries" in report.passed
+
+
 @given(kt.cost_expressions(max_leaves=8))
 def test_an_expression_is_a_value_whose_repr_evaluates_back(cost):
     for copy in eval(repr(cost), vars(ks)), pickle.loads(pickle.dumps(cost)):
