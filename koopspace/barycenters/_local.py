@@ -57,11 +57,8 @@ class LocalModel:
     def balance(self) -> FloatArray | None:
         """Weights under which the gradients cancel, as at a barycenter; None if there are none."""
         tangent = Tangent(self.modes, np.ones(self.modes.array.shape))
-        each = (self._derivatives(corner) for corner in np.eye(len(self.problem.weights)))
-        along = [
-            tangent.nearest(self.modes.layout.admissible(derivatives.gradient))
-            for derivatives in each
-        ]
+        gradients = (self._derivatives(w).gradient for w in np.eye(len(self.problem.weights)))
+        along = map(tangent.nearest, map(self.modes.layout.admissible, gradients))
         columns = np.transpose([gradient.ravel().view(float) for gradient in along])
         weights = least_norm_weights(columns)
         is_balanced = np.abs(columns @ weights).max() <= _BALANCED_WITHIN * np.abs(columns).max()

@@ -219,10 +219,8 @@ class Problem:
 
     def _total(self, atoms: IntArray, terms: FloatArray) -> tuple[float, FloatArray]:
         """The objective from terms of distance^p at fixed `atoms`, and its slope in each sum."""
-        sums, exponent = (
-            np.bincount(self._owner[atoms], terms, len(self.weights)),
-            2 / self.metric.p,
-        )
+        sums = np.bincount(self._owner[atoms], terms, len(self.weights))
+        exponent = 2 / self.metric.p
         squares = self.weights * sums**exponent
         if exponent == 1:
             return float(squares.sum()), self.weights

@@ -93,7 +93,8 @@ _check_measure = check.instance(SpectralMeasure, "operator.spectrum()")
 
 def require_atoms(measure: SpectralMeasure, name: str) -> None:
     """Refuse all but a measure with an atom: an empty one is no probability measure."""
-    _check_measure(measure, name)
+    if not isinstance(measure, SpectralMeasure):  # a call less on the path of every distance
+        _check_measure(measure, name)
     if not measure.masses.size:
         raise EmptySpectrumError(
             f"{name} has no atom, so it has no distance: all its multipliers are zero within "

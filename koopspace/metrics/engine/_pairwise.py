@@ -47,10 +47,8 @@ def pairwise(
         blocks = split(batch, rows)
         jobs = list(combinations_with_replacement(blocks, 2))
     else:
-        row_blocks, column_blocks = (
-            split(batch, rows, against=columns),
-            split(batch, columns, against=rows),
-        )
+        row_blocks = split(batch, rows, against=columns)
+        column_blocks = split(batch, columns, against=rows)
         blocks, jobs = row_blocks + column_blocks, list(product(row_blocks, column_blocks))
 
     def fill(matrix: FloatArray, first: int) -> Iterable[int]:
