@@ -28,6 +28,8 @@ def describe(value: object) -> str:
 
 def finite(value: object, name: str) -> float:
     """A finite real number."""
+    if type(value) is float and math.isfinite(value):  # the tests below take ten times as long
+        return value
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value[()]
     if isinstance(value, np.timedelta64 | datetime.timedelta):

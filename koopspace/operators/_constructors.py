@@ -202,7 +202,7 @@ class OperatorBase(HoldsArrays, PrintsAsTable):
         is_generator
             Whether `core` is instead the matrix of the generator, in 1/s.
         precision
-            The relative error of `core`. The default is the rounding unit of the arrays.
+            The relative error of the three arrays. The default is their rounding unit.
         space
             Where the vectors live. The default is Euclidean.
 
@@ -225,10 +225,11 @@ class OperatorBase(HoldsArrays, PrintsAsTable):
                 f"core has shape {matrix.shape}, but right has {len(columns)} columns: give it "
                 "one row and one column for each"
             )
-        arrays = [side for side in (right, core, left) if not isinstance(side, Vectors)]
-        rounding = check.precision(*arrays)
-        precision = rounding if precision is None else check.positive(precision, "precision")
-        _spectral.require_duals(columns, duals, max(rounding, precision))
+        if precision is None:
+            arrays = [side for side in (right, core, left) if not isinstance(side, Vectors)]
+            precision = check.precision(*arrays)
+        precision = check.positive(precision, "precision")
+        _spectral.require_duals(columns, duals, max(EPS, precision))
         return cls._from_core(
             Factors(columns, matrix, duals),
             dt,

@@ -112,7 +112,7 @@ class ShapeGeometry:
     with_conjugates: bool = False
 
     def __getitem__(self, quantity: Quantity, /) -> FloatArray:
-        values: FloatArray = getattr(self, f"_{quantity}")
+        values: FloatArray = getattr(self, quantity)
         return values
 
     @property
@@ -121,7 +121,8 @@ class ShapeGeometry:
         return self.source.nilpotent_left is not None or self.target.nilpotent_left is not None
 
     @cached_property
-    def _cosine(self) -> FloatArray:
+    def cosine(self) -> FloatArray:
+        """See `AtomPairs.cosine`."""
         overlap, near, sines = self._overlap
         if near:
             overlap = overlap.copy()
@@ -129,7 +130,8 @@ class ShapeGeometry:
         return read_only(overlap)
 
     @cached_property
-    def _sine(self) -> FloatArray:
+    def sine(self) -> FloatArray:
+        """See `AtomPairs.sine`."""
         overlap, near, sines = self._overlap
         squares = np.square(overlap)
         np.subtract(1, squares, out=squares)
@@ -138,18 +140,21 @@ class ShapeGeometry:
         return read_only(np.sqrt(squares, out=squares))
 
     @cached_property
-    def _right_cosine(self) -> FloatArray:
+    def right_cosine(self) -> FloatArray:
+        """See `AtomPairs.right_cosine`."""
         return self._one_sided(self.grams[0])
 
     @cached_property
-    def _left_cosine(self) -> FloatArray:
+    def left_cosine(self) -> FloatArray:
+        """See `AtomPairs.left_cosine`."""
         if self._is_simple:
             return self._one_sided(self.grams[1])
         bases = self.source.left_bases, self.target.left_bases
         return self._one_sided(cross_gram(*bases, with_conjugates=self.with_conjugates))
 
     @cached_property
-    def _nilpotent_gap(self) -> FloatArray:
+    def nilpotent_gap(self) -> FloatArray:
+        """See `AtomPairs.nilpotent_gap`."""
         if not self.has_nilpotents:
             return np.broadcast_to(0.0, (len(self.source), len(self.target)))
         source, target = self.source.nilpotents, self.target.nilpotents

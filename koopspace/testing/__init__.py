@@ -8,17 +8,15 @@ with needs_extra("testing"):
     from koopspace.testing._costs import COST_LAWS, check_ground_cost, cost_expressions
     from koopspace.testing._estimators import ESTIMATOR_LAWS, check_estimator
     from koopspace.testing._metrics import METRIC_LAWS, check_metric
+    from koopspace.testing._object_strategies import atoms, operators, spectral_measures
     from koopspace.testing._runner import LawViolationError, NotApplicableError, Report
     from koopspace.testing._strategies import (
         Structure,
         Triple,
-        atoms,
         basis_changes,
         known_systems,
         linear_systems,
-        operators,
         sampling_rates,
-        spectral_measures,
         triples,
     )
 
