@@ -1,25 +1,21 @@
 """Delay embeddings: the recent past of each channel, as raw samples or as cosine coefficients."""
 
-import math
-from functools import lru_cache
-from typing import cast, final
+from collections.abc import Callable
+from functools import partial
+from typing import final
 
 import numpy as np
 from attrs import field, frozen
 
 from koopspace import _checks as check
 from koopspace._checks import checked, optional
-from koopspace._frozen import read_only
 from koopspace.data import nearest_whole, whole_above, windows
 from koopspace.errors import InvalidValueError, SizeLimitError
+from koopspace.features._cosines import Cosines, correlated
 from koopspace.spaces import CoordinateSpace, FeatureMap
-from koopspace.typing import Array, ComplexArray, FloatArray
+from koopspace.typing import Array
 
 MAX_COSINES = 10_000
-
-# Beyond this many samples in a window, or twice as many with several channels, a Fourier transform
-# filters faster than direct sums.
-_DIRECT_SAMPLES = 50
 
 
 @final
@@ -138,8 +134,15 @@ class Delay(FeatureMap):
         if cosines is None:
             return windows(series, samples).copy().reshape(len(series) - samples + 1, -1)
         # Complex channels go through the real filters as interleaved real ones.
-        rows = _filtered(series.view(np.float64), self.window, float(dt), cosines)
+        rows = Cosines(self.window, float(dt), 0, cosines).coefficients(series.view(np.float64))
         return rows.reshape(len(rows), -1).view(series.dtype)
+
+    def combination(self, coefficients: Array, *, dt: float) -> Callable[[Array], Array]:
+        """The function `x` ↦ `self(x, dt=dt) @ coefficients`, which never builds the features."""
+        filters = coefficients.reshape(self.cosines or self.memory(dt=dt) + 1, -1)
+        if self.cosines is not None:
+            filters = Cosines(self.window, dt, 0, self.cosines).combined(filters)
+        return partial(correlated, filters=filters.reshape(len(filters), -1, coefficients.shape[1]))
 
     def energies(self, series: Array, rows: Array, *, dt: float) -> tuple[float, float]:
         """The centred energy in the cosine features `rows`, and in the windows of `series`.
@@ -158,42 +161,3 @@ class Delay(FeatureMap):
         spread = spans[:, -1] - np.einsum("ij,ij->i", spans[:, :-1], spans[:, :-1]) / count
         missing = len(spread) * dt - self.window  # from the oldest cell
         return float(inside), float(dt * spread.sum() - missing * spread[0])
-
-
-@lru_cache(maxsize=64)
-def _weights(window: float, dt: float, cosines: int) -> FloatArray:
-    """The (cosines, samples) integrals of each cosine over each sample's cell, oldest first."""
-    samples = whole_above(window / dt)
-    edges = np.minimum(np.arange(samples, -1, -1) * (dt / window), 1)
-    middles, widths = (edges[:-1] + edges[1:]) / 2, edges[:-1] - edges[1:]
-    order = np.arange(cosines)[:, None]
-    weights = np.cos(np.pi * order * middles) * np.sinc(order * widths / 2) * widths
-    weights[1:] *= math.sqrt(2)
-    # Past the Nyquist frequency the integrals would only mirror slower cosines.
-    weights[samples:] = 0
-    return read_only(weights * math.sqrt(window))
-
-
-@lru_cache(maxsize=16)
-def _responses(window: float, dt: float, cosines: int, size: int) -> ComplexArray:
-    return read_only(np.fft.rfft(_weights(window, dt, cosines), size).conj())
-
-
-def _filtered(series: FloatArray, window: float, dt: float, cosines: int) -> FloatArray:
-    """The (rows, cosines, channels) coefficients of every window of `series`."""
-    weights = _weights(window, dt, cosines)
-    samples = weights.shape[1]
-    if samples <= _DIRECT_SAMPLES * min(series.shape[1], 2):
-        return weights @ cast("FloatArray", windows(series, samples))
-    # Overlap-save, on a length with small prime factors that stays in cache. Unlike SciPy's
-    # oaconvolve, which takes up to twice as long, it keeps the transforms of the filters.
-    wanted = min(len(series), 8 * samples)
-    unit = 2 ** (wanted.bit_length() - 3)
-    size = next(unit * factor for factor in (4, 5, 6, 8) if unit * factor >= wanted)
-    responses, hop = _responses(window, dt, cosines, size), size - samples + 1
-    rows = np.empty((len(series) - samples + 1, cosines, series.shape[1]))
-    for start in range(0, len(rows), hop):
-        spectra = np.fft.rfft(series[start : start + size].T, size)
-        target = rows[start : start + hop]
-        target.T[...] = np.fft.irfft(spectra[:, None] * responses, size)[..., : len(target)]
-    return rows

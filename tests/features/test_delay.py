@@ -91,3 +91,16 @@ def test_a_delay_is_a_value():
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(ks.InvalidValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("delay", [ks.Delay(0.9), ks.Delay(0.1), ks.Delay(0.955, max_frequency=7)])
+@pytest.mark.parametrize("unit", [1, 1 + 2j])
+@pytest.mark.parametrize("block", [200, 2**19])
+def test_combinations_and_blocks_of_cosines_change_no_feature(delay, unit, block, rng, monkeypatch):
+    series = rng.normal(size=(1000, 2)) * unit
+    rows = delay(series, dt=0.01)
+    monkeypatch.setattr("koopspace.features._cosines._BLOCK_ENTRIES", block)
+    assert_allclose(delay(series, dt=0.01), rows, atol=1e-12)
+    assert_allclose(delay(series[: delay.memory(dt=0.01) + 1], dt=0.01), rows[:1], atol=1e-12)
+    weights = rng.normal(size=(rows.shape[1], 3))
+    assert_allclose(delay.combination(weights, dt=0.01)(series), rows @ weights, atol=1e-11)
