@@ -6,8 +6,6 @@ from html import escape
 
 from attrs import evolve, frozen
 
-_MAX_ROWS = 20
-
 
 @frozen
 class Table:
@@ -16,17 +14,18 @@ class Table:
     title: str
     header: Sequence[str] = ()
     rows: Sequence[Sequence[object]] = ()
+    max_rows: int | None = 20
 
-    def text(self, max_rows: int | None = _MAX_ROWS) -> str:
+    def text(self) -> str:
         """Right-aligned columns."""
-        lines, note = self._cells(max_rows)
+        lines, note = self._cells()
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         body = ["  ".join(map(str.rjust, line, widths)) for line in lines]
         return "\n".join(filter(None, [self.title, *body, note]))
 
     def html(self) -> str:
         """An HTML table in which every cell is escaped."""
-        lines, note = self._cells(_MAX_ROWS)
+        lines, note = self._cells()
         body = "".join(
             f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in line)}</tr>"
             for index, line in enumerate(lines)
@@ -34,8 +33,8 @@ class Table:
         )
         return f"<table><caption>{escape(self.title)}</caption>{body}</table>{escape(note)}"
 
-    def _cells(self, max_rows: int | None) -> tuple[list[Sequence[str]], str]:
-        shown = self.rows[:max_rows]
+    def _cells(self) -> tuple[list[Sequence[str]], str]:
+        shown = self.rows[: self.max_rows]
         cells = [[f"{x + 0:.4g}" if isinstance(x, float) else str(x) for x in row] for row in shown]
         hidden = len(self.rows) - len(shown)
         return [self.header, *cells] if cells else [], f"... and {hidden} more" if hidden else ""

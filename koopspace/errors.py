@@ -11,6 +11,7 @@ __all__ = [
     "KoopspaceError",
     "KoopspaceWarning",
     "MissingExtraError",
+    "RankWarning",
     "SizeLimitError",
     "SpaceMismatchError",
     "StorageError",
@@ -67,3 +68,7 @@ class ConvergenceWarning(KoopspaceWarning):
 
 class FilteredModesWarning(KoopspaceWarning):
     """A feature map discards a large share of the signal."""
+
+
+class RankWarning(KoopspaceWarning):
+    """The data support no mode, or more modes than an estimator has room for."""

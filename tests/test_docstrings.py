@@ -22,11 +22,11 @@ PUBLIC = [
         ".interop.pot",
         ".interop.torch",
         ".learn",
+        ".plot",
         ".storage",
         ".testing",
     )
 ]
-DOCUMENTED_ELSEWHERE = "koopspace.estimators", "koopspace.testing._estimators"
 # Results and protocols, whose examples are on the functions that return or take them.
 NOT_CALLED = {
     "AtomArray",
@@ -34,9 +34,12 @@ NOT_CALLED = {
     "Compression",
     "DistanceGradient",
     "Eigenpairs",
+    "Estimator",
+    "FittedModel",
     "Move",
     "NeighborIndex",
     "Neighbors",
+    "NoiseFloor",
     "Progress",
     "Report",
     "Space",
@@ -72,8 +75,6 @@ def entry_points():
             continue
         module = importlib.import_module(package)
         for value in (getattr(module, name) for name in module.__all__):
-            if getattr(value, "__module__", "").startswith(DOCUMENTED_ELSEWHERE):
-                continue
             if inspect.isfunction(value):
                 yield value
             elif inspect.isclass(value) and not issubclass(value, (BaseException, enum.Enum)):

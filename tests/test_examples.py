@@ -12,6 +12,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from tests.estimators.reference import assert_within_errors
+
 DOCS = Path(__file__).parent.parent / "docs"
 SCRIPTS = sorted((DOCS / "examples").glob("*.py"))
 
@@ -62,6 +64,11 @@ def test_the_gallery_shows_every_script_with_a_small_picture():
     for script in filter(draws, SCRIPTS):
         assert f"(images/{script.stem}.png)" in gallery
         assert (DOCS / "images" / f"{script.stem}.png").stat().st_size < 80_000
+
+
+def test_the_modal_analysis_finds_the_chain_within_its_errors(run):
+    example = run("modal_analysis")
+    assert_within_errors(example["model"], example["chain"].eigenvalues())
 
 
 def test_the_atoms_are_the_true_modes_and_the_middle_tone_is_split(run):

@@ -7,17 +7,22 @@ import koopspace as ks
 TONES = {"base": [0.5, 1.0], "near": [0.5, 1.1], "far": [0.8, 2.0]}  # Hz
 RATES = [44.1, 100, 300]  # Hz
 
-fit = ks.ReducedRank(rank=4, features=ks.Delay(window=1.0, max_frequency=3.0))
-systems = {}
+recordings, steps = {}, []
 for name, tones in TONES.items():
     simulator = ks.datasets.Oscillators(tones, decay_rates=0.05, channels=2)
     for rate in RATES:
-        recording = simulator.sample(20.0, dt=1 / rate, noise=0.01, rng=len(systems))
-        systems[f"{name} at {rate} Hz"] = fit(recording, dt=1 / rate)
+        steps.append(1 / rate)
+        recordings[f"{name} at {rate} Hz"] = simulator.sample(
+            20.0, dt=1 / rate, noise=0.01, rng=len(recordings)
+        )
+
+fit = ks.ReducedRank.from_data(recordings.values(), dt=steps)
+systems = dict(zip(recordings, ks.fit_many(fit, recordings.values(), dt=steps), strict=True))
 
 metric = ks.SGOT()
 distances = metric.pairwise(systems.values())
 
+print(fit.fit(recordings["base at 100 Hz"], dt=1 / 100), end="\n\n")
 print("The distance follows the system, and not its sampling rate:\n")
 for label, row in zip(systems, distances, strict=True):
     print(f"{label:>16}", np.array2string(row, precision=3, floatmode="fixed", suppress_small=True))

@@ -1,14 +1,18 @@
 """From recordings to operators, and how far to trust them."""
 
 from koopspace.data import Trajectory
+from koopspace.estimators._estimate import Estimate
+from koopspace.estimators._low_rank import PrincipalComponents, ReducedRank
 from koopspace.estimators._many import fit_many
 from koopspace.estimators._model import FittedModel
 from koopspace.estimators._noise_floor import NoiseFloor, noise_floor
-from koopspace.estimators._regressors import Estimator, PrincipalComponents, ReducedRank, Regressor
-from koopspace.estimators._scores import Spread, evaluate, spread
+from koopspace.estimators._regressor import Estimator, Regressor
+from koopspace.estimators._scores import Spread, spread
+from koopspace.estimators._stabilization import Stabilization, stabilization
 from koopspace.estimators._transitions import Transitions, steps_of
 
 __all__ = [
+    "Estimate",
     "Estimator",
     "FittedModel",
     "NoiseFloor",
@@ -16,11 +20,12 @@ __all__ = [
     "ReducedRank",
     "Regressor",
     "Spread",
+    "Stabilization",
     "Trajectory",
     "Transitions",
-    "evaluate",
     "fit_many",
     "noise_floor",
     "spread",
+    "stabilization",
     "steps_of",
 ]

@@ -5,6 +5,7 @@ result is expanded on the pivots alone. Any other is solved in its dual form.
 """
 
 import math
+from collections.abc import Callable
 
 import attrs
 import numpy as np
@@ -13,6 +14,7 @@ from scipy.linalg.blas import dsymv, dtrsv
 from scipy.linalg.lapack import dpotrf
 
 from koopspace._checks import EPS
+from koopspace._linalg import PivotedCholesky
 from koopspace.data import real_rows
 from koopspace.errors import InvalidValueError
 from koopspace.estimators import _leading, _linear
@@ -25,6 +27,8 @@ from koopspace.typing import Array, FloatArray, IntArray
 _CANDIDATES = 64
 # Factoring pays up to this many pivots, or a quarter of the points if that is more.
 _PIVOTS = 400
+# Modes are sought in the span of samples that leave this share of the squared length of the rest.
+_SPANNED_WITHIN = 1e-10
 
 
 def solve(
@@ -32,11 +36,35 @@ def solve(
 ) -> tuple[Vectors, Vectors]:
     """The factors of T f = right ⟨left, f⟩, on one set of points."""
     if isinstance(space.kernel, LinearKernel):
-        # The function a · x is k(a, x). A Gram matrix would lose an offset's digits twice over.
-        points = real_rows(np.hstack(_linear.solve(transitions, problem)).T, "a kernel's points")
-        both: Array = np.eye(len(points))
-    else:
-        both, points = _on_samples(transitions, space.kernel, problem)
+        return linear_functions(space, *_linear.solve(transitions, problem))
+    return _halves(space, *_on_samples(transitions, space.kernel, problem))
+
+
+def linear_functions(space: KernelSpace, right: Array, left: Array) -> tuple[Vectors, Vectors]:
+    """The functions a · x = k(a, x). A Gram matrix would lose an offset's digits twice over."""
+    points = real_rows(np.hstack([right, left]).T, "a kernel's points")
+    return _halves(space, np.eye(len(points)), points)
+
+
+def coordinates(
+    transitions: Transitions, space: KernelSpace
+) -> tuple[list[Array], Callable[[Array, Array], tuple[Vectors, Vectors]]]:
+    """Each trial in orthonormal coordinates of the span of some samples, and the way back."""
+    rows, ends = transitions.stacked()
+    points = real_rows(rows, "a kernel's points")
+    cholesky = _factored(
+        space.kernel, points, _PIVOTS, _SPANNED_WITHIN, lambda taken, _: taken >= _PIVOTS
+    )[0]
+    factor, pivots = cholesky.factor, cholesky.pivots
+
+    def lift(right: Array, left: Array) -> tuple[Vectors, Vectors]:
+        both = scipy.linalg.solve_triangular(factor[:, pivots], np.hstack([right, left]))
+        return _halves(space, both, points[pivots])
+
+    return list(np.split(np.ascontiguousarray(factor.T), ends[:-1])), lift
+
+
+def _halves(space: KernelSpace, both: Array, points: FloatArray) -> tuple[Vectors, Vectors]:
     vectors, rank = space.vectors(both, points), both.shape[1] // 2
     return vectors.take(slice(rank)), vectors.take(slice(rank, None))
 
@@ -83,24 +111,43 @@ def _pivoted_cholesky(
     more than `limit` pivots.
     """
     size = len(points)
+
+    # Give up early if the digits gained so far fall well behind the pivots spent.
+    def is_hopeless(taken: int, progress: float) -> bool:
+        return limit < size and taken >= limit * min(1, progress + 0.25)
+
+    cholesky, is_complete = _factored(kernel, points, limit, size * EPS, is_hopeless)
+    return (np.ascontiguousarray(cholesky.factor.T), cholesky.pivots) if is_complete else None
+
+
+def _factored(
+    kernel: Kernel,
+    points: FloatArray,
+    limit: int,
+    within: float,
+    gives_up: Callable[[int, float], bool],
+) -> tuple[PivotedCholesky, bool]:
+    """The Gram matrix, factored `within` a share of its diagonal, and whether it got that far.
+
+    `gives_up` takes the pivots so far and the share of the digits gained, and is true by `limit`.
+    """
+    size = len(points)
     cholesky = gram_cholesky(kernel, points, min(size, limit) + _CANDIDATES)
     residuals = cholesky.residuals
     scale = residuals.max()
-    tolerance = size * EPS * scale
+    tolerance = within * scale
     # Neighbours in time are nearly dependent, so each stretch of time offers one candidate.
     grid = np.arange(_CANDIDATES * math.ceil(size / _CANDIDATES)).reshape(_CANDIDATES, -1)
     grid = np.minimum(grid, size - 1)
     while (largest := residuals.max()) > max(tolerance, 0):
-        # Give up early if the digits gained so far fall well behind the pivots spent.
-        progress = math.log(largest / scale) / math.log(tolerance / scale)
-        if limit < size and len(cholesky.pivots) >= limit * min(1, progress + 0.25):
-            return None
+        if gives_up(len(cholesky.pivots), math.log(largest / scale) / math.log(within)):
+            break
         offered = np.unique(grid[np.arange(_CANDIDATES), residuals[grid].argmax(axis=1)])
         # A pivot far below the largest residual would magnify rounding errors.
         cholesky.extend(offered, floor=max(tolerance, largest / 20))
     if not len(cholesky.pivots) or residuals.min() < -1e-6 * scale:
         raise _indefinite(kernel)
-    return np.ascontiguousarray(cholesky.factor.T), cholesky.pivots
+    return cholesky, bool(largest <= tolerance)
 
 
 def _dual(
@@ -159,6 +206,6 @@ def _dual(
     scores = centred(block @ weights)
     lengths = np.linalg.norm(scores, axis=0)
     weights, scores = weights / lengths, scores / lengths
-    normal = scores.T @ (scores if problem.debias else scores + ridge * weights)
+    normal = scores.T @ (scores + ridge * weights)
     left = np.linalg.solve(normal, scores.T).T
     return expansion(weights, slice(count)), expansion(left, successors)

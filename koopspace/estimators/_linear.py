@@ -46,7 +46,6 @@ class Regression:
     principal: bool
     shrinkage: float
     center: bool
-    debias: bool
     rounding: float
 
 
@@ -124,7 +123,7 @@ def _from_moments(
     if strengths[-1] < max(weakest, WEAKEST * strengths[0]):
         return None
     adjoint = right.conj().T
-    normal = adjoint @ (xx @ right if problem.debias else xx @ right + ridge * right)
+    normal = adjoint @ (xx @ right + ridge * right)
     lengths = np.sqrt(normal.diagonal().real / trace)
     return right / lengths, np.linalg.solve(normal, adjoint @ xy).conj().T * lengths
 
@@ -159,10 +158,7 @@ def _from_factor(x: Array, y: Array, norm: float, problem: Regression) -> tuple[
     scores, values, axes = np.linalg.svd(x, full_matrices=False)
     kept = int(np.count_nonzero(values > problem.rounding * norm))
     if not kept:
-        raise InvalidValueError(
-            "trajectory is constant within rounding, or its features are, so it shows no dynamics: "
-            "check the recording, and that the features can see its changes"
-        )
+        raise constant_error()
     size = math.hypot(*values)
     values, targets = values[:kept, None] / size, scores[:, :kept].conj().T @ y / size
     damping = values / np.sqrt(values**2 + problem.shrinkage)
@@ -170,6 +166,13 @@ def _from_factor(x: Array, y: Array, norm: float, problem: Regression) -> tuple[
         directions: Array = np.eye(kept)[:, : problem.rank]
     else:
         directions = np.linalg.svd(damping * targets, full_matrices=False)[0][:, : problem.rank]
-    # The columns of X A, in the basis `scores`. Made orthonormal, they need no normal equations.
-    fitted = np.linalg.qr(damping * directions)[0] if problem.debias else damping * directions
+    fitted = damping * directions  # the columns of X A, in the basis `scores`
     return axes[:kept].conj().T @ (fitted / values), targets.conj().T @ fitted
+
+
+def constant_error() -> InvalidValueError:
+    """The error for data in which nothing moves."""
+    return InvalidValueError(
+        "trajectory is constant within rounding, or its features are, so it shows no dynamics: "
+        "check the recording, and that the features can see its changes"
+    )

@@ -1,17 +1,17 @@
 """One estimator over a collection of series."""
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from itertools import chain
 from typing import cast
 
 from koopspace import _checks as check
 from koopspace._jobs import job_count, run_jobs, with_progress
 from koopspace.data import Recording, Trajectory, column_names, with_steps
-from koopspace.errors import KoopspaceError
-from koopspace.estimators._notices import held_back, report_filtering
-from koopspace.estimators._regressors import Estimator, Regressor
+from koopspace.estimators._low_rank import LowRankRegressor
+from koopspace.estimators._notices import Notices, blaming, held_back, report
+from koopspace.estimators._regressor import Estimator, Regressor
 from koopspace.estimators._transitions import steps_of
 from koopspace.features import Delay
 from koopspace.operators import Operator
@@ -52,9 +52,16 @@ def fit_many(
     progress
         Whether to show a progress bar, which needs the extra `koopspace[progress]`.
 
-    Notes
-    -----
-    An error names the series that caused it. Warnings about filtered modes are summed up in one.
+    Returns
+    -------
+    list of Operator
+        An error names the series that caused it, and each kind of warning is given once.
+
+    Examples
+    --------
+    >>> operators = ks.fit_many(ks.ReducedRank(), [[8, 4, 2, 1], [27, 9, 3, 1]], dt=1)
+    >>> [round(operator.trace().real, 2) for operator in operators]
+    [0.5, 0.33]
     """
     check.function(estimator, "estimator")
     n_jobs, progress = job_count(n_jobs, "n_jobs"), check.flag(progress, "progress")
@@ -66,11 +73,10 @@ def fit_many(
     ]
     finished = chain.from_iterable(run_jobs(_fit_batch, batches, n_jobs=n_jobs))
     results = list(with_progress(finished, total=len(jobs), label="fitting", show=progress))
-    if filtered := [index for index, (_, messages) in enumerate(results) if messages]:
-        report_filtering(
-            f"in {len(filtered)} of {len(jobs)} series, first in series[{filtered[0]}]: "
-            + results[filtered[0]][1][0]
-        )
+    for kind in dict.fromkeys(kind for _, notices in results for kind in notices):
+        warned = [index for index, (_, notices) in enumerate(results) if kind in notices]
+        where = f"in {len(warned)} of {len(jobs)} series, first in series[{warned[0]}]"
+        report(f"{where}: {results[warned[0]][1][kind]}", kind)
     return [operator for operator, _ in results]
 
 
@@ -78,43 +84,31 @@ def _fit_batch(
     estimator: Estimator,
     columns: tuple[object, ...],
     jobs: Sequence[tuple[int, Trajectory, float | None]],
-) -> list[tuple[Operator, list[str]]]:
+) -> list[tuple[Operator, Notices]]:
     results = []
     with _ONE_AT_A_TIME if _is_quick(estimator, [job[1] for job in jobs]) else nullcontext():
         for index, trajectory, dt in jobs:
-            with blaming(f"series[{index}]"), held_back() as messages:
+            with blaming(f"series[{index}]"), held_back() as notices:
                 recording = Recording.read(trajectory, dt)
                 recording.trials[0].require_order(columns, "series[0]")
-                results.append((estimate(estimator, recording), messages))
+                results.append((estimate(estimator, recording), notices))
     return results
 
 
 def _is_quick(estimator: Estimator, series: Sequence[Trajectory]) -> bool:
     """Whether these fits would spend most of their time in the interpreter."""
     return (
-        isinstance(estimator, Regressor)
+        isinstance(estimator, LowRankRegressor)
         and estimator.kernel is None
         and all(isinstance(step, Delay) for step in steps_of(estimator.features))
         and all(getattr(member, "size", 0) < _QUICK_ENTRIES for member in series)
     )
 
 
-@contextmanager
-def blaming(culprit: str) -> Iterator[None]:
-    """Name `culprit` in any error, whose type is kept."""
-    try:
-        yield
-    except KoopspaceError as error:
-        raise type(error)(f"{culprit}: {error}") from error
-    except Exception as error:
-        error.add_note(f"while fitting {culprit}")
-        raise
-
-
 def estimate(estimator: Estimator, recording: Recording) -> Operator:
     """Call any estimator. One from elsewhere gets clean copies: an array, or a list for trials."""
     if isinstance(estimator, Regressor):
-        return estimator._estimate(recording)[0]
+        return estimator._estimate(recording)[0].operator
     trials = [trial.samples().copy() for trial in recording.trials]
     given = cast("FloatArray", trials[0] if len(trials) == 1 else trials)
     operator = estimator(given, dt=recording.dt)

@@ -1,6 +1,6 @@
 """A fitted operator together with what the data say about its modes."""
 
-from typing import final
+from typing import TYPE_CHECKING, final
 
 import numpy as np
 import scipy.linalg
@@ -11,15 +11,22 @@ from koopspace._frozen import HoldsArrays
 from koopspace._tables import PrintsAsTable, Table
 from koopspace.data import Recording, Series, Trajectory
 from koopspace.errors import InvalidValueError
-from koopspace.estimators._scores import Spread, evaluate, spread
+from koopspace.estimators._estimate import Estimate
+from koopspace.estimators._identification import block_sums, complex_errors, solve_pencil
+from koopspace.estimators._modal_table import HEADINGS, listed_modes, modal_columns, printed_rows
+from koopspace.estimators._scores import Spread, spread
 from koopspace.estimators._transitions import Transitions, steps_of
 from koopspace.operators import Operator
 from koopspace.spaces import FeatureMap
-from koopspace.spectra import in_hertz
-from koopspace.typing import Array, ArrayLike, ComplexArray, FloatArray
+from koopspace.spectra import damping_ratio
+from koopspace.typing import Array, ArrayLike, ComplexArray, FloatArray, IntArray
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # A multiplier this close to 1 has no fixed point to be measured from.
 _NEUTRAL_WITHIN = 1e-9
+_MAX_ROWS = 100
 
 
 @final
@@ -37,7 +44,7 @@ class _Affine(HoldsArrays):
 @final
 @frozen(eq=False, repr=False, kw_only=True)
 class FittedModel(HoldsArrays, PrintsAsTable):
-    """The result of an estimator's `fit`. Printing it lists the modes.
+    """The result of an estimator's `fit`. Printing it gives the modal table.
 
     Along the recording, x(t) ≈ equilibrium + Σⱼ amplitudes[j] · ψⱼ(t) · modes[j], where each
     eigenfunction ψⱼ has unit variance (unit mean square without centring). Modes come in the order
@@ -51,6 +58,8 @@ class FittedModel(HoldsArrays, PrintsAsTable):
         The estimator's feature map, and the seconds between samples.
     eigenvalues
         λ for each mode, in 1/s.
+    standard_errors
+        Complex: the real and imaginary parts are the standard errors of those of `eigenvalues`.
     residuals
         For each mode, the root mean square of ψ(next) − ν ψ(now): the share of the eigenfunction
         that one step fails to carry along (Colbrook and Townsend's residual).
@@ -66,6 +75,7 @@ class FittedModel(HoldsArrays, PrintsAsTable):
     features: FeatureMap | None
     dt: float
     eigenvalues: ComplexArray
+    standard_errors: ComplexArray
     residuals: FloatArray
     modes: ComplexArray
     amplitudes: FloatArray
@@ -79,7 +89,25 @@ class FittedModel(HoldsArrays, PrintsAsTable):
     _columns: tuple[object, ...]
 
     def __repr__(self) -> str:
-        return f"<FittedModel of {len(self.eigenvalues)} modes on {self.operator.space!r}>"
+        count = len(self.eigenvalues)
+        return f"<FittedModel of {count} mode{'s' * (count != 1)} on {self.operator.space!r}>"
+
+    @property
+    def damping_ratios(self) -> FloatArray:
+        """−Re λ / |λ| for each mode."""
+        return damping_ratio(self.eigenvalues)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The modal table as a pandas `DataFrame`: one row for each conjugate pair or other mode.
+
+        The columns are `frequency` in Hz, `damping_ratio` and `decay_rate` in 1/s, each followed
+        by its `_error`, then `amplitude` and `residual`. The index is the position of the mode in
+        this model's arrays.
+        """
+        import pandas as pd
+
+        rows, columns = self._modal_table()
+        return pd.DataFrame(dict(zip(HEADINGS, columns, strict=True)), pd.Index(rows, name="mode"))
 
     def eigenfunctions(self, states: ArrayLike) -> ComplexArray:
         """The (n, modes) values of ψ at the rows of an (n, channels) array.
@@ -125,13 +153,13 @@ class FittedModel(HoldsArrays, PrintsAsTable):
         if len(series) == len(self.equilibrium) > 1 and np.ndim(states) == 1:
             series = Series(series.values.T, self.dt, name, labels)
         series = series.cut(max(len(series) - memory - 1, 0), len(series)) if last else series
-        chunks = self._transitions(Recording((series,), self.dt), 0).chunks()
+        transitions = self._transitions(Recording((series,), self.dt), 0)
         if len(series) <= memory:
             raise InvalidValueError(
                 f"{name} has {len(series)} samples, but the window of {self.features!r} spans "
                 f"{memory + 1}: pass at least that many"
             )
-        return np.vstack([evaluate(self.operator.factors.right, rows) for rows, _ in chunks])
+        return np.vstack([rows for rows, _ in transitions.values(self.operator.factors.right)])
 
     def _transitions(self, recording: Recording, lag: int) -> Transitions:
         series, right = recording.trials[0], self.operator.factors.right
@@ -143,17 +171,21 @@ class FittedModel(HoldsArrays, PrintsAsTable):
             )
         return Transitions(recording, steps_of(self.features), right.input_dim, lag)
 
+    def _modal_table(self) -> tuple[IntArray, list[FloatArray]]:
+        rows = listed_modes(self.eigenvalues, is_real=self.operator.is_real)
+        arrays = self.eigenvalues, self.standard_errors, self.amplitudes, self.residuals
+        return rows, [column[rows] for column in modal_columns(*arrays)]
+
     def _table(self) -> Table:
-        values = self.eigenvalues
-        columns = in_hertz(values.imag), -values.real, self.amplitudes, self.residuals
-        header = "frequency (Hz)", "decay rate (1/s)", "amplitude", "residual"
-        return Table(repr(self)[1:-1], header, list(zip(*columns, strict=True)))
+        rows = printed_rows(self._modal_table()[1])
+        return Table(repr(self)[1:-1], list(HEADINGS.values()), rows, max_rows=_MAX_ROWS)
 
 
 def build_model(
-    operator: Operator, transitions: Transitions, features: FeatureMap | None, *, center: bool
+    estimate: Estimate, transitions: Transitions, features: FeatureMap | None, *, center: bool
 ) -> FittedModel:
-    """Measure the modes of `operator` on the transitions that it was fitted to."""
+    """Measure the modes of `estimate` on the transitions that it was fitted to."""
+    operator = estimate.operator
     factors, spectrum = operator.factors, operator.spectrum()
     step, rank = factors.core @ factors.left.inner(factors.right), len(factors.right)
     summary = _summary(transitions, operator, _Affine(step, np.zeros(rank)), center=center)
@@ -169,23 +201,30 @@ def build_model(
     image = factors.core @ factors.left.inner(spectrum.right)
     multipliers = unmixing @ image
     mixing = np.linalg.solve(multipliers.T, image.T).T
-    shapes = np.linalg.solve(multipliers, unmixing @ decoder)
+    shapes = estimate.modes
+    shapes = np.linalg.solve(multipliers, unmixing @ decoder) if shapes is None else shapes
     relaxation = scipy.linalg.pinv(np.eye(len(multipliers)) - multipliers, atol=_NEUTRAL_WITHIN)
     fixed_point = mean + (next_scores(mean) - mean) @ mixing @ relaxation @ unmixing
     fixed_point = fixed_point.real if operator.is_real else fixed_point
 
-    deviations = np.sqrt(_mean_squares(covariance, mixing))
+    peaks = np.abs(mixing).max(axis=0, initial=0)
+    deviations = peaks * np.sqrt(_mean_squares(covariance, mixing / peaks))
     lengths = np.hypot.reduce(np.abs(shapes), axis=1)
     phases = np.exp(1j * np.angle(shapes[np.arange(len(shapes)), np.abs(shapes).argmax(axis=1)]))
     mixing = mixing * (phases / deviations)
+    errors, amplitudes = estimate.standard_errors, estimate.amplitudes
+    errors = _scatter(transitions, operator, center=center) if errors is None else errors
     return FittedModel(
         operator=operator,
         features=features,
         dt=transitions.recording.dt,
         eigenvalues=np.repeat(spectrum.eigenvalues, spectrum.multiplicities),
+        standard_errors=np.repeat(errors, spectrum.multiplicities).astype(complex),
         residuals=_residuals(summary.xx, mixing, np.zeros(2 * rank)),
         modes=shapes / (phases * np.where(lengths > 0, lengths, 1))[:, None],
-        amplitudes=lengths * deviations,
+        amplitudes=lengths * deviations
+        if amplitudes is None
+        else np.repeat(np.abs(amplitudes), spectrum.multiplicities),
         equilibrium=next_state(fixed_point),
         next_scores=next_scores,
         next_state=next_state,
@@ -199,11 +238,23 @@ def _summary(
     transitions: Transitions, operator: Operator, advance: _Affine, *, center: bool
 ) -> Spread:
     """The moments of x = (scores, their one-step errors) and y = the next state."""
-    lag = transitions.lag
-    chunks = ((evaluate(operator.factors.right, rows), x) for rows, x in transitions.chunks())
+    lag, chunks = transitions.lag, transitions.values(operator.factors.right)
     return spread(
         ((np.hstack([s[:-lag], s[lag:] - advance(s[:-lag])]), x[lag:]) for s, x in chunks),
         center=center,
+    )
+
+
+def _scatter(transitions: Transitions, operator: Operator, *, center: bool) -> ComplexArray:
+    """For each atom, the standard error of least squares on the operator's own observables."""
+    lag, chunks = transitions.lag, transitions.values(operator.factors.right)
+    scores = ((s[:-lag], s[lag:], s[:-lag]) for s, _ in chunks)
+    sums = block_sums(scores, transitions.count, reach=transitions.memory + lag, center=center)
+    _, found, moves = solve_pencil(sums)
+    multipliers = np.exp(operator.spectrum().eigenvalues * operator.dt)
+    moves = moves[:, np.abs(multipliers[:, None] - found).argmin(axis=1)] / multipliers
+    return (
+        complex_errors(np.sum(np.abs(moves) ** 2, axis=0), np.sum(moves**2, axis=0)) / operator.dt
     )
 
 

@@ -13,6 +13,7 @@ from koopspace.typing import Array
 
 # With fewer features than this, one product of the delay rows beats the recurrence.
 _HANKEL_FROM = 48
+_WIDE_ENOUGH, _GROUPS = 24, 512
 
 
 class Moments(NamedTuple):
@@ -37,7 +38,7 @@ def moments(transitions: Transitions, *, center: bool) -> Moments:
             # Sums about a point inside the data do not cancel when the means are taken out.
             origin = origin if totals else _column_sums(rows) / len(rows)
             rows = rows - origin
-        part = _products(rows, lag) if samples == 1 else _hankel_products(rows, samples, lag)
+        part = _products(rows, lag) if samples == 1 else hankel_products(rows, samples, lag)
         totals = [a + b for a, b in zip(totals, part, strict=True)] if totals else list(part)
     gram, sums = totals
     scale, energy = float(gram.trace().real), 0.0
@@ -73,7 +74,7 @@ def _products(rows: Array, lag: int) -> tuple[Array, Array]:
     return np.hstack([adjoint @ x, adjoint @ y]), np.append(_column_sums(x), _column_sums(y))
 
 
-def _hankel_products(series: Array, samples: int, lag: int) -> tuple[Array, Array]:
+def hankel_products(series: Array, samples: int, lag: int) -> tuple[Array, Array]:
     """`_products` of the delay rows of `series`, without building them.
 
     Z is the delay matrix with `samples + lag` samples, in which X and Y overlap. A block of XᴴZ
@@ -81,7 +82,7 @@ def _hankel_products(series: Array, samples: int, lag: int) -> tuple[Array, Arra
     """
     span, channels = samples + lag, series.shape[1]
     count, dim = len(series) - span + 1, samples * channels
-    first = series[:count].conj().T @ windows(series, count)
+    first = _lagged_products(series, span)
     ends = np.stack([series[count:].ravel(), series[: span - 1].ravel()])
     gram = np.empty((dim, span * channels), series.dtype)
     gram[:channels] = first.transpose(1, 0, 2).reshape(channels, -1)
@@ -91,6 +92,25 @@ def _hankel_products(series: Array, samples: int, lag: int) -> tuple[Array, Arra
         gram[start : start + channels, channels:] += gram[start - channels : start, :-channels]
     changes = np.vstack([_column_sums(series[:count]), series[count:] - series[: span - 1]])
     return gram, changes.cumsum(axis=0).ravel()
+
+
+def _lagged_products(series: Array, span: int) -> Array:
+    """(span, channels, channels): the first sample of each window, times each of its samples."""
+    count, channels = len(series) - span + 1, series.shape[1]
+    # Products of a few channels are too thin for BLAS, so several samples are taken side by side.
+    group = min(_WIDE_ENOUGH // channels, span)
+    whole = count // group * group if group > 2 and count >= 64 * group else 0
+    products: Array = series[whole:count].conj().T @ windows(series[whole:], count - whole)
+    for start in range(0, whole, rows := _GROUPS * max(group, 1)):
+        part = series[start : min(start + rows, whole) + span - 1]
+        later = windows(part, span + group - 1)[::group]
+        flat = np.ascontiguousarray(later).reshape(len(later), -1)
+        blocks = (flat[:, : group * channels].conj().T @ flat).reshape(
+            group, channels, -1, channels
+        )
+        shifts = np.arange(group)[:, None]
+        products = products + blocks[shifts, :, shifts + np.arange(span)].sum(axis=0)
+    return products
 
 
 def triangular_factor(transitions: Transitions, *, center: bool) -> tuple[Array, Array, float]:

@@ -1,8 +1,8 @@
 """How far apart two estimates of one system lie, and so which distances mean something."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Literal, final
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal, TypeAlias, final
 
 import attrs
 import numpy as np
@@ -13,9 +13,12 @@ from koopspace import _checks as check
 from koopspace._frozen import HoldsArrays
 from koopspace.data import Recording, Series, Trajectory
 from koopspace.errors import InvalidValueError
-from koopspace.estimators._many import blaming, estimate
-from koopspace.estimators._notices import held_back, report_filtering
-from koopspace.estimators._regressors import Estimator, Regressor
+from koopspace.estimators._identification import Search, free_response, identify
+from koopspace.estimators._low_rank import LowRankRegressor
+from koopspace.estimators._many import estimate
+from koopspace.estimators._notices import blaming, held_back, report
+from koopspace.estimators._regressor import Estimator, Regressor
+from koopspace.estimators._view import View
 from koopspace.operators import Operator
 from koopspace.typing import FloatArray, IntArray
 
@@ -25,6 +28,10 @@ _ROUNDING = 1e-9
 _ALIKE = 0.25
 _MAX_PIECES = 512
 _POWER_SAMPLES = 2**14
+_MIRRORED_PAIRS = 7
+_MAX_MIRRORED_ENTRIES = 2**20
+
+_Pair: TypeAlias = tuple[list[Series], list[Series]]
 
 _check_level = check.number_where(lambda x: 0 < x < 1, "strictly between 0 and 1")
 
@@ -83,6 +90,8 @@ def noise_floor(
     orthogonal ways (balanced repeated replication, McCarthy 1969). Each half is fitted as a list
     of trials. Trials are kept whole if there are at least `blocks` of them. Where the signal fades
     or swells, each block is made of short pieces from all along it, so that the halves are alike.
+    A ring-down in white noise is not cut for a debiased estimator, unless `blocks` is given. Its
+    fitted curve plus and minus its residual, under random signs, takes the place of the halves.
 
     Parameters
     ----------
@@ -93,32 +102,89 @@ def noise_floor(
     blocks
         By default 8, or fewer if a block would be under twice the window and lag. For an estimator
         from elsewhere, which need not take trials, the default is 2.
+
+    Returns
+    -------
+    NoiseFloor
+        The distances between the halves, and the threshold that follows from them.
+
+    Examples
+    --------
+    >>> x = ks.datasets.Oscillators([1.0]).sample(60, dt=0.05, noise=0.1)
+    >>> floor = ks.noise_floor(ks.ReducedRank(), x, metric=ks.SGOT(), dt=0.05)
+    >>> floor.is_significant(0.001), floor.is_significant(0.1)
+    (False, True)
     """
     check.function(estimator, "estimator")
     check.function(metric, "metric")
     recording = Recording.read(trajectory, dt)
-    count, pieces = 2, 0
+    count, pieces, pairs = 2, 0, None
     if isinstance(estimator, Regressor):
         transitions = estimator._transitions(recording)[0]
         recording = attrs.evolve(recording, trials=tuple(transitions.trials))
-        reach = (2 + (estimator.rank == "auto")) * (transitions.memory + transitions.lag)
+        reach = 2 * (transitions.memory + transitions.lag)
         pieces = max(map(len, recording.trials)) // max(8, reach)
         count = next((n for n in (8, 4) if max(len(recording.trials), pieces) >= n), 2)
     if blocks is not None and (count := check.count(blocks, "blocks")) not in (2, 4, 8, 16):
         raise InvalidValueError(f"blocks must be 2, 4, 8 or 16, got {count}")
-    parts = _cut(recording.trials, count, min(pieces, _MAX_PIECES))
+    if isinstance(estimator, LowRankRegressor) and estimator.debias and blocks is None:
+        pairs = _mirrored(recording)
+    pairs = pairs or _halves(recording.trials, count, min(pieces, _MAX_PIECES))
 
-    def fit(chosen: FloatArray) -> Operator:
-        trials = tuple(trial for block in np.flatnonzero(chosen > 0) for trial in parts[block])
+    def fit(trials: Sequence[Series]) -> Operator:
         with blaming(f"half of the recording, cut into {count} blocks"):
-            return estimate(estimator, attrs.evolve(recording, trials=trials))
+            return estimate(estimator, attrs.evolve(recording, trials=tuple(trials)))
 
-    with held_back() as messages:
-        signs = scipy.linalg.hadamard(count, dtype=np.float64)[1:]
-        distances = [metric(fit(split), fit(-split)) for split in signs]
-    for message in messages[:1]:
-        report_filtering(message)
+    with held_back() as notices:
+        distances = [metric(fit(first), fit(second)) for first, second in pairs]
+    for kind, message in notices.items():
+        report(message, kind)
     return NoiseFloor(np.array([check.non_negative(d, "the metric's result") for d in distances]))
+
+
+def _halves(trials: Sequence[Series], count: int, most: int) -> Iterator[_Pair]:
+    """The two halves of each orthogonal split of `count` blocks."""
+    blocks = _cut(trials, count, most)
+    for signs in scipy.linalg.hadamard(count, dtype=np.float64)[1:]:
+        first, second = (
+            [trial for block in np.flatnonzero(side > 0) for trial in blocks[block]]
+            for side in (signs, -signs)
+        )
+        yield first, second
+
+
+def _mirrored(recording: Recording) -> Iterator[_Pair] | None:
+    """For a ring-down, its fitted curve plus and minus its residual under random signs.
+
+    Those differ as much as two halves do. True halves would differ far more, since cutting a
+    ring-down loses the phase that ties its start to its end.
+    """
+    if sum(trial.values.size for trial in recording.trials) > _MAX_MIRRORED_ENTRIES:
+        return None
+    found = identify(View.of_channels(recording).signal, Search(is_hidden=True))
+    if found.is_driven or not found.modes:
+        return None
+    samples = [trial.samples() for trial in recording.trials]
+    curves = [free_response(found.modes, values, recording.dt) for values in samples]
+    random = np.random.default_rng(0)
+
+    def pair() -> _Pair:
+        noises = [
+            (values - curve) * random.choice([-1, 1], (len(values), 1))
+            for values, curve in zip(samples, curves, strict=True)
+        ]
+        first, second = (
+            [
+                attrs.evolve(
+                    trial, values=(curve + sign * noise), column_precision=recording.precision
+                )
+                for trial, curve, noise in zip(recording.trials, curves, noises, strict=True)
+            ]
+            for sign in (1, -1)
+        )
+        return first, second
+
+    return (pair() for _ in range(_MIRRORED_PAIRS))
 
 
 def _cut(trials: Sequence[Series], count: int, most: int) -> list[list[Series]]:

@@ -1,4 +1,4 @@
-"""The values of a fit's observables along a recording, and their second moments."""
+"""The second moments of rows that come in chunks."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -6,13 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from koopspace.errors import InvalidValueError
-from koopspace.spaces import Vectors
 from koopspace.typing import Array
-
-
-def evaluate(observables: Vectors, rows: Array) -> Array:
-    """The (n, r) values of r observables at n feature rows."""
-    return observables.values(rows)
 
 
 class Spread(NamedTuple):

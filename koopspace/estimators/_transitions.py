@@ -3,18 +3,21 @@
 from collections.abc import Iterator, Sequence
 from typing import final
 
+import attrs
 import numpy as np
 from attrs import define, field
 
 from koopspace.data import Recording, Series
 from koopspace.errors import InvalidValueError
 from koopspace.features import Delay
-from koopspace.spaces import Chain, FeatureMap
+from koopspace.spaces import Chain, FeatureMap, Vectors
 from koopspace.typing import Array
 
 # A chunk of features has about this many entries, and enough rows for fast matrix products.
 _CHUNK_ENTRIES = 2**19
 _CHUNK_ROWS = 1024
+# It also spans several windows, up to this many entries.
+_MOST_ENTRIES = 2**23
 
 
 def steps_of(features: FeatureMap | None) -> tuple[FeatureMap, ...]:
@@ -43,7 +46,9 @@ def _apply(step: FeatureMap, samples: Array, dt: float) -> Array:
 @final
 @define(eq=False)
 class Transitions:
-    """Pairs of feature rows `lag` samples apart, never across trials.
+    """Pairs of feature rows `lag` samples apart, never across trials: what a `Regressor` reads.
+
+    `arrays` gives them all at once, and `pairs` a few megabytes at a time.
 
     Attributes
     ----------
@@ -86,6 +91,11 @@ class Transitions:
         """The number of feature rows in those trials."""
         return self.count + self.lag * len(self.trials)
 
+    @property
+    def step(self) -> float:
+        """The lag in seconds."""
+        return self.lag * self.recording.dt
+
     def chunks(self) -> Iterator[tuple[Array, Array]]:
         """Runs of feature rows, each with the newest sample behind each row.
 
@@ -94,19 +104,41 @@ class Transitions:
         if self._only_chunk is not None:
             yield self._only_chunk
             return
+        for samples in self._samples(self.dim):
+            chunk = self.features(samples), samples[self.memory :]
+            if len(chunk[0]) - self.lag == self.count:
+                self._only_chunk = chunk
+            yield chunk
+
+    def _samples(self, width: int) -> Iterator[Array]:
+        """The samples behind each run, when a row has `width` entries."""
         reach = self.memory + self.lag
-        size = max(_CHUNK_ENTRIES // self.dim, _CHUNK_ROWS, 4 * reach)
+        size = max(_CHUNK_ENTRIES // width, _CHUNK_ROWS, min(4 * reach, _MOST_ENTRIES // width))
         for trial in self.trials:
             for start in range(0, len(trial) - reach, size):
-                samples = trial.samples(start, start + size + reach)
-                chunk = self.features(samples), samples[self.memory :]
-                if len(samples) - reach == self.count:
-                    self._only_chunk = chunk
-                yield chunk
+                yield trial.samples(start, start + size + reach)
+
+    def values(self, observables: Vectors) -> Iterator[tuple[Array, Array]]:
+        """`chunks`, with the values of `observables` in place of the features."""
+        last = self.steps[-1] if self.steps else None
+        is_filter = isinstance(last, Delay) and observables.space.has_coordinates
+        if not is_filter or self._only_chunk is not None:
+            return ((observables.values(rows), samples) for rows, samples in self.chunks())
+        # A few combinations of a delay's features are much less work than all of them.
+        assert isinstance(last, Delay)
+        combine = last.combination(observables.coefficients, dt=self.recording.dt)
+        before = attrs.evolve(self, steps=self.steps[:-1])
+        width = len(observables) + self.recording.channels
+        return ((combine(before.features(x)), x[self.memory :]) for x in self._samples(width))
 
     def pairs(self) -> Iterator[tuple[Array, Array]]:
         """(X, Y) for each chunk: the features before and after its transitions."""
         return ((rows[: -self.lag], rows[self.lag :]) for rows, _ in self.chunks())
+
+    def arrays(self, *, center: bool = False) -> tuple[Array, Array]:
+        """(X, Y) for all transitions at once, each less its mean if `center`."""
+        x, y = (np.concatenate(side) for side in zip(*self.pairs(), strict=True))
+        return x - center * x.mean(axis=0), y - center * y.mean(axis=0)
 
     def stacked(self) -> tuple[Array, list[int]]:
         """All feature rows in one array, and the row at which each trial ends."""

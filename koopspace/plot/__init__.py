@@ -11,6 +11,7 @@ with needs_extra("plot"):
     from koopspace.plot._modes import eigenfunction, mode, mode_on_grid, mode_on_mesh
     from koopspace.plot._shapes import mode_shape
     from koopspace.plot._spectra import atoms, interpolation, transport, unit_disc
+    from koopspace.plot._stabilization import stabilization
 
 __all__ = [
     "atoms",
@@ -22,6 +23,7 @@ __all__ = [
     "mode_on_grid",
     "mode_on_mesh",
     "mode_shape",
+    "stabilization",
     "transport",
     "unit_disc",
 ]

@@ -46,6 +46,17 @@ def distance_matrix(
         The same for the columns. A square matrix takes `labels` by default.
     ax
         Where to draw; by default, on a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from koopspace import plot
+    >>> plot.distance_matrix([[0, 1], [1, 0]], labels=["a", "b"]).has_data()
+    True
     """
     if isinstance(distances, np.ndarray) and distances.size > _MAX_ENTRIES:
         raise SizeLimitError(
@@ -90,6 +101,17 @@ def embedding(
         In place of `labels`, a number for each system, and the name and unit of its colour scale.
     ax
         Where to draw; by default, on a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from koopspace import plot
+    >>> plot.embedding([[0, 1], [1, 0]], labels=["a", "b"]).has_data()
+    True
     """
     places = check.real_array(points, "points", ndim=2)
     if places.shape[1] != 2 or not len(places):

@@ -43,6 +43,19 @@ def mode(
         The unit that `dt` was given in, for the title.
     ax
         Where to draw; by default, on a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from koopspace import plot
+    >>> system = ks.datasets.Oscillators([1.0, 2.0]).operator(dt=0.1)
+    >>> atom = system.spectrum().atoms[0]
+    >>> plot.mode(atom).get_xlabel()
+    'channel'
     """
     shape, title = mode_shape(atom, kind=kind, column=column), _title(atom, time_unit)
     entry = "channel" if kind == "state mode" and has_channels(atom.space) else "coordinate"
@@ -87,6 +100,19 @@ def mode_on_grid(
         "real", "imaginary" or "modulus".
     length_unit
         The unit of x and y.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from koopspace import plot
+    >>> system = ks.datasets.Oscillators([1.0, 2.0]).operator(dt=0.1)
+    >>> atom = system.spectrum().atoms[0]
+    >>> plot.mode_on_grid(atom, [0, 1], [0, 1]).has_data()
+    True
     """
     xs, ys = _grid_lines(x, "x"), _grid_lines(y, "y")
     if xs.ndim == ys.ndim == 1:
@@ -120,8 +146,26 @@ def mode_on_mesh(
 ) -> Axes:
     """Draw `mode_shape` as a field that is interpolated between scattered (n, 2) `nodes`.
 
-    `triangles` holds three node indices in each row. The default, a Delaunay triangulation, also
-    fills the holes of a mesh. The other arguments are those of `mode_on_grid`.
+    Parameters
+    ----------
+    atom, nodes, kind, column, entries, part, length_unit, time_unit, ax
+        As in `mode_on_grid`, with the nodes in place of the cells.
+    triangles
+        Three node indices in each row. The default, a Delaunay triangulation, also fills the holes
+        of a mesh.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from koopspace import plot
+    >>> system = ks.datasets.Oscillators([1.0, 2.0]).operator(dt=0.1)
+    >>> atom = system.spectrum().atoms[0]
+    >>> plot.mode_on_mesh(atom, [[0, 0], [1, 0], [0, 1], [1, 1]]).has_data()
+    True
     """
     mesh = _triangulation(nodes, triangles)
     field = _field(mode_shape(atom, kind=kind, column=column), entries, len(mesh.x), "nodes")
@@ -159,6 +203,19 @@ def eigenfunction(
         What the colours show: "real", "imaginary" or "modulus". A curve shows every part.
     labels
         The name and unit of each channel.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from koopspace import plot
+    >>> system = ks.datasets.Oscillators([1.0, 2.0]).operator(dt=0.1)
+    >>> atom = system.spectrum().atoms[0]
+    >>> plot.eigenfunction(atom, np.eye(4)).has_data()
+    True
     """
     points = check.real_array(states, "states", ndim=(1, 2))
     points = points.reshape(check.count(len(points), "the number of states"), -1)

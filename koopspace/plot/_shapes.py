@@ -6,8 +6,9 @@ import numpy as np
 
 from koopspace import _checks as check
 from koopspace.errors import InvalidValueError
-from koopspace.features import Delay
-from koopspace.spaces import Chain, CoordinateSpace, KernelSpace, Space, Vectors
+from koopspace.estimators import steps_of
+from koopspace.features import Delay, Standardize
+from koopspace.spaces import CoordinateSpace, FeatureMap, KernelSpace, Space, Vectors
 from koopspace.spectra import SpectralAtom
 from koopspace.typing import Array, FloatArray
 
@@ -38,8 +39,17 @@ def mode_shape(
     -------
     Array
         One entry for each coordinate of the space, or for a state mode in a kernel space, of the
-        kernel's points. A final `Delay` is taken out of a state mode, leaving one entry for each
-        channel. The largest modulus is 1, and the first entry to reach 0.9 is real and positive.
+        kernel's points. A final `Delay` or `Standardize` is taken out of a state mode, leaving one
+        entry for each channel, in its own units. The largest modulus is 1, and the first entry to
+        reach 0.9 is real and positive.
+
+    Examples
+    --------
+    >>> from koopspace import plot
+    >>> system = ks.datasets.Oscillators([1.0, 2.0]).operator(dt=0.1)
+    >>> atom = system.spectrum().atoms[0]
+    >>> abs(plot.mode_shape(atom)).round(3)
+    array([1., 1., 1., 1.])
     """
     vector = _vector(atom, kind, column)
     if kind == "eigenfunction":
@@ -53,9 +63,12 @@ def mode_shape(
     entries = vector.dual_coefficients[:, 0].conj()
     if isinstance(atom.space, KernelSpace):
         entries = entries @ atom.space.points_of(vector)
-    # Every delayed copy of a mode is a multiple of one pattern over the channels.
-    copies = entries.reshape(_delayed_copies(atom.space), -1)
-    return _normalized(copies[0] if len(copies) == 1 else np.linalg.svd(copies, False).Vh[0])
+    for step, inputs in _undone_steps(atom.space):
+        if isinstance(step, Standardize):
+            entries = entries * step.scale
+        else:  # every delayed copy of a mode is a multiple of one pattern over the channels
+            entries = np.linalg.svd(entries.reshape(-1, inputs), full_matrices=False).Vh[0]
+    return _normalized(entries)
 
 
 def eigenfunction_values(atom: SpectralAtom, states: FloatArray, column: int | None) -> Array:
@@ -88,7 +101,9 @@ def eigenfunction_values(atom: SpectralAtom, states: FloatArray, column: int | N
 def has_channels(space: Space) -> bool:
     """Whether the entries of a state mode are the recorded channels, and not features of them."""
     domain = _domain(space)
-    return domain is None or (not domain.summands and isinstance(domain.features, Delay | None))
+    if domain is None:
+        return True
+    return not domain.summands and len(_undone_steps(space)) == len(steps_of(domain.features))
 
 
 def _vector(atom: SpectralAtom, kind: Kind, column: int | None) -> Vectors:
@@ -114,13 +129,21 @@ def _domain(space: Space) -> CoordinateSpace | None:
     return space
 
 
-def _delayed_copies(space: Space) -> int:
+def _undone_steps(space: Space) -> list[tuple[FeatureMap, int]]:
+    """The scalings and delays that end the features, last first, and each one's input columns."""
     if (domain := _domain(space)) is None:
-        return 1
-    last = domain.features.steps[-1] if isinstance(domain.features, Chain) else domain.features
-    if not isinstance(last, Delay):
-        return 1
-    return last.cosines or last.memory(dt=check.positive(domain.dt, "the space's dt")) + 1
+        return []
+    undone: list[tuple[FeatureMap, int]] = []
+    columns = domain.dim
+    for step in reversed(steps_of(domain.features)):
+        if isinstance(step, Delay):
+            columns //= (
+                step.cosines or step.memory(dt=check.positive(domain.dt, "the space's dt")) + 1
+            )
+        elif not isinstance(step, Standardize):
+            break
+        undone.append((step, columns))
+    return undone
 
 
 def _normalized(values: Array) -> Array:

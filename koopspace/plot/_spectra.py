@@ -43,6 +43,18 @@ def atoms(
         The unit that `dt` was given in. It only names the axes.
     ax
         Where to draw; by default, on a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from koopspace import plot
+    >>> system = ks.datasets.Oscillators([1.0, 2.0]).operator(dt=0.1)
+    >>> plot.atoms(system).get_xlabel()
+    'frequency (Hz)'
     """
     measures = _measures(systems)
     groups = _groups(labels, len(measures))
@@ -61,8 +73,25 @@ def unit_disc(
 ) -> Axes:
     """Draw the multipliers ν = exp(λ dt) and the unit circle, inside which modes decay.
 
-    All systems are shown over one step `dt`, by default the shortest of theirs. A longer step
-    spreads out a finely sampled spectrum. The other arguments are those of `atoms`.
+    Parameters
+    ----------
+    systems, labels, time_unit, ax
+        As in `atoms`.
+    dt
+        The one step over which all systems are shown; by default the shortest of theirs. A longer
+        step spreads out a finely sampled spectrum.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from koopspace import plot
+    >>> system = ks.datasets.Oscillators([1.0, 2.0]).operator(dt=0.1)
+    >>> plot.unit_disc(system).has_data()
+    True
     """
     measures = _measures(systems)
     groups = _groups(labels, len(measures))
@@ -109,6 +138,18 @@ def transport(
         Whether to write each move's ground cost on its arrow.
     time_unit, ax
         As in `atoms`. The default unit is the plan's own: "s", or "sample" under `PerSample`.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from koopspace import plot
+    >>> system = ks.datasets.Oscillators([1.0, 2.0]).operator(dt=0.1)
+    >>> plot.transport(ks.SGOT().transport(system, system @ system)).has_data()
+    True
     """
     check.instance(Transport, "metric.transport(a, b)")(plan, "plan")
     measures = plan.source, plan.target
@@ -162,6 +203,18 @@ def interpolation(
         Its plans join each system to the next. The default is the barycenter's, `SGOT(p=2, q=2)`.
     time_unit, ax
         As in `transport`.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from koopspace import plot
+    >>> system = ks.datasets.Oscillators([1.0, 2.0]).operator(dt=0.1)
+    >>> plot.interpolation([system, 0.9 * system]).has_data()
+    True
     """
     metric = SGOT(p=2, q=2) if metric is None else metric
     check.instance(TransportMetric, "SGOT()")(metric, "metric")

@@ -281,6 +281,17 @@ def check_estimator(
         The largest error in an eigenvalue, in 1/s: 0.001 for linear observables, otherwise 0.05.
     shape_tolerance
         The largest relative error in a projector or an eigenfunction: 0.01, or otherwise 0.2.
+
+    Returns
+    -------
+    Report
+        Which laws passed, and which did not apply.
+
+    Examples
+    --------
+    >>> from koopspace.testing import check_estimator
+    >>> check_estimator(ks.ReducedRank(2), law="recovers_eigenvalues", examples=5)
+    <Report on ReducedRank(rank=2), given up to 2 modes: 1 passed, 0 skipped>
     """
     check.function(estimator, "estimator")
     tolerance = check.optional(check.positive)

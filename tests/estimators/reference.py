@@ -1,4 +1,4 @@
-"""The estimators written straight from their formulas, and signals with known modes."""
+"""The paper's estimators written straight from their formulas, and signals with known modes."""
 
 import numpy as np
 from numpy.testing import assert_allclose
@@ -10,7 +10,7 @@ BAND = ks.Delay(1.0, max_frequency=3.0)
 
 
 def dense_estimate(estimator, parts, lag=1, dimension=None):
-    """The matrix T, from trials whose rows are features already."""
+    """The matrix T without debiasing, from trials whose rows are features already."""
     x, y = np.vstack([p[:-lag] for p in parts]), np.vstack([p[lag:] for p in parts])
     if estimator.center:
         x, y = x - x.mean(axis=0), y - y.mean(axis=0)
@@ -19,9 +19,7 @@ def dense_estimate(estimator, parts, lag=1, dimension=None):
     root, cross, rank = axes / np.sqrt(damped) @ axes.conj().T, x.conj().T @ y, estimator.rank
     principal = isinstance(estimator, ks.PrincipalComponents)
     right = root @ (axes[:, -rank:] if principal else np.linalg.svd(root @ cross)[0][:, :rank])
-    return right @ (
-        np.linalg.lstsq(x @ right, y)[0] if estimator.debias else right.conj().T @ cross
-    )
+    return right @ right.conj().T @ cross
 
 
 def tones(frequencies, *, duration=20.0, dt=0.01, noise=0.0, rng=None):
@@ -39,6 +37,16 @@ def coloured_noise(rng, length, channels, *, is_complex=False):
     )
 
 
+def driven(rng, length, channels):
+    """A damped rotation and relaxations that noise drives, mixed into channels with an offset."""
+    step = np.diag(np.linspace(0.9, 0.6, channels))
+    step[:2, :2] = [[0.8, -0.45], [0.45, 0.8]]
+    states = rng.normal(size=(length, channels))
+    for time in range(1, length):
+        states[time] += states[time - 1] @ step
+    return 1 + states @ (np.eye(channels) + 0.3 * np.eye(channels, k=1))
+
+
 def assert_eigenvalues(operator, expected, atol):
     spectrum = operator.spectrum()
     found = np.repeat(spectrum.eigenvalues, spectrum.multiplicities)
@@ -49,3 +57,12 @@ def assert_eigenvalues(operator, expected, atol):
 
 def oscillating(*frequencies):
     return [sign * 2j * np.pi * f for f in frequencies for sign in (1, -1)]
+
+
+def assert_within_errors(model, expected, limit=3.5):
+    """The model has these eigenvalues, with each part within `limit` standard errors."""
+    assert len(model.eigenvalues) == len(expected), model
+    rows, columns = linear_sum_assignment(np.abs(model.eigenvalues[:, None] - expected))
+    misses, errors = model.eigenvalues[rows] - np.asarray(expected)[columns], model.standard_errors
+    assert (np.abs(misses.real) <= limit * errors[rows].real).all(), model
+    assert (np.abs(misses.imag) <= limit * errors[rows].imag).all(), model

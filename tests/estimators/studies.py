@@ -1,9 +1,12 @@
 """Seeded statistical experiments. The tests run them small, and the benchmarks report them."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 import koopspace as ks
 from tests.estimators.reference import BAND, tones
+from tests.estimators.structures import Structure
 
 # Features, channels and seconds, at 50 Hz.
 AUTO_RANK_SETTINGS = {
@@ -86,3 +89,103 @@ def distance_errors(sizes, draws, rng):
 
     errors = [np.mean([error(size) for _ in range(draws)]) for size in sizes]
     return errors, np.polyfit(np.log(sizes), np.log(errors), 1)[0]
+
+
+DT, SAMPLES = 0.02, {"ring-down": 1000, "ambient": 10_000}
+
+
+def records(kind, rng, *, structures, draws, modes, channels, noise):
+    """Recordings of random structures, each with the Cramér–Rao bound of its poles."""
+    found = []
+    for _ in range(structures):
+        structure = Structure.draw(rng, modes, channels)
+        if kind == "ring-down":
+            made = [structure.ring_down(rng, SAMPLES[kind], DT, noise) for _ in range(draws)]
+            found += [(record, record.ring_down_bound()) for record in made]
+        else:
+            made = [structure.ambient(rng, SAMPLES[kind], DT, noise) for _ in range(draws)]
+            bound = made[0].ambient_bound()
+            found += [(record, bound) for record in made]
+    return found
+
+
+def default_fit(record):
+    """The eigenvalues and their errors, with no settings."""
+    model = ks.ReducedRank.from_data([record.values], dt=DT).fit(record.values, dt=DT)
+    return model.eigenvalues, model.standard_errors
+
+
+class Score(NamedTuple):
+    """`over_bound` is the root mean square, over all poles, of the error over its bound."""
+
+    over_bound: float
+    coverage: float
+    right_rank: float
+
+
+def score(cases, fit):
+    """`fit` takes a record, and gives eigenvalues and either their errors or None."""
+    ratios, covered, right = [], [], []
+    for record, bound in cases:
+        eigenvalues, errors = fit(record)
+        columns, misses = record.structure.misses(eigenvalues)
+        ratios += list(np.abs(misses) ** 2 / bound)
+        right.append(len(eigenvalues) == 2 * len(bound))
+        if errors is not None:
+            covered += [
+                np.abs(part(misses)) < 1.96 * part(errors[columns]) for part in (np.real, np.imag)
+            ]
+    return Score(np.sqrt(np.mean(ratios)), np.mean(covered or np.nan), np.mean(right))
+
+
+# The kind of recording, the modes to choose from, the channels, and options for the draw.
+RANK_SETTINGS = {
+    "ring-down, 1 to 12 modes, 4 channels": ("ring-down", range(1, 13), 4, {}),
+    "ring-down, 1 to 6 modes, 1 channel": ("ring-down", range(1, 7), 1, {}),
+    "ring-down, close modes, 3 channels": ("ring-down", range(2, 5), 3, {"close": True}),
+    "ambient, 1 to 12 modes, 4 channels": ("ambient", range(1, 13), 4, {}),
+    "ambient, 1 to 6 modes, 1 channel": ("ambient", range(1, 7), 1, {}),
+    "ambient, close modes, 3 channels": ("ambient", range(2, 5), 3, {"close": True}),
+    "coloured forcing, 1 to 12 modes, 4 channels": ("coloured", range(1, 13), 4, {}),
+}
+HARD_RANK_SETTINGS = {
+    "ring-down, 7 to 12 modes, 1 channel": ("ring-down", range(7, 13), 1, {}),
+    "ambient, 7 to 12 modes, 1 channel": ("ambient", range(7, 13), 1, {}),
+    "ring-down, close modes, 1 channel": ("ring-down", range(2, 5), 1, {"close": True}),
+    "ambient, close modes, 1 channel": ("ambient", range(2, 5), 1, {"close": True}),
+}
+
+
+def right_rank(setting, draws, rng):
+    """The share of draws, at 1% to 30% noise, with one atom for each pole and no other.
+
+    The colour of a force is a real pole of the recording too, which may be returned or not.
+    """
+    kind, counts, channels, options = (RANK_SETTINGS | HARD_RANK_SETTINGS)[setting]
+    right = 0
+    for _ in range(draws):
+        structure = Structure.draw(rng, modes := rng.choice(counts), channels, **options)
+        noise, colour = 0.01 * 30 ** rng.random(), rng.uniform(0.3, 0.95) * (kind == "coloured")
+        if kind == "ring-down":
+            record = structure.ring_down(rng, SAMPLES[kind], DT, noise)
+        else:
+            record = structure.ambient(rng, 20_000, DT, noise, colour=colour)
+        fit = ks.ReducedRank.from_data([record.values], dt=DT)
+        spectrum = fit(record.values, dt=DT).spectrum()
+        is_colour = (spectrum.frequencies == 0) & (colour > 0)
+        is_colour &= np.abs(np.exp(spectrum.eigenvalues * DT) - colour) < 0.15
+        right += spectrum.multiplicities[~is_colour].tolist() == [1] * 2 * modes
+    return right / draws
+
+
+def steel_frame(data):
+    """For each record: which reference modes are found within 0.5%, their damping, and the rest."""
+    dt, reference = float(data["dt"]), data["frequency"]
+    fit, rows = ks.ReducedRank.from_data(data["X"], dt=dt), []
+    for x in data["X"]:
+        table = fit.fit(x, dt=dt).to_frame()
+        nearest = table.iloc[np.abs(table.frequency.to_numpy()[:, None] - reference).argmin(axis=0)]
+        is_found = np.abs(nearest.frequency.to_numpy() / reference - 1) < 0.005
+        damping = np.where(is_found, nearest.damping_ratio, np.nan)
+        rows.append((is_found, damping, len(table) - is_found.sum()))
+    return map(np.array, zip(*rows, strict=True))

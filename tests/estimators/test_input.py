@@ -9,10 +9,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 import koopspace as ks
-from tests.estimators.reference import coloured_noise
+from tests.estimators.reference import driven
 
 FIT = ks.ReducedRank(3, features=ks.Delay(0.03))
-X = np.round(100 * coloured_noise(np.random.default_rng(0), 80, 2))
+X = np.round(100 * driven(np.random.default_rng(0), 80, 2))
 STAMPS = pd.date_range("2024-03-31 01:59:59.7", periods=80, freq="10ms", tz="Europe/Paris")
 
 

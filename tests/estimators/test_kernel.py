@@ -8,8 +8,10 @@ from koopspace.estimators import _kernel
 from tests.estimators.reference import (
     BAND,
     assert_eigenvalues,
+    assert_within_errors,
     coloured_noise,
     dense_estimate,
+    driven,
     oscillating,
     tones,
 )
@@ -30,13 +32,13 @@ def route(request, monkeypatch):
 @both_estimators
 @pytest.mark.usefixtures("route")
 @pytest.mark.parametrize("kernel", [ks.GaussianKernel(4.0), ks.LaplacianKernel(3.0)])
-@pytest.mark.parametrize(("center", "debias"), [(True, True), (True, False), (False, False)])
-def test_the_operator_is_that_of_the_formula(kind, kernel, center, debias, rng):
+@pytest.mark.parametrize("center", [True, False])
+def test_the_papers_operator_is_that_of_its_formula(kind, kernel, center, rng):
     trials = [coloured_noise(rng, length, 2) for length in (90, 3, 60)]
     points = np.vstack(trials)
     squares, axes = np.linalg.eigh(kernel(points, points))
     coordinates = axes * np.sqrt(squares.clip(0))
-    estimator = kind(3, kernel=kernel, lag=2, center=center, debias=debias)
+    estimator = kind(3, kernel=kernel, lag=2, center=center, debias=False)
     expected = dense_estimate(estimator, np.split(coordinates, [90, 93]), 2, dimension=147)
     operator = estimator(trials, dt=1)
     images = operator.apply(operator.space.vectors(np.eye(len(points)), points))
@@ -47,23 +49,42 @@ def test_the_operator_is_that_of_the_formula(kind, kernel, center, debias, rng):
 
 @both_estimators
 @pytest.mark.usefixtures("route")
-@pytest.mark.parametrize("options", [{}, {"center": False, "debias": False}, {"features": BAND}])
+@pytest.mark.parametrize("options", [{}, {"center": False}, {"features": BAND}])
 def test_a_linear_kernel_gives_the_distances_of_coordinates(kind, options):
     series = [
         ks.datasets.Oscillators([f, 1.3], channels=6).sample(5, dt=0.02, noise=0.05, rng=seed) + 2
         for seed, f in enumerate([0.5, 0.6, 0.9])
     ]
     plain, kernel = (
-        ks.SGOT().pairwise([kind(4, kernel=kernel, **options)(x, dt=0.02) for x in series])
+        ks.SGOT().pairwise(
+            [kind(4, kernel=kernel, debias=False, **options)(x, dt=0.02) for x in series]
+        )
         for kernel in (None, DOT_PRODUCT)
     )
     assert_allclose(kernel, plain, atol=1e-7, rtol=0)
 
 
+@pytest.mark.parametrize("features", [None, BAND])
+@pytest.mark.parametrize("diffusion", [0, 1])
+def test_debiasing_through_gram_matrices_finds_the_operator_of_coordinates(features, diffusion):
+    def record(frequency):
+        system = ks.datasets.Oscillators([frequency, 1.3], decay_rates=0.1, diffusion=diffusion)
+        return system.sample(300 if diffusion else 20, dt=0.05, noise=0.02) + 2
+
+    plain, kernel = (
+        ks.fit_many(
+            ks.ReducedRank(4, features=features, kernel=k), map(record, (0.5, 0.9)), dt=0.05
+        )
+        for k in (None, DOT_PRODUCT)
+    )
+    assert_eigenvalues(kernel[0], plain[0].spectrum().eigenvalues, 0.03)
+    assert ks.SGOT()(*kernel) == pytest.approx(ks.SGOT()(*plain), rel=0.03)
+
+
 @both_estimators
 @pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1, 1e6), ([1, 1, 1e-6], 0)])
 def test_the_linear_kernel_loses_no_digits_to_offsets_or_units(kind, scale, offset, rng):
-    series = [coloured_noise(rng, 200, 3) * scale + offset for _ in range(3)]
+    series = [driven(rng, 200, 3) * scale + offset for _ in range(3)]
     plain, kernel = (
         ks.SGOT().pairwise([kind(3, kernel=kernel)(x, dt=0.1) for x in series])
         for kernel in (None, ks.LinearKernel())
@@ -71,17 +92,19 @@ def test_the_linear_kernel_loses_no_digits_to_offsets_or_units(kind, scale, offs
     assert_allclose(kernel, plain, atol=1e-7, rtol=0)
 
 
-@pytest.mark.usefixtures("route")
 def test_a_rank_above_the_true_one_invents_no_mode():
     estimator = ks.ReducedRank(7, features=BAND, kernel=DOT_PRODUCT)
     operator = estimator(tones([0.53, 1.1], dt=0.05) + 3, dt=0.05)
     assert_eigenvalues(operator, oscillating(0.53, 1.1), 1e-7)
 
 
-def test_a_gaussian_kernel_recovers_the_ornstein_uhlenbeck_eigenvalues():
-    system = ks.datasets.OrnsteinUhlenbeck(1.0)
-    operator = ks.ReducedRank(3, kernel=ks.GaussianKernel(3.0))(system.sample(2000, dt=0.1), dt=0.1)
-    assert_allclose(operator.spectrum().eigenvalues, system.eigenvalues(3), rtol=0.15)
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("noise", [0, 0.2])
+def test_a_gaussian_kernel_recovers_the_ornstein_uhlenbeck_eigenvalues(seed, noise):
+    x = ks.datasets.OrnsteinUhlenbeck(1.0).sample(2000, dt=0.1, noise=noise, rng=seed)
+    model = ks.ReducedRank(2, kernel=ks.GaussianKernel(3.0)).fit(x, dt=0.1)
+    assert_within_errors(model, [-1, -2])
+    assert (model.standard_errors.real < [0.07, 0.3]).all()
 
 
 def test_a_polynomial_kernel_finds_sums_of_eigenvalues():
@@ -90,8 +113,10 @@ def test_a_polynomial_kernel_finds_sums_of_eigenvalues():
     assert_eigenvalues(operator, oscillating(0.5, 1.0), 1e-7)
 
 
-def test_a_smooth_kernel_needs_few_of_the_points(rng):
-    factors = ks.ReducedRank(2, kernel=ks.GaussianKernel(2.0))(rng.normal(size=3000), dt=1).factors
+@pytest.mark.parametrize("debias", [True, False])
+def test_a_smooth_kernel_needs_few_of_the_points(debias):
+    x = ks.datasets.OrnsteinUhlenbeck().sample(300, dt=0.1)
+    factors = ks.ReducedRank(2, kernel=ks.GaussianKernel(2.0), debias=debias)(x, dt=0.1).factors
     assert factors.right.shares_points(factors.left)
     assert len(factors.right.points) < 40
 
@@ -129,9 +154,10 @@ class Custom(ks.Kernel):
         (np.ones_like, "constant"),
     ],
 )
-def test_a_broken_kernel_is_named(function, message, length, rng):
+@pytest.mark.parametrize("debias", [True, False])
+def test_a_broken_kernel_is_named(function, message, length, debias, rng):
     with pytest.raises(ks.InvalidValueError, match=message):
-        ks.ReducedRank(2, kernel=Custom(function))(rng.normal(size=length), dt=1)
+        ks.ReducedRank(2, kernel=Custom(function), debias=debias)(rng.normal(size=length), dt=1)
 
 
 def test_complex_points_are_refused():
@@ -142,7 +168,7 @@ def test_complex_points_are_refused():
 @pytest.mark.parametrize("channels", [1, 3])
 @pytest.mark.parametrize("length_scale", [2.0, 10.0])
 def test_a_term_that_cancels_leaves_no_atom(channels, length_scale, rng):
-    estimator = ks.ReducedRank(3, kernel=ks.GaussianKernel(length_scale))
+    estimator = ks.ReducedRank(3, kernel=ks.GaussianKernel(length_scale), debias=False)
     series = (coloured_noise(rng, 300, channels) for _ in range(2))
     a, b = (estimator(x / x.std(), dt=0.1) for x in series)
     assert (a - a).rank == 0

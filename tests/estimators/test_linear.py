@@ -11,6 +11,7 @@ from tests.estimators.reference import (
     assert_eigenvalues,
     coloured_noise,
     dense_estimate,
+    driven,
     oscillating,
     tones,
 )
@@ -34,7 +35,9 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("is_complex", [False, True])
 @pytest.mark.parametrize("route", ["covariances", "chunks", "qr"])
-def test_the_operator_is_that_of_the_formula(kind, layout, is_complex, route, rng, monkeypatch):
+def test_the_papers_operator_is_that_of_its_formula(
+    kind, layout, is_complex, route, rng, monkeypatch
+):
     channels, features, lengths, lag = LAYOUTS[layout]
     if route != "covariances":
         monkeypatch.setattr(_transitions, "_CHUNK_ENTRIES", 1)
@@ -44,8 +47,8 @@ def test_the_operator_is_that_of_the_formula(kind, layout, is_complex, route, rn
     )
     trials = [coloured_noise(rng, n, channels, is_complex=is_complex) for n in lengths]
     parts = [x if features is None else features(x, dt=1) for x in trials]
-    for center, debias in [(True, True), (True, False), (False, True), (False, False)]:
-        estimator = kind(3, features=features, lag=lag, center=center, debias=debias)
+    for center in (True, False):
+        estimator = kind(3, features=features, lag=lag, center=center, debias=False)
         expected = dense_estimate(estimator, parts, lag)
         assert_allclose(estimator(trials, dt=1).to_matrix(), expected, atol=1e-8)
 
@@ -103,12 +106,14 @@ def test_noise_free_data_shows_its_jordan_blocks(features):
 @pytest.mark.parametrize("samples", [1, 250])
 def test_a_state_that_vanishes_at_once_has_no_mode(samples):
     estimator = ks.ReducedRank(3, features=ks.Delay(samples), center=False)
-    assert len(estimator(np.eye(900)[0], dt=1).spectrum()) == 0
+    with pytest.warns(ks.RankWarning, match="support no mode"):
+        assert len(estimator(np.eye(900)[0], dt=1).spectrum()) == 0
 
 
-def test_no_ridge_is_allowed_on_dependent_channels(rng):
-    x = coloured_noise(rng, 300, 3)
-    estimator = ks.ReducedRank(2, ridge=0)
+@pytest.mark.parametrize("debias", [True, False])
+def test_no_ridge_is_allowed_on_dependent_channels(debias, rng):
+    x = driven(rng, 300, 3)
+    estimator = ks.ReducedRank(2, ridge=0, debias=debias)
     expected = estimator(x, dt=1).spectrum().eigenvalues
     copies = np.hstack([x, x]) / np.sqrt(2)
     assert_eigenvalues(estimator(copies, dt=1), expected, 1e-9)
@@ -118,7 +123,7 @@ def test_no_ridge_is_allowed_on_dependent_channels(rng):
 def test_krylov_iteration_keeps_directions_of_exactly_equal_strength(kind):
     # Whole periods make the two directions of each tone tie.
     x = tones([1, 2, 3], duration=12.5, dt=0.01) + 1e-3 * tones(range(4, 40), duration=12.5)
-    operator = kind(6, features=ks.Delay(2.5))(x, dt=0.01)
+    operator = kind(6, features=ks.Delay(2.5), ridge=0, debias=False)(x, dt=0.01)
     assert_eigenvalues(operator, oscillating(1, 2, 3), 1e-3)
 
 
@@ -213,8 +218,9 @@ def test_single_precision_keeps_close_modes_apart_at_a_high_rate():
     assert_eigenvalues(ks.ReducedRank(4)(x, dt=1e-4), oscillating(0.5, 0.6), 1e-4)
 
 
-def test_a_lag_of_one_window_gives_the_damping_of_a_driven_oscillator():
-    system = ks.datasets.Oscillators([0.7], decay_rates=0.5, channels=1, diffusion=1.0)
-    estimator = ks.ReducedRank(2, features=ks.Delay(0.5, max_frequency=3.0), lag=0.5)
-    operator = estimator(system.sample(2000, dt=0.02), dt=0.02)
-    assert_allclose(operator.spectrum().decay_rates, 0.5, rtol=0.15)
+@both_estimators
+@pytest.mark.parametrize("features", [BAND, ks.Delay(0.6)])
+def test_without_a_ridge_the_papers_estimator_is_exact_on_clean_data(kind, features):
+    x = (tones([0.53, 1.1]) + 3).astype(np.float32)
+    operator = kind(8, features=features, ridge=0, debias=False)(x, dt=0.01)
+    assert_eigenvalues(operator, oscillating(0.53, 1.1), 1e-5)

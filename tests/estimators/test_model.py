@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import koopspace as ks
 from koopspace.estimators import _transitions
-from tests.estimators.reference import BAND, coloured_noise, tones
+from tests.estimators.reference import BAND, driven, tones
 
 DAMPED = ks.datasets.Oscillators([0.5, 1.2], decay_rates=[0.1, 0.3], amplitudes=[1, 3])
 X = DAMPED.sample(12, dt=0.02) + np.array([5, -2, 0, 1])
@@ -80,7 +80,7 @@ def test_trends_and_jordan_blocks_are_forecast(signal):
 
 def test_residuals_are_the_one_step_errors_of_unit_eigenfunctions(rng, monkeypatch):
     monkeypatch.setattr(_transitions, "_CHUNK_ENTRIES", 1)
-    x, other = coloured_noise(rng, 2500, 4), 1 + coloured_noise(rng, 300, 4)
+    x, other = driven(rng, 2500, 4), 1 + driven(rng, 300, 4)
     model = ks.ReducedRank(3).fit(x, dt=1)
 
     def errors(series):
@@ -94,14 +94,17 @@ def test_residuals_are_the_one_step_errors_of_unit_eigenfunctions(rng, monkeypat
 
 
 def test_residuals_tell_noise_modes_from_real_ones(rng):
-    model = ks.ReducedRank(6, features=BAND).fit(tones([0.5, 1.2], noise=0.02, rng=rng), dt=0.01)
+    estimator = ks.ReducedRank(6, features=BAND, ridge=1e-6, debias=False)
+    model = estimator.fit(tones([0.5, 1.2], noise=0.02, rng=rng), dt=0.01)
     is_real = np.abs(model.eigenvalues.real) < 0.01
     assert is_real.sum() == 4
     assert model.residuals[~is_real].min() > 10 * model.residuals[is_real].max()
 
 
 def test_other_data_exposes_a_fit_to_pure_noise(rng):
-    model = ks.ReducedRank(9, center=False).fit(rng.normal(size=(10, 30)), dt=1)
+    model = ks.ReducedRank(9, center=False, ridge=0, debias=False).fit(
+        rng.normal(size=(10, 30)), dt=1
+    )
     assert model.residuals.max() < 1e-9
     assert model.residuals_on(rng.normal(size=(200, 30))).min() > 0.9
 
@@ -114,9 +117,11 @@ def test_the_slowest_eigenfunction_of_a_double_well_tells_the_wells_apart():
 
 
 @pytest.mark.parametrize("scale", [1e-170, 1e170])
-def test_data_that_cannot_be_squared_is_refused(scale):
+def test_data_that_cannot_be_squared_is_fitted_or_refused(scale):
+    plain, scaled = (ks.ReducedRank(4).fit(x, dt=0.02) for x in (X, scale * X))
+    assert_allclose(scaled.amplitudes, scale * plain.amplitudes)
     with pytest.raises(ks.InvalidValueError, match="rescale"):
-        ks.ReducedRank(4).fit(scale * X, dt=0.02)
+        ks.ReducedRank(4, debias=False).fit(scale * X, dt=0.02)
 
 
 def test_a_model_survives_copying_and_prints_its_modes():
@@ -124,7 +129,7 @@ def test_a_model_survives_copying_and_prints_its_modes():
     for twin in (pickle.loads(pickle.dumps(model)), copy.deepcopy(model)):
         assert_allclose(twin.forecast(X, steps=3), model.forecast(X, steps=3))
         assert not twin.modes.flags.writeable
-    assert len(str(model).splitlines()) == 6
+    assert len(str(model).splitlines()) == 4
 
 
 @pytest.mark.parametrize(
@@ -143,3 +148,54 @@ def test_bad_arguments_are_named(call, message):
     growing = ks.ReducedRank(4, features=BAND).fit(X[::-1], dt=0.02)
     with pytest.raises(ks.InvalidValueError, match=message):
         call(growing)
+
+
+def test_the_modal_table_has_one_row_for_each_pair_from_the_lowest_frequency_up():
+    times = np.arange(3000) * 0.01
+    x = sum(
+        np.exp(-g * times) * np.cos(2 * np.pi * f * times)
+        for f, g in [(3, 0.1), (1, 0.3), (0, 0.2)]
+    )
+    x += 0.01 * np.random.default_rng(0).normal(size=len(x))
+    model = ks.ReducedRank(features=ks.Delay(1.0)).fit(x, dt=0.01)
+    frame, decays = model.to_frame(), np.array([0.2, 0.3, 0.1])
+    assert_allclose(frame.frequency, [0, 1, 3], atol=1e-3)
+    assert_allclose(
+        frame.damping_ratio, decays / np.hypot(decays, [0, 2 * np.pi, 6 * np.pi]), rtol=0.02
+    )
+    assert_allclose(frame.damping_ratio, model.damping_ratios[frame.index])
+    assert_allclose(frame.amplitude, model.amplitudes[frame.index])
+    errors = model.standard_errors[frame.index]
+    assert_allclose(frame.frequency_error, errors.imag / (2 * np.pi))
+    assert_allclose(frame.damping_ratio_error, errors.real * [0, 1, 1 / 3] / (2 * np.pi), rtol=0.01)
+    printed = np.array([line.split() for line in str(model).splitlines()[2:]], float)
+    assert_allclose(printed, frame, rtol=0.06)
+    assert model._repr_html_().count("<tr>") == 4
+
+
+def test_a_complex_signal_lists_both_signs_of_frequency():
+    x = np.exp(np.outer(np.arange(200) * 0.1, [2j, -3j])).sum(axis=1)
+    frame = ks.ReducedRank(features=ks.Delay(1.0)).fit(x, dt=0.1).to_frame()
+    assert_allclose(frame.frequency, np.array([-3, 2]) / (2 * np.pi))
+
+
+@pytest.mark.parametrize("window", [0.5, 4.0])
+def test_a_driven_mode_has_its_size_and_shape_under_any_window(window):
+    system = ks.datasets.LinearSystem(
+        [[-0.5, -6], [6, -0.5]], readout=[[1, 0], [200, 0], [-3, 0]], diffusion=1.0
+    )
+    x = system.sample(4000, dt=0.05, noise=0.3)
+    model = ks.ReducedRank(features=ks.Standardize.from_data([x]) >> ks.Delay(window)).fit(
+        x, dt=0.05
+    )
+    shape = np.array([1, 200, -3])
+    assert_allclose(model.modes[0], shape / np.linalg.norm(shape), rtol=0.03)
+    # Each coordinate has unit variance, which two conjugate terms share.
+    assert_allclose(model.amplitudes, np.linalg.norm(shape) / np.sqrt(2), rtol=0.1)
+
+
+def test_the_papers_estimator_reports_its_own_scatter():
+    system, estimator = ks.datasets.OrnsteinUhlenbeck(0.5), ks.ReducedRank(1, debias=False)
+    models = [estimator.fit(system.sample(400, dt=0.1, rng=seed), dt=0.1) for seed in range(100)]
+    scatter = np.std([model.eigenvalues for model in models])
+    assert np.mean([model.standard_errors for model in models]) == pytest.approx(scatter, rel=0.2)

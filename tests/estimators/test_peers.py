@@ -32,31 +32,13 @@ def test_the_papers_estimator_is_kooplearns_kernel_ridge(channels, rng):
     assert ks.SGOT()(ours, theirs) < 1e-5
 
 
-def test_principal_components_without_centring_is_exact_dmd(rng):
+def test_principal_components_without_a_ridge_is_exact_dmd(rng):
     from pydmd import DMD
 
     x = coloured_noise(rng, 40, 100)
     peer = DMD(svd_rank=5, exact=True).fit(x.T)
-    model = ks.PrincipalComponents(5, center=False).fit(x, dt=1)
+    model = ks.PrincipalComponents(5, ridge=0, **PAPER).fit(x, dt=1)
     order = np.abs(np.exp(model.eigenvalues)[:, None] - peer.eigs).argmin(axis=1)
     assert_allclose(np.exp(model.eigenvalues), peer.eigs[order])
     shapes = peer.modes[:, order] / np.linalg.norm(peer.modes[:, order], axis=0)
     assert_allclose(np.abs(np.sum(model.modes.conj().T * shapes, axis=0)), 1)
-
-
-def test_the_cylinder_wake_sheds_at_its_strouhal_number(public_data):
-    x = public_data("CylinderWakeRe100")["X"].reshape(150, -1)
-    frequencies = ks.ReducedRank(2)(x, dt=0.1).spectrum().frequencies
-    assert_allclose(np.abs(frequencies), [0.149, 0.149], atol=5e-4)
-
-
-def test_alanine_dipeptide_has_the_time_scales_of_tica(public_data):
-    from deeptime.decomposition import TICA
-
-    data = public_data("AlanineDipeptide")
-    runs = np.split(
-        np.hstack([np.sin(data["X"]), np.cos(data["X"])]), data["lengths"].cumsum()[:-1]
-    )
-    scales = 1 / ks.ReducedRank(2, lag=10)(runs, dt=1).spectrum().decay_rates
-    assert_allclose(scales, TICA(lagtime=10).fit_fetch(runs).timescales(2), rtol=0.03)
-    assert_allclose(scales, [197, 5.9], rtol=0.03)

@@ -32,15 +32,15 @@ def test_auto_keeps_modes_that_noise_drives_and_drops_white_channels(rng):
     assert ks.ReducedRank("auto")(np.hstack([x, rng.normal(size=(4000, 5))]), dt=0.05).rank == 2
 
 
-@pytest.mark.parametrize("features", [None, ks.Delay(20)])
-def test_auto_says_when_there_is_only_noise(features, rng):
-    with pytest.raises(ks.EmptySpectrumError, match="no mode that stands out"):
-        ks.ReducedRank("auto", features=features)(rng.normal(size=(1000, 3)), dt=1)
+def test_auto_says_when_the_recording_is_too_short_to_judge(rng):
+    with pytest.raises(ks.EmptySpectrumError, match="only 30 samples longer than a window of 100"):
+        ks.ReducedRank(features=BAND)(tones([1], duration=1.3, noise=0.1, rng=rng), dt=0.01)
 
 
-def test_auto_says_when_the_recording_is_too_short_to_judge():
-    with pytest.raises(ks.InvalidValueError, match="do not overlap"):
-        ks.ReducedRank("auto", features=BAND)(tones([1], duration=1.9), dt=0.01)
+def test_auto_also_chooses_the_rank_of_the_papers_estimator(rng):
+    x, options = tones([0.5, 1.2], noise=0.1, rng=rng), {"features": BAND, "debias": False}
+    auto, four = (ks.ReducedRank(rank, **options)(x, dt=0.01) for rank in ("auto", 4))
+    assert_allclose(auto.to_matrix(), four.to_matrix())
 
 
 def test_the_error_of_the_distance_falls_faster_than_the_papers_bound(rng):
@@ -84,14 +84,15 @@ def test_whole_trials_are_dealt_out_when_there_are_enough():
 @pytest.mark.parametrize(("duration", "splits"), [(20, 7), (10, 3), (4, 1)])
 def test_a_short_recording_is_cut_into_fewer_blocks(duration, splits, rng):
     x = tones([1.0], duration=duration, noise=0.01, rng=rng)
-    floor = ks.noise_floor(ks.ReducedRank(2, features=BAND), x, metric=ks.SGOT(), dt=0.01)
+    estimator = ks.ReducedRank(2, features=BAND, debias=False)
+    floor = ks.noise_floor(estimator, x, metric=ks.SGOT(), dt=0.01)
     assert len(floor.distances) == splits
 
 
 @pytest.mark.parametrize(
     ("x", "options", "message"),
     [
-        (tones([1.0], duration=1.5), {}, "half of the recording.* too short"),
+        (tones([1.0], duration=1.5), {"blocks": 2}, "half of the recording.* too short"),
         (np.append(tones([1.0]), np.nan), {}, "sample 2000"),
         (tones([1.0]), {"blocks": 3}, "blocks must be"),
         (tones([1.0]), {"metric": "sgot"}, "metric must be"),
@@ -112,7 +113,7 @@ def test_the_noise_floor_of_a_fading_signal_follows_the_scatter_of_its_fits(feat
     series = [system.sample(35, dt=0.05, noise=0.02, rng=seed) for seed in range(6)]
     scatter = metric.pairwise(ks.fit_many(estimator, series, dt=0.05))[0, 1:].mean()
     floor = ks.noise_floor(estimator, series[0], metric=metric, dt=0.05)
-    assert scatter / 2 < floor.value < 10 * scatter
+    assert scatter / 2 < floor.value < 2 * scatter
 
 
 def test_rounding_errors_are_never_significant():

@@ -233,7 +233,7 @@ def test_landmarks_that_span_the_data_give_the_distance_of_the_exact_kernel():
     # The ridge is a share of the trace over the dimension, or over the number of transitions.
     ridge = 0.1 * len(landmarks.landmarks) / 399
     exact, approximate = (
-        ks.SGOT()(*(ks.ReducedRank(2, **options)(x, dt=0.25) for x in series))
+        ks.SGOT()(*(ks.ReducedRank(2, debias=False, **options)(x, dt=0.25) for x in series))
         for options in [{"kernel": kernel, "ridge": 0.1}, {"features": landmarks, "ridge": ridge}]
     )
     assert approximate == pytest.approx(exact, rel=1e-6)
@@ -243,8 +243,7 @@ def test_landmarks_recover_the_ornstein_uhlenbeck_spectrum():
     system = ks.datasets.OrnsteinUhlenbeck()
     x = system.sample(20_000, dt=0.25)
     features = ks.Nystroem.from_data([x], kernel=ks.GaussianKernel.from_data([x]))
-    # The operator is not normal in the kernel's norm, so the last modes within the rank are biased.
-    found = ks.ReducedRank(6, features=features)(x, dt=0.25).spectrum().eigenvalues
+    found = ks.ReducedRank(3, features=features)(x, dt=0.25).spectrum().eigenvalues
     assert_allclose(found[:3], system.eigenvalues(3), rtol=0.1)
 
 

@@ -37,7 +37,9 @@ def test_the_encoder_finds_the_slow_process_of_a_hidden_double_well():
     encoder, unseen = train([record(0)], dim=1, dt=0.1, lag=0.3), record(1)
     truth = well.eigenvalues(1)[0].real
     assert eigenvalues(encoder, unseen[::3], 0.3)[0].real == pytest.approx(truth, rel=0.12)
-    assert eigenvalues(ks.Standardize.from_data([unseen]), unseen[::3], 0.3)[0].real < 5 * truth
+    # Regression on the channels themselves takes the fast coordinate for damping.
+    linear = ks.ReducedRank(2, features=ks.Standardize.from_data([unseen]), debias=False)
+    assert linear(unseen[::3], dt=0.3).spectrum().eigenvalues[0].real < 5 * truth
 
 
 def test_one_encoder_serves_systems_at_different_rates():

@@ -31,6 +31,9 @@ PLOTS = {
     "embedding values": lambda text, **o: plot.embedding(
         [[0, 1]], values=[1], value_label=text, **o
     ),
+    "stabilization": lambda text, **o: plot.stabilization(
+        Oscillators([1.0]).sample(20, dt=0.1, noise=0.1), dt=0.1, time_unit=text, **o
+    ),
     "mode": lambda text, **o: plot.mode(ATOM, labels=[text, *"bcd"], **o),
     "mode_on_grid": lambda text, **o: plot.mode_on_grid(
         ATOM, [0, 1], [0, 1], length_unit=text, **o
@@ -95,6 +98,9 @@ def _first_atom(**options):
 
 TIMELESS = ks.SpectralMeasure.from_atoms([ATOM])
 REFUSED = {
+    "max_order must be at most 200": lambda: plot.stabilization([1, 2, 3], dt=1, max_order=999),
+    "lags is empty": lambda: plot.stabilization([1, 2, 3], dt=1, lags=[]),
+    "lags must be positive": lambda: plot.stabilization([1, 2, 3], dt=1, lags=[0]),
     "systems must be an Operator": lambda: plot.atoms(np.eye(2)),
     r"systems\[1\] must be an Operator": lambda: plot.atoms([A, None]),
     "length of systems": lambda: plot.atoms([]),

@@ -153,3 +153,18 @@ def test_an_eigenfunction_colours_states_in_the_plane(rng):
     ax = plot.eigenfunction(atom, states, labels=["angle (rad)", "speed (rad/s)"])
     assert_parallel(ax.collections[0].get_array(), states @ [1, 1])
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("angle (rad)", "speed (rad/s)")
+
+
+@pytest.mark.parametrize("delay", [ks.Delay(0.5), ks.Delay(1.0, max_frequency=3)])
+@pytest.mark.parametrize("scaled_first", [True, False])
+def test_a_shape_is_in_the_units_of_the_channels_after_scaling_and_delays(delay, scaled_first):
+    system = ks.datasets.Oscillators([0.5, 1.2], channels=3)
+    x = system.sample(20, dt=0.05, noise=0.01) * [1, 30, 0.1]
+    scaling = ks.Standardize.from_data([x], after=None if scaled_first else delay, dt=0.05)
+    features = scaling >> delay if scaled_first else delay >> scaling
+    model = ks.ReducedRank(features=features).fit(x, dt=0.05)
+    for atom, mode in zip(model.operator.spectrum().atoms, model.modes, strict=True):
+        shape = plot.mode_shape(atom)
+        assert abs(np.vdot(shape, mode)) == pytest.approx(np.linalg.norm(shape), rel=1e-9)
+        assert_allclose(np.abs(shape), np.array([1, 30, 0.1]) / 30, rtol=0.01)
+    assert plot.mode(atom).get_xlabel() == "channel"

@@ -24,7 +24,8 @@ WITHOUT_SPEC = {
     **dict.fromkeys([ks.Law, ks.Reads, ks.Symmetry], "is derived from a cost"),
     **dict.fromkeys([ks.Factors, ks.Vectors], "is saved as part of an operator"),
     **dict.fromkeys(
-        [ks.FittedModel, ks.Move, ks.Neighbors, ks.NoiseFloor, ks.Transport], "is a result"
+        [ks.Estimate, ks.FittedModel, ks.Move, ks.Neighbors, ks.NoiseFloor, ks.Transport],
+        "is a result",
     ),
 }
 

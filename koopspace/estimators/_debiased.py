@@ -1,0 +1,129 @@
+"""The default estimate: the strongest modes that a recording supports, as an operator."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.linalg
+
+from koopspace.estimators._estimate import Estimate
+from koopspace.estimators._identification import Identified, Mode
+from koopspace.estimators._view import View
+from koopspace.operators import Operator
+from koopspace.typing import Array
+
+# Modes are independent in a space if their features are, to this many digits.
+_INDEPENDENT = 1e-10
+# Lifetimes above this share of a recording count alike, since it hardly tells them apart.
+_LONG_LIVED = 1 / 8
+# The rounding left in a step. Merged eigenvalues are set equal, and must be read as such.
+_PRECISION = 1e-13
+
+
+def ranked(view: View, modes: Sequence[Mode], *, by_variance: bool) -> list[Mode]:
+    """The modes by variance, or else by amplitude times lifetime: the height of their peaks."""
+    slowest = 1 / (_LONG_LIVED * view.signal.count() * view.signal.dt)
+
+    def strength(mode: Mode) -> float:
+        amplitude = math.sqrt(view.variance(mode) / len(mode.shape))
+        return amplitude if by_variance else amplitude / (abs(mode.decay_rate) + slowest)
+
+    return sorted(modes, key=strength, reverse=True)
+
+
+def strongest(modes: Sequence[Mode], cap: int) -> list[Mode]:
+    """Whole modes, in their order, while their ranks fit under `cap`; or else the first."""
+    kept: list[Mode] = []
+    for mode in modes:
+        if mode.rank + sum(other.rank for other in kept) <= cap:
+            kept.append(mode)
+    return kept or list(modes[:1])
+
+
+def representable(view: View, modes: Sequence[Mode]) -> dict[Mode, Array]:
+    """The features of each mode that the space can hold beside the earlier ones."""
+    rows = {m: _real_rows(m, part) for m, part in zip(modes, view.features(modes), strict=True)}
+    if _are_independent(list(rows.values())):
+        return rows
+    kept: dict[Mode, Array] = {}
+    for mode, part in rows.items():
+        if _are_independent([*kept.values(), part]):
+            kept[mode] = part
+    return kept
+
+
+def estimate_of(
+    view: View,
+    rows: dict[Mode, Array],
+    kept: Sequence[Mode],
+    *,
+    lag: int,
+    shrinkage: float,
+    found: Identified,
+) -> Estimate:
+    """The operator for `lag` samples whose modes are `kept`, out of those in `rows`."""
+    dt, patterns = view.signal.dt, np.vstack([rows[mode] for mode in kept])
+    others = [part for mode, part in rows.items() if mode not in kept]
+    right, left = view.lift(_duals(patterns, others, shrinkage), patterns.conj().T)
+    right = right @ np.linalg.inv(left.inner(right))
+    core = scipy.linalg.block_diag(*(_real_core(m, m.advance(np.array([dt]))[0]) for m in kept))
+    operator = Operator.from_biorthogonal(right, core, left, dt=dt, precision=_PRECISION)
+    # The spectrum is read over one sample, so that no frequency aliases over a longer lag.
+    operator = operator if lag == 1 else operator.resample(lag * dt)
+    eigenvalues = operator.spectrum().eigenvalues
+    if operator.is_real:
+        eigenvalues = eigenvalues.real + 1j * np.abs(eigenvalues.imag)
+    nearest = np.abs(eigenvalues[:, None] - [mode.eigenvalue for mode in kept]).argmin(axis=1)
+    errors = np.array([mode.error for mode in kept])[nearest]
+    if (shapes := view.channels(kept, is_driven=found.is_driven)) is None:
+        return Estimate(operator, standard_errors=errors)
+    modes = operator.spectrum().left.inner(right) @ np.vstack(list(map(_real_rows, kept, shapes)))
+    if view.delay is None or not found.is_driven:
+        return Estimate(operator, standard_errors=errors, modes=modes)
+    # The eigenfunctions read a whole window, and so also hold the forcing within it.
+    sizes = [scipy.linalg.norm(shape.ravel()) / len(shape) ** 0.5 for shape in shapes]
+    amplitudes = np.array(sizes)[nearest] * np.exp(-eigenvalues.real * found.lead)
+    return Estimate(operator, standard_errors=errors, amplitudes=amplitudes, modes=modes)
+
+
+def _real_rows(mode: Mode, rows: Array) -> Array:
+    """The patterns of a mode's real states, of unit variance, if the signal is real."""
+    if mode.is_paired:
+        return np.asarray(np.vstack([rows.real, rows.imag]) * 2**0.5)
+    return rows.real if mode.is_real else rows
+
+
+def _real_core(mode: Mode, step: Array) -> Array:
+    if mode.is_paired:
+        return np.block([[step.real, -step.imag], [step.imag, step.real]])
+    return step.real if mode.is_real else step
+
+
+def _are_independent(parts: Sequence[Array]) -> bool:
+    """Whether these rows are, whatever the units of the columns."""
+    rows = np.vstack(parts)
+    if len(rows) > rows.shape[1]:
+        return False
+    for axis in (0, 1):
+        sizes = np.abs(rows).max(axis=axis, keepdims=True)
+        rows = rows / np.where(sizes > 0, sizes, 1)
+    gains = np.linalg.svd(rows, compute_uv=False)
+    return bool(gains[-1] > _INDEPENDENT * gains[0])
+
+
+def _duals(patterns: Array, others: Sequence[Array], shrinkage: float) -> Array:
+    """Eigenfunctions F with `patterns` · F = I, of least norm.
+
+    Modes that only the cap on the rank has left out are still in the data, so F also avoids those:
+    it minimises ‖others · F‖² + γ ‖F‖², where γ is `shrinkage` times the variance of all modes.
+    """
+    rank, size = len(patterns), np.abs(patterns).max()
+    rows = np.vstack([patterns, *others]) / size
+    slack = max(shrinkage, 1e-12) ** 0.5 * np.linalg.norm(rows) * np.eye(len(rows))[:, rank:]
+    columns = np.hstack([rows, slack]).conj().T
+    # Householder reflections keep the digits of small entries if the large ones come first.
+    order = np.argsort(-np.abs(columns).max(axis=1), kind="stable")
+    basis, triangle, pivots = scipy.linalg.qr(columns[order], mode="economic", pivoting=True)
+    duals = np.empty_like(basis)
+    duals[np.ix_(order, pivots)] = np.linalg.solve(triangle, basis.conj().T).conj().T
+    return np.asarray(duals[: patterns.shape[1], :rank] / size)

@@ -1,0 +1,60 @@
+"""What a regression hands back."""
+
+from typing import final
+
+from attrs import field, frozen
+
+from koopspace import _checks as check
+from koopspace._checks import checked, optional
+from koopspace._frozen import HoldsArrays
+from koopspace.errors import InvalidValueError
+from koopspace.operators import Operator
+from koopspace.typing import Array
+
+_check_operator = checked(check.instance(Operator, "Operator.from_matrix(T, dt=dt)"))
+_check_table = checked(optional(lambda value, name: check.array(value, name, ndim=2)))
+_check_column = checked(optional(lambda value, name: check.array(value, name, ndim=1)))
+
+
+@final
+@frozen(eq=False)
+class Estimate(HoldsArrays):
+    """The result of `Regressor.regress`: an operator, and whatever else the method knows.
+
+    `fit` works out from the recording what is left out.
+
+    Parameters
+    ----------
+    operator
+        The operator.
+    standard_errors, amplitudes
+        As in `FittedModel`, with one entry for each atom of `operator.spectrum()`. The default
+        errors are the scatter of least squares on the operator's own observables.
+    modes
+        A (rank, channels) array: how each column of `operator.spectrum().right` shows in the newest
+        sample. The default is a regression.
+
+    Examples
+    --------
+    >>> ks.Estimate(ks.Operator.from_matrix([[0.5]], dt=1), standard_errors=[0.1]).operator.rank
+    1
+    """
+
+    operator: Operator = field(validator=_check_operator)
+    standard_errors: Array | None = field(default=None, kw_only=True, validator=_check_column)
+    amplitudes: Array | None = field(default=None, kw_only=True, validator=_check_column)
+    modes: Array | None = field(default=None, kw_only=True, validator=_check_table)
+
+    def __attrs_post_init__(self) -> None:
+        HoldsArrays.__attrs_post_init__(self)
+        for name in ("standard_errors", "amplitudes", "modes"):
+            if (given := getattr(self, name)) is not None:
+                spectrum = self.operator.spectrum()
+                size, of = (
+                    (len(spectrum.right), "mode") if name == "modes" else (len(spectrum), "atom")
+                )
+                if len(given) != size:
+                    raise InvalidValueError(
+                        f"{name} has {len(given)} entries, and needs {size}: one for each {of} of "
+                        "operator.spectrum()"
+                    )

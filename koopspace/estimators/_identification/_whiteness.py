@@ -1,0 +1,73 @@
+"""Whether anything but white noise is left in a band of frequencies."""
+
+import math
+
+import attrs
+import numpy as np
+
+from koopspace.estimators._identification._signal import Signal
+from koopspace.typing import Array, FloatArray
+
+# White noise is taken for something else at most this often.
+_FALSE_ALARMS = 1e-4
+# Averaging stops while a stretch still has this many rows.
+_LEAST_ROWS = 256
+_DIFFERENCES = 3
+
+
+def periodogram(rows: Array) -> tuple[FloatArray, FloatArray]:
+    """Angles in radians a row, in rising order, and each column's power there.
+
+    White noise has its variance as its power. Real rows have only angles from 0 to π.
+    """
+    if rows.dtype.kind == "c":
+        turns, lines = np.fft.fftfreq(len(rows)), np.fft.fft(rows, axis=0)
+        turns, lines = np.fft.fftshift(turns), np.fft.fftshift(lines, axes=0)
+    else:
+        turns, lines = np.fft.rfftfreq(len(rows)), np.fft.rfft(rows, axis=0)
+    return math.tau * np.asarray(turns, float), (lines.real**2 + lines.imag**2) / len(rows)
+
+
+def surprise(ratio: FloatArray | float, bins: FloatArray | int) -> FloatArray:
+    """−log of the chance that `bins` bins of white noise average `ratio` times their mean.
+
+    It is Chernoff's bound, and zero for a ratio under 1.
+    """
+    excess = np.maximum(ratio, 1)
+    return np.asarray(bins * (excess - 1 - np.log(excess)))
+
+
+def is_white(power: FloatArray, level: FloatArray) -> bool:
+    """Whether no run of 1, 2, 4, … bins of `power` is above `level` by more than an accident."""
+    ratios, width = power / level, 1
+    while len(ratios) >= 2:
+        if surprise(ratios.max(), width) > math.log(2 * power.size / _FALSE_ALARMS):
+            return False
+        ratios, width = (ratios[:-1:2] + ratios[1::2]) / 2, 2 * width
+    return True
+
+
+def white_cell(signal: Signal) -> int:
+    """How many rows can be averaged into one while only white noise is lost: a power of two."""
+    longest = max(signal.lengths)
+    cell = longest
+    # Far shorter trials would stop the averaging, though they hold little.
+    lengths = [length * (4 * length >= longest) for length in signal.lengths]
+    for rows in attrs.evolve(signal, lengths=lengths).chunks():
+        if (cell := _white_cell(rows, signal.floor, cell)) == 1:
+            break
+    return cell
+
+
+def _white_cell(rows: Array, floor: float, most: int) -> int:
+    cell = 1
+    while cell < most and len(rows) >= 2 * _LEAST_ROWS:
+        # Differencing keeps strong slow modes from leaking into the band. A taper would also
+        # hide the fast transients at the start.
+        angles, power = periodogram(np.diff(rows, _DIFFERENCES, axis=0))
+        band = np.abs(angles) >= math.pi / 4
+        power = power[band] / (2 * np.sin(angles[band, None] / 2)) ** (2 * _DIFFERENCES)
+        if not is_white(power, power.mean(axis=0) + floor):
+            break
+        rows, cell = (rows[:-1:2] + rows[1::2]) / 2, 2 * cell
+    return cell

@@ -1,0 +1,125 @@
+"""The extension points for estimators."""
+
+from abc import ABC, abstractmethod
+from typing import Protocol
+
+import attrs
+from attrs import field, frozen
+
+from koopspace import _checks as check
+from koopspace._checks import checked, optional
+from koopspace.data import Recording, Trajectory, nearest_whole
+from koopspace.estimators._estimate import Estimate
+from koopspace.estimators._model import FittedModel, build_model
+from koopspace.estimators._transitions import Transitions, steps_of
+from koopspace.operators import Operator
+from koopspace.spaces import CoordinateSpace, FeatureMap
+from koopspace.typing import FloatArray
+
+_check_features = checked(optional(check.instance(FeatureMap, "Delay(1.0)")))
+_check_estimate = check.instance(Estimate, "Estimate(operator)")
+
+
+class Estimator(Protocol):
+    """Any callable that turns a (time, channels) array, sampled every `dt` s, into an operator."""
+
+    def __call__(self, trajectory: FloatArray, /, *, dt: float) -> Operator:
+        """Estimate the transfer operator."""
+
+
+@frozen(repr=False)
+class Regressor(ABC):
+    """Base of estimators that work on the transitions of a recording in a space of features.
+
+    A subclass writes `regress`. It then reads every kind of recording, and has `fit`.
+
+    Parameters
+    ----------
+    features
+        The observables, such as a `Delay`. The default is the channels themselves.
+    lag
+        The operator's step in seconds, rounded to whole samples. The default is one sample.
+    center
+        Whether to subtract the means of the features before and after a step.
+
+    Examples
+    --------
+    >>> class LeastSquares(ks.Regressor):
+    ...     def regress(self, transitions, space):
+    ...         step = np.linalg.lstsq(*transitions.arrays(center=self.center))[0]
+    ...         return ks.Estimate(ks.Operator.from_matrix(step, dt=transitions.step, space=space))
+    >>> LeastSquares().fit([16, 8, 4, 2], dt=1).forecast([4], steps=2).round(9).tolist()
+    [[2.0], [1.0]]
+    """
+
+    features: FeatureMap | None = field(default=None, kw_only=True, validator=_check_features)
+    lag: float | None = field(
+        default=None, kw_only=True, validator=checked(optional(check.positive))
+    )
+    center: bool = field(default=True, kw_only=True, validator=checked(check.flag))
+
+    @abstractmethod
+    def regress(self, transitions: Transitions, space: CoordinateSpace) -> Estimate:
+        """The operator for `transitions.step` seconds, where the features span `space`."""
+
+    def __repr__(self) -> str:
+        fields = sorted(attrs.fields(type(self)), key=lambda entry: entry.kw_only)
+        changed = (f for f in fields if f.repr and getattr(self, f.name) != f.default)
+        arguments = ", ".join(f"{f.alias}={getattr(self, f.name)!r}" for f in changed)
+        return f"{type(self).__name__}({arguments})"
+
+    def __call__(self, trajectory: Trajectory, /, *, dt: float | None = None) -> Operator:
+        """The transfer operator of the system behind `trajectory`.
+
+        Parameters
+        ----------
+        trajectory
+            A (time, channels) or (time,) array, memory map or pandas object. A list of them is
+            several trials of one system, with no transition from one to the next.
+        dt
+            The seconds between samples. It may be left out if there is a time index.
+
+        Returns
+        -------
+        Operator
+            The operator for one lag, on the space of the features.
+        """
+        return self._estimate(Recording.read(trajectory, dt))[0].operator
+
+    def fit(self, trajectory: Trajectory, /, *, dt: float | None = None) -> FittedModel:
+        """The same operator, with standard errors, eigenfunctions, mode shapes and forecasts.
+
+        Parameters
+        ----------
+        trajectory, dt
+            As for calling the estimator, which is itself not changed.
+
+        Returns
+        -------
+        FittedModel
+            Printing it gives the modal table.
+
+        Examples
+        --------
+        >>> x = ks.datasets.Oscillators([2.0], decay_rates=0.5).sample(5, dt=0.01, noise=0.01)
+        >>> ks.ReducedRank().fit(x, dt=0.01).eigenvalues.round(1)
+        array([-0.5+12.6j, -0.5-12.6j])
+        """
+        estimate, transitions = self._estimate(Recording.read(trajectory, dt))
+        return build_model(estimate, transitions, self.features, center=self.center)
+
+    def _transitions(self, recording: Recording) -> tuple[Transitions, CoordinateSpace]:
+        """The data in feature space, of which nothing has been read yet, and that space."""
+        channels, dt, features = recording.channels, recording.dt, self.features
+        lag = 1 if self.lag is None else max(1, nearest_whole(self.lag / dt))
+        transitions = Transitions(recording, steps_of(features), channels, lag)
+        transitions.require(1 + self.center)
+        space = CoordinateSpace(channels) if features is None else features.space(channels, dt=dt)
+        transitions.dim = space.dim
+        return transitions, space
+
+    def _estimate(self, recording: Recording) -> tuple[Estimate, Transitions]:
+        transitions, space = self._transitions(recording)
+        estimate = self.regress(transitions, space)
+        _check_estimate(estimate, f"the result of {type(self).__name__}.regress")
+        return estimate, transitions

@@ -1,0 +1,89 @@
+"""One choice of scaling, window, band and rank for a collection of recordings."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from koopspace.data import Collection, Recording, Steps, with_steps
+from koopspace.errors import EmptySpectrumError, InvalidValueError
+from koopspace.estimators._identification import Mode, Search, identify
+from koopspace.estimators._notices import blaming
+from koopspace.estimators._view import View
+from koopspace.features import Delay, Standardize
+from koopspace.spaces import FeatureMap
+
+_MAX_SURVEYED = 64
+_MAX_COSINES = 64
+# The band leaves this much room for the recordings that were not surveyed.
+_HEADROOM = 1.5
+# A window takes at most this share of the shortest recording.
+_MAX_WINDOW = 0.25
+
+
+class _Survey(NamedTuple):
+    """The modes of one recording, and whether its channels hold their state."""
+
+    modes: list[Mode]
+    rank: int
+    needs_delays: bool
+
+
+def choose_settings(collection: Collection, dt: Steps) -> tuple[int, FeatureMap | None]:
+    """The rank and the features."""
+    members = with_steps(collection, dt, "collection")
+    if not members:
+        raise InvalidValueError("collection is empty: it needs at least one series")
+    recordings = [
+        Recording.read(x, step, f"collection[{i}]") for i, (x, step) in enumerate(members)
+    ]
+    surveys = []
+    # The members are drawn at random, since a collection is often sorted or interleaved by class.
+    for index in np.sort(np.random.default_rng(0).permutation(len(members))[:_MAX_SURVEYED]):
+        with blaming(f"collection[{index}]"):
+            surveys.append(_survey(recordings[index]))
+    if not (rank := max(survey.rank for survey in surveys)):
+        raise EmptySpectrumError(
+            "no recording in collection has a mode that stands out from noise: record for longer, "
+            "or choose for yourself, as in ReducedRank(4, features=Delay(window))"
+        )
+    scaling = delay = None
+    if len({r.channels for r in recordings}) == 1 < recordings[0].channels and not any(
+        map(_is_field, recordings)
+    ):
+        scaling = Standardize.from_data([x for x, _ in members], dt=[r.dt for r in recordings])
+    if any(survey.needs_delays for survey in surveys):
+        delay = _delay([mode for survey in surveys for mode in survey.modes], rank, recordings)
+    return rank, scaling >> delay if scaling and delay else scaling or delay
+
+
+def _is_field(recording: Recording) -> bool:
+    """Whether there are more channels than samples. Those share a unit, and hold the state."""
+    return recording.channels > sum(map(len, recording.trials))
+
+
+def _survey(recording: Recording) -> _Survey:
+    signal = View.of_channels(recording).signal
+    hidden = None if _is_field(recording) else identify(signal, Search(is_hidden=True))
+    if hidden is None or hidden.rank <= signal.width:
+        plain = identify(signal, Search(is_hidden=False))
+        if hidden is None or plain.rank >= hidden.rank:
+            return _Survey(plain.modes, plain.rank, needs_delays=False)
+    return _Survey(hidden.modes, hidden.rank, needs_delays=True)
+
+
+def _delay(modes: Sequence[Mode], rank: int, recordings: Sequence[Recording]) -> Delay:
+    """The window of the slowest mode and the band of the fastest, with room for `rank` modes."""
+    eigenvalues = np.array([mode.eigenvalue for mode in modes])
+    longest = _MAX_WINDOW * min(max(map(len, r.trials)) * r.dt for r in recordings)
+    band = _HEADROOM * max(np.abs(eigenvalues).max(), 1 / longest) / math.tau
+    # A mode takes one period to show itself, or one lifetime if that is shorter.
+    rates = np.maximum(np.abs(eigenvalues) / math.tau, np.abs(eigenvalues.real))
+    # Drifts, which are too slow for that, would only stretch the window.
+    slowest = rates[rates * longest >= 1].min(initial=max(rates.max(), 1 / longest))
+    cosines = 2 * rank / min(r.channels for r in recordings)
+    window = max(min(1 / slowest, _MAX_COSINES / (2 * band)), cosines / (2 * band))
+    window = max(min(window, longest), (cosines / 2 + 1) * max(r.dt for r in recordings))
+    band = max(band, cosines / (2 * window))
+    return Delay(float(f"{window:.2g}"), max_frequency=float(f"{band:.2g}"))

@@ -1,0 +1,184 @@
+"""Small inputs whose right modes are known, of the kinds that plain regression gets wrong."""
+
+import gc
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import koopspace as ks
+from tests.estimators.reference import BAND, assert_eigenvalues, assert_within_errors
+
+FIT, DISTANCE = ks.ReducedRank(4, features=BAND), ks.SGOT()
+
+
+def two_tones(first=0.5, **options):
+    return ks.datasets.Oscillators(
+        [first, 1.2], decay_rates=[0.1, 0.2], **{"channels": 1, **options}
+    )
+
+
+def ringing(seed, first=0.5, dt=0.01, **options):
+    return two_tones(first, **options).sample(20, dt=dt, noise=0.01, rng=seed)
+
+
+TRUE = two_tones().eigenvalues()
+
+
+def shift():
+    return DISTANCE(FIT(ringing(0), dt=0.01), FIT(ringing(0, 0.6), dt=0.01))
+
+
+@pytest.mark.parametrize("rate", [10, 50, 500])
+@pytest.mark.parametrize("noise", [0, 0.01, 0.3])
+def test_a_driven_oscillator_has_its_damping_at_any_rate(rate, noise):
+    system = ks.datasets.Oscillators([0.7], decay_rates=0.3, diffusion=1.0, channels=1)
+    x = system.sample(800, dt=1 / rate, noise=noise, rng=rate)
+    model = ks.ReducedRank(2, features=BAND).fit(x, dt=1 / rate)
+    assert_within_errors(model, system.eigenvalues())
+    # With the whole state in view, the least error would be √(decay / duration).
+    assert_allclose(model.standard_errors.real, np.sqrt(0.3 / 800), rtol=0.6)
+
+
+def test_sensor_noise_is_not_damping_without_features():
+    x = ks.datasets.OrnsteinUhlenbeck(0.1).sample(20_000, dt=0.01)
+    x += 0.1 * x.std() * np.random.default_rng(1).normal(size=x.shape)
+    assert_eigenvalues(ks.ReducedRank()(x, dt=0.01), [-0.1], 0.01)
+
+
+def test_a_ring_down_and_an_ambient_record_of_one_system_are_close():
+    ambient = two_tones(diffusion=1.0).sample(3000, dt=0.01, noise=0.01)
+    assert DISTANCE(FIT(ringing(1), dt=0.01), FIT(ambient, dt=0.01)) < 0.1 * shift()
+
+
+@pytest.mark.parametrize("strength", [0.003, 0.03, 0.3])
+def test_a_ring_down_on_top_of_ambient_motion_gives_the_same_modes(strength):
+    ambient = two_tones(diffusion=strength).sample(200, dt=0.01, noise=0.01)
+    x = ambient + two_tones().sample(200, dt=0.01, rng=1)
+    assert_within_errors(FIT.fit(x, dt=0.01), TRUE)
+
+
+def test_oversampled_channels_need_no_delay():
+    spectrum = ks.ReducedRank(4)(ringing(0, dt=1e-4, channels=4), dt=1e-4).spectrum()
+    assert_allclose(spectrum.decay_rates, [0.1, 0.1, 0.2, 0.2], rtol=0.005)
+
+
+@pytest.mark.parametrize("rank", [5, 6, 8, 12, "auto"])
+def test_spare_rank_adds_no_mode(rank):
+    a, b = ks.fit_many(ks.ReducedRank(rank, features=BAND), [ringing(1), ringing(2)], dt=0.01)
+    assert_eigenvalues(a, TRUE, 0.005)
+    assert DISTANCE(a, b) < 0.05 * shift()
+
+
+@pytest.mark.parametrize(("rank", "drift"), [(1, 0), (2, 0), (3, 0), (4, 0.05), (5, 0.05)])
+@pytest.mark.parametrize("diffusion", [0, 1])
+def test_too_small_a_rank_returns_true_modes(rank, drift, diffusion):
+    duration = 2000 if diffusion else 20
+    x = two_tones(diffusion=diffusion).sample(duration, dt=0.01, noise=0.01)
+    x += drift * np.linspace(0, 20, len(x))[:, None]
+    found = ks.ReducedRank(rank, features=BAND)(x, dt=0.01).spectrum().eigenvalues
+    assert max(rank - 1, 2) <= len(found) <= max(rank, 2)
+    true = np.append(TRUE, [0] * (drift > 0))
+    assert np.abs(found[:, None] - true).min(axis=1).max() < (0.04 if diffusion else 0.01)
+
+
+@pytest.mark.parametrize("features", [BAND, ks.Delay(0.5)])
+def test_units_hide_no_tone(features):
+    parts = [
+        ks.datasets.Oscillators([f], decay_rates=g, channels=1).sample(
+            20, dt=0.01, noise=0.01, rng=i
+        )
+        for i, (f, g) in enumerate([(0.5, 0.1), (1.2, 0.2)])
+    ]
+    fit = ks.ReducedRank(4, features=features)
+    operator = fit(np.hstack(parts) * [1, 1000], dt=0.01)
+    assert_eigenvalues(operator, TRUE, 0.005)
+    assert_eigenvalues(operator, fit(np.hstack(parts), dt=0.01).spectrum().eigenvalues, 1e-9)
+
+
+@pytest.mark.parametrize("lag", [1, 5, 20, 50])
+def test_a_rank_of_one_gives_the_slow_relaxation_at_any_lag(lag):
+    # The second row of the readout gives the fast relaxation as much variance as the slow one.
+    mixing = np.array([[1, 0.7], [-0.5, 1]]) * [1, np.sqrt(20)]
+    system = ks.datasets.LinearSystem(np.diag([-0.01, -0.2]), readout=mixing, diffusion=1.0)
+    operator = ks.ReducedRank(1, lag=lag)(system.sample(500_000, dt=1), dt=1)
+    assert operator.dt == lag
+    assert_allclose(1 / operator.spectrum().decay_rates, [100], rtol=0.1)
+
+
+def test_a_repeated_eigenvalue_is_one_atom_whose_estimate_converges():
+    system, distances = ks.datasets.LinearSystem(-np.eye(3), diffusion=1.0), []
+    for length in (1000, 100_000):
+        series = [system.sample(length, dt=0.1, rng=seed) for seed in range(4)]
+        operators = ks.fit_many(ks.ReducedRank(3), series, dt=0.1)
+        assert {op.spectrum().atoms[0].jordan_blocks for op in operators} == {(1, 1, 1)}
+        distances.append(DISTANCE.pairwise(operators).max())
+    assert distances[1] < distances[0] / 3 < 0.05
+
+
+@pytest.mark.parametrize("diffusion", [0, 1])
+def test_critical_damping_is_one_jordan_block_under_noise(diffusion):
+    system = ks.datasets.LinearSystem([[0, 1], [-4, -4]], diffusion=diffusion)
+    x = system.sample(5000 if diffusion else 8, dt=0.02, noise=0.005, start=[1, 2])
+    model = ks.ReducedRank().fit(x, dt=0.02)
+    assert [atom.jordan_blocks for atom in model.operator.spectrum().atoms] == [(2,)]
+    assert_within_errors(model, [-2, -2])
+
+
+@pytest.mark.parametrize("lag", [0.3, 0.5, 1 / 1.2, 1.0, 2.0])
+@pytest.mark.parametrize("diffusion", [0, 1])
+def test_a_long_lag_aliases_nothing(lag, diffusion):
+    x = two_tones(diffusion=diffusion).sample(1000 if diffusion else 20, dt=0.01, noise=0.01)
+    model = ks.ReducedRank(4, features=BAND, lag=lag).fit(x, dt=0.01)
+    assert model.operator.is_real
+    assert model.operator.dt == pytest.approx(round(lag, 2))
+    assert_within_errors(model, TRUE)
+
+
+@pytest.mark.parametrize("features", [None, BAND, ks.Delay(0.2), ks.Polynomial(2)])
+def test_white_noise_supports_no_mode(features, rng):
+    x = rng.normal(size=(2000, 2))
+    with pytest.warns(ks.KoopspaceWarning) as caught:
+        ks.ReducedRank(2, features=features)(x, dt=0.01)
+    assert "the data support no mode" in str(caught.pop(ks.RankWarning).message)
+    with pytest.raises(ks.EmptySpectrumError, match="none stands out from noise"):
+        ks.ReducedRank(features=features)(x, dt=0.01)
+
+
+def test_a_recording_as_short_as_its_window_supports_no_mode():
+    with pytest.warns(ks.RankWarning, match="support no mode.* only 5 samples longer"):
+        FIT(ringing(0)[:105], dt=0.01)
+
+
+def test_auto_says_when_it_reaches_its_cap():
+    x = ks.datasets.Oscillators(np.arange(1.0, 19)).sample(40, dt=0.02, noise=0.01)
+    with pytest.warns(ks.RankWarning, match="stops at 32, and the data support 36"):
+        assert ks.ReducedRank()(x, dt=0.02).rank == 32
+    assert ks.ReducedRank(40)(x, dt=0.02).rank == 36
+
+
+def test_auto_says_when_the_features_cannot_hold_the_state():
+    with pytest.warns(ks.RankWarning, match="rank of 4.* no room.*from_data"):
+        ks.ReducedRank()(ringing(0, channels=2), dt=0.01)
+    with pytest.warns(ks.RankWarning, match="rank of 4.* no room"):
+        operator = ks.ReducedRank(features=ks.Delay(0.03))(ringing(0), dt=0.01)
+    assert_eigenvalues(operator, TRUE[:2], 0.005)
+
+
+@pytest.mark.parametrize("band", [200, 500])
+@pytest.mark.parametrize("hum", [0, 0.3])
+def test_audio_under_a_long_window_takes_little_memory(band, hum):
+    dt, system = 1 / 44_100, ks.datasets.Oscillators([50, 120], decay_rates=0.2, channels=1)
+    x = system.sample(10, dt=dt, noise=0.01)
+    x += hum * np.sin(2 * np.pi * 9000 * dt * np.arange(len(x)))[:, None] / 2
+    estimator = ks.ReducedRank(4, features=ks.Delay(1.0, max_frequency=band))
+    tracemalloc.start()
+    eigenvalues = estimator.fit(x, dt=dt).eigenvalues
+    gc.collect()
+    held, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert_allclose(np.sort(eigenvalues.imag), np.sort(system.eigenvalues().imag), atol=0.01)
+    assert_allclose(eigenvalues.real, -0.2, atol=0.01)
+    assert peak < 150e6
+    assert held < 2e6

@@ -1,0 +1,56 @@
+"""Public recordings, which played no part in choosing any threshold."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import koopspace as ks
+from tests.estimators import studies
+
+
+def test_a_steel_frame_needs_no_settings(public_data):
+    data = public_data("WeimarFrame")
+    is_found, damping, extra = studies.steel_frame(data)
+    assert is_found.mean() >= 0.97
+    assert np.nanmedian(damping / data["damping_ratio"]) == pytest.approx(1, abs=0.2)
+    assert extra.max() <= 1
+
+
+@pytest.mark.parametrize("months", [12, 24, 48])
+def test_el_nino_has_one_period_and_lifetime_under_any_window(months, public_data):
+    model = ks.ReducedRank(features=ks.Delay(months)).fit(public_data("Climate")["nino3"], dt=1)
+    (mode,) = model.to_frame().itertuples()
+    assert 38 < 1 / mode.frequency < 47
+    assert 9 < 1 / mode.decay_rate < 19
+
+
+def test_the_alpha_rhythm_has_its_damping(public_data):
+    x = public_data("RestingEEG")["eyes_closed"][:, 61]
+    table = ks.ReducedRank.from_data([x], dt=1 / 160).fit(x, dt=1 / 160).to_frame()
+    alpha = table.loc[table.amplitude.idxmax()]
+    assert alpha.frequency == pytest.approx(10, abs=0.1)
+    assert 2.1 < alpha.decay_rate < 2.5
+
+
+def test_the_cylinder_wake_sheds_at_its_strouhal_number(public_data):
+    x = public_data("CylinderWakeRe100")["X"].reshape(150, -1)
+    shedding = ks.ReducedRank(2)(x, dt=0.1).spectrum().frequencies.max()
+    assert shedding == pytest.approx(0.15, abs=0.003)
+    # A periodic wake has its harmonics at whole multiples, which a blended mode would miss.
+    found = ks.ReducedRank()(x, dt=0.1).spectrum().frequencies
+    assert np.abs(found - 2 * shedding).min() < 5e-4
+
+
+def test_alanine_dipeptide_is_between_tica_and_its_long_lag_limit(public_data):
+    from deeptime.decomposition import TICA
+
+    data = public_data("AlanineDipeptide")
+    angles = np.hstack([np.sin(data["X"]), np.cos(data["X"])])
+    runs = np.split(angles, data["lengths"].cumsum()[:-1])
+    plain, debiased = (
+        1 / ks.ReducedRank(2, lag=10, **options)(runs, dt=1).spectrum().decay_rates
+        for options in ({"debias": False, "ridge": 1e-9}, {})
+    )
+    assert_allclose(plain, TICA(lagtime=10).fit_fetch(runs).timescales(2), rtol=0.03)
+    assert_allclose(plain, [197, 5.9], rtol=0.03)
+    assert 197 < debiased[0] < 250
