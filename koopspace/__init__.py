@@ -29,11 +29,13 @@ from koopspace.costs import (
     Symmetry,
     WeightedNorm,
 )
+from koopspace.data import Recording
 from koopspace.errors import (
     ConditioningWarning,
     ConvergenceWarning,
     EmptySpectrumError,
     FilteredModesWarning,
+    GlitchWarning,
     InvalidCostError,
     InvalidTypeError,
     InvalidValueError,
@@ -44,6 +46,7 @@ from koopspace.errors import (
     SizeLimitError,
     SpaceMismatchError,
     StorageError,
+    TransposedWarning,
 )
 from koopspace.estimators import (
     Estimate,
@@ -136,6 +139,7 @@ __all__ = [
     "FunctionFeatures",
     "GaussianKernel",
     "Geodesic",
+    "GlitchWarning",
     "GroundCost",
     "HilbertSchmidt",
     "InvalidCostError",
@@ -178,6 +182,7 @@ __all__ = [
     "RandomFourier",
     "RankWarning",
     "Reads",
+    "Recording",
     "ReducedRank",
     "Regressor",
     "Scaled",
@@ -194,6 +199,7 @@ __all__ = [
     "Trajectory",
     "Transport",
     "TransportMetric",
+    "TransposedWarning",
     "Vectors",
     "ViewSum",
     "Views",

@@ -5,6 +5,7 @@ __all__ = [
     "ConvergenceWarning",
     "EmptySpectrumError",
     "FilteredModesWarning",
+    "GlitchWarning",
     "InvalidCostError",
     "InvalidTypeError",
     "InvalidValueError",
@@ -15,6 +16,7 @@ __all__ = [
     "SizeLimitError",
     "SpaceMismatchError",
     "StorageError",
+    "TransposedWarning",
 ]
 
 
@@ -68,6 +70,14 @@ class ConvergenceWarning(KoopspaceWarning):
 
 class FilteredModesWarning(KoopspaceWarning):
     """A feature map discards a large share of the signal."""
+
+
+class GlitchWarning(KoopspaceWarning):
+    """Lone samples that are wildly off both their neighbours were left out of a recording."""
+
+
+class TransposedWarning(KoopspaceWarning):
+    """An array looks as if time ran along its second axis."""
 
 
 class RankWarning(KoopspaceWarning):

@@ -5,27 +5,39 @@ from koopspace.data._collection import (
     RowMap,
     Steps,
     feature_chunks,
+    first_labels,
     read_collection,
+    read_members,
     sample_rows,
     trial_chunks,
     with_steps,
 )
+from koopspace.data._names import Names, channel_order, check_names
+from koopspace.data._recording import Recording, Trajectory, labels_of
 from koopspace.data._rows import as_rows, real_rows
 from koopspace.data._sampling import nearest_whole, whole_above, windows
-from koopspace.data._series import Recording, Series, Trajectory, column_names
+from koopspace.data._series import Observed, Series
+from koopspace.data._states import read_states
 
 __all__ = [
     "Collection",
+    "Names",
+    "Observed",
     "Recording",
     "RowMap",
     "Series",
     "Steps",
     "Trajectory",
     "as_rows",
-    "column_names",
+    "channel_order",
+    "check_names",
     "feature_chunks",
+    "first_labels",
+    "labels_of",
     "nearest_whole",
     "read_collection",
+    "read_members",
+    "read_states",
     "real_rows",
     "sample_rows",
     "trial_chunks",

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from typing import Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 
 from koopspace import _checks as check
+from koopspace.data._names import Names
+from koopspace.data._recording import Recording, Trajectory
 from koopspace.data._rows import as_rows, real_rows
-from koopspace.data._series import Recording, Series, Trajectory
+from koopspace.data._series import Series
 from koopspace.errors import InvalidTypeError, InvalidValueError, SpaceMismatchError
 from koopspace.typing import Array, ArrayLike, FloatArray
 
@@ -17,7 +18,7 @@ Collection: TypeAlias = Iterable[Trajectory]
 """A list of recordings of any lengths, or a (series, time, channels) array."""
 
 Steps: TypeAlias = ArrayLike | None
-"""Seconds between samples: one number, one for each series, or None to read a pandas index."""
+"""Seconds between samples: one number, one for each series, or None to read their clocks."""
 
 _CHUNK_ENTRIES = 2**20
 
@@ -33,6 +34,10 @@ class RowMap(Protocol):
         """How many earlier samples a row needs."""
 
     @property
+    def channel_names(self) -> Names:
+        """The channels that the map was learnt on."""
+
+    @property
     def depends_on_dt(self) -> bool:
         """Whether the features mean something else at another sampling rate."""
 
@@ -41,7 +46,8 @@ def with_steps(
     collection: Collection, dt: Steps, name: str
 ) -> list[tuple[Trajectory, float | None]]:
     """Each member of `collection`, not yet read, with its own `dt`."""
-    if isinstance(collection, Mapping) or getattr(collection, "ndim", None) == 2:
+    is_one = isinstance(collection, Mapping | Recording) or hasattr(collection, "columns")
+    if is_one or getattr(collection, "ndim", None) == 2:
         raise InvalidTypeError(
             f"{name} must be a list of recordings or a (series, time, channels) array, got "
             f"{check.describe(collection)}: pass [{name}] if it is one recording, or list({name}) "
@@ -66,12 +72,10 @@ def read_collection(
         raise InvalidTypeError(
             f"after must be of type FeatureMap, such as Delay(1.0); got {check.describe(after)}"
         )
-    recordings = [
-        _read(member, step, f"collection[{index}]", needs_dt=needs_dt)
-        for index, (member, step) in enumerate(with_steps(collection, dt, "collection"))
-    ]
-    if not recordings:
-        raise InvalidValueError("collection is empty: it needs at least one series")
+    recordings = read_members(collection, dt, stand_in=None if needs_dt else 1.0)
+    names = (after and after.channel_names) or first_labels(recordings)
+    owner = repr(after) if after and after.channel_names else "the first named series"
+    recordings = [recording.aligned(names, owner) for recording in recordings]
     first = recordings[0]
     for index, recording in enumerate(recordings):
         if recording.channels != first.channels:
@@ -79,7 +83,6 @@ def read_collection(
                 f"collection[{index}] has {recording.channels} channels and collection[0] has "
                 f"{first.channels}: each series must be (time, channels)"
             )
-        recording.trials[0].require_order(first.trials[0].columns, "collection[0]")
         if after is None:
             continue
         if after.depends_on_dt and not math.isclose(recording.dt, first.dt, rel_tol=1e-10):
@@ -87,8 +90,9 @@ def read_collection(
                 f"{after!r} takes collection[{index}] and collection[0] into different spaces, at "
                 f"dt={recording.dt:g} and {first.dt:g}: give a Delay a max_frequency"
             )
-        window, longest = after.memory(dt=recording.dt) + 1, max(map(len, recording.trials))
-        if longest < window:
+        window = after.memory(dt=recording.dt) + 1
+        recordings[index] = recording.for_windows(window)
+        if (longest := max(map(len, recordings[index].trials))) < window:
             raise InvalidValueError(
                 f"collection[{index}] has {longest} samples, but {after!r} needs {window} at "
                 f"dt={recording.dt:g}: shorten the window, and put time along the first axis"
@@ -96,12 +100,22 @@ def read_collection(
     return recordings
 
 
-def _read(member: Trajectory, dt: float | None, name: str, *, needs_dt: bool) -> Recording:
-    if dt is None and not needs_dt:
-        with suppress(InvalidTypeError):
-            return Recording.read(member, None, name)
-        dt = 1.0  # there is no time index to contradict it, and nothing will read it
-    return Recording.read(member, dt, name)
+def read_members(
+    collection: Collection, dt: Steps, *, stand_in: float | None = None
+) -> list[Recording]:
+    """At least one recording, each by itself. `stand_in` is the step of those that have none."""
+    members = with_steps(collection, dt, "collection")
+    if not members:
+        raise InvalidValueError("collection is empty: it needs at least one series")
+    return [
+        Recording.read(member, step, f"collection[{index}]", stand_in=stand_in)
+        for index, (member, step) in enumerate(members)
+    ]
+
+
+def first_labels(recordings: Iterable[Recording]) -> Names:
+    """The order of channels for a collection: that of its first member with names."""
+    return next((recording.labels for recording in recordings if recording.labels), None)
 
 
 def trial_chunks(trial: Series, *, after: RowMap | None, dt: float) -> Iterator[Array]:

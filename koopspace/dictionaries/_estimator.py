@@ -14,7 +14,7 @@ from koopspace.barycenters import DEFAULT_METRIC
 from koopspace.data import Recording, Trajectory, nearest_whole
 from koopspace.dictionaries._family import BarycenterFamily
 from koopspace.errors import InvalidValueError
-from koopspace.estimators import Spread, Transitions, spread, steps_of
+from koopspace.estimators import Spread, Transitions, spread
 from koopspace.metrics import System, TransportMetric, as_systems
 from koopspace.operators import Operator
 from koopspace.spaces import CoordinateSpace, KernelSpace, Vectors
@@ -138,7 +138,7 @@ class BarycentricEstimator:
             if features is not None:
                 own.require_same(features.space(channels, dt=dt), "the references and trajectory")
         lag = max(1, nearest_whole(self._family.dt / dt))
-        transitions = Transitions(recording, steps_of(features), dim, lag)
+        transitions = Transitions.of(recording, features, dim, lag)
         transitions.require(1 + self.center)
         return transitions
 

@@ -81,7 +81,7 @@ class LowRankRegressor(Regressor):
             Their numbers of channels may differ, and the channels are then not scaled.
         dt
             The seconds between samples: one number, or one for each recording. It may be left out
-            for pandas objects with a time index.
+            for recordings that carry a clock.
 
         Returns
         -------
@@ -118,7 +118,7 @@ class LowRankRegressor(Regressor):
     def _space(self, coordinates: CoordinateSpace) -> CoordinateSpace | KernelSpace:
         if self.kernel is None:
             return coordinates
-        return KernelSpace(self.kernel, domain=None if self.features is None else coordinates)
+        return KernelSpace.over(self.kernel, coordinates)
 
     def _shrinkage(self, transitions: Transitions) -> float:
         """The ridge, as a share of the variance of the features."""

@@ -1,5 +1,6 @@
 """One estimator over a collection of series."""
 
+import math
 import threading
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
@@ -8,7 +9,8 @@ from typing import cast
 
 from koopspace import _checks as check
 from koopspace._jobs import job_count, run_jobs, with_progress
-from koopspace.data import Recording, Trajectory, column_names, with_steps
+from koopspace.data import Names, Recording, Trajectory, labels_of, with_steps
+from koopspace.errors import InvalidValueError
 from koopspace.estimators._low_rank import LowRankRegressor
 from koopspace.estimators._notices import Notices, blaming, held_back, report
 from koopspace.estimators._regressor import Estimator, Regressor
@@ -46,7 +48,7 @@ def fit_many(
         A list of recordings of any lengths, or a (series, time, channels) array.
     dt
         The seconds between samples: one number, or one for each series. It may be left out for
-        pandas objects with a time index.
+        recordings that carry a clock.
     n_jobs
         The number of workers, as in joblib, whose active back end is used. -1 is every core.
     progress
@@ -66,7 +68,7 @@ def fit_many(
     check.function(estimator, "estimator")
     n_jobs, progress = job_count(n_jobs, "n_jobs"), check.flag(progress, "progress")
     jobs = [(index, *member) for index, member in enumerate(with_steps(series, dt, "series"))]
-    columns = column_names(jobs[0][1]) if jobs else ()
+    columns = next(filter(None, (labels_of(job[1]) for job in jobs)), None)
     size = len(jobs) // _BATCHES + 1
     batches = [
         (estimator, columns, jobs[start : start + size]) for start in range(0, len(jobs), size)
@@ -82,15 +84,16 @@ def fit_many(
 
 def _fit_batch(
     estimator: Estimator,
-    columns: tuple[object, ...],
+    columns: Names,
     jobs: Sequence[tuple[int, Trajectory, float | None]],
 ) -> list[tuple[Operator, Notices]]:
     results = []
     with _ONE_AT_A_TIME if _is_quick(estimator, [job[1] for job in jobs]) else nullcontext():
         for index, trajectory, dt in jobs:
             with blaming(f"series[{index}]"), held_back() as notices:
-                recording = Recording.read(trajectory, dt)
-                recording.trials[0].require_order(columns, "series[0]")
+                recording = Recording.read(trajectory, dt, notify=report)
+                if columns and set(columns) == set(recording.labels or ()):
+                    recording = recording.aligned(columns, "the first named series")
                 results.append((estimate(estimator, recording), notices))
     return results
 
@@ -101,14 +104,25 @@ def _is_quick(estimator: Estimator, series: Sequence[Trajectory]) -> bool:
         isinstance(estimator, LowRankRegressor)
         and estimator.kernel is None
         and all(isinstance(step, Delay) for step in steps_of(estimator.features))
-        and all(getattr(member, "size", 0) < _QUICK_ENTRIES for member in series)
+        and all(_size(member) < _QUICK_ENTRIES for member in series)
     )
+
+
+def _size(series: Trajectory) -> int:
+    if isinstance(series, Recording):
+        return len(series) * series.channels
+    return math.prod(getattr(series, "shape", ()))
 
 
 def estimate(estimator: Estimator, recording: Recording) -> Operator:
     """Call any estimator. One from elsewhere gets clean copies: an array, or a list for trials."""
     if isinstance(estimator, Regressor):
         return estimator._estimate(recording)[0].operator
+    if recording.input_count:
+        raise InvalidValueError(
+            f"estimator {check.describe(estimator)} takes bare arrays, so it would not see the "
+            "inputs: use a Regressor, or leave inputs= out"
+        )
     trials = [trial.samples().copy() for trial in recording.trials]
     given = cast("FloatArray", trials[0] if len(trials) == 1 else trials)
     operator = estimator(given, dt=recording.dt)

@@ -9,17 +9,17 @@ from attrs import frozen
 from koopspace import _checks as check
 from koopspace._frozen import HoldsArrays
 from koopspace._tables import PrintsAsTable, Table
-from koopspace.data import Recording, Series, Trajectory
+from koopspace.data import Names, Recording, Trajectory, channel_order, read_states
 from koopspace.errors import InvalidValueError
 from koopspace.estimators._estimate import Estimate
 from koopspace.estimators._identification import block_sums, complex_errors, solve_pencil
 from koopspace.estimators._modal_table import HEADINGS, listed_modes, modal_columns, printed_rows
 from koopspace.estimators._scores import Spread, spread
-from koopspace.estimators._transitions import Transitions, steps_of
+from koopspace.estimators._transitions import Transitions
 from koopspace.operators import Operator
 from koopspace.spaces import FeatureMap
 from koopspace.spectra import damping_ratio
-from koopspace.typing import Array, ArrayLike, ComplexArray, FloatArray, IntArray
+from koopspace.typing import Array, ComplexArray, FloatArray, IntArray
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -69,6 +69,10 @@ class FittedModel(HoldsArrays, PrintsAsTable):
         The root-mean-square size of each mode's term, in the units of the data.
     equilibrium
         The state at which every eigenfunction vanishes. It is zero without centring.
+    names
+        The name of each channel of `modes` and `equilibrium`, if the recording had names.
+    left_out
+        How many samples were not used: NaN, masked, glitches, or in runs shorter than a window.
     """
 
     operator: Operator
@@ -80,13 +84,17 @@ class FittedModel(HoldsArrays, PrintsAsTable):
     modes: ComplexArray
     amplitudes: FloatArray
     equilibrium: Array
+    names: Names
+    left_out: int
     # These act on scores, the values of the operator's right factor. Unlike eigenfunctions, those
     # stay independent near a Jordan block.
     _next_scores: _Affine
     _next_state: _Affine
     _eigenfunctions: _Affine
     _centered: bool
-    _columns: tuple[object, ...]
+    # The labels of the channels in the user's order, and in the order that the features read.
+    _columns: Names
+    _read_columns: Names
 
     def __repr__(self) -> str:
         count = len(self.eigenvalues)
@@ -109,22 +117,30 @@ class FittedModel(HoldsArrays, PrintsAsTable):
         rows, columns = self._modal_table()
         return pd.DataFrame(dict(zip(HEADINGS, columns, strict=True)), pd.Index(rows, name="mode"))
 
-    def eigenfunctions(self, states: ArrayLike) -> ComplexArray:
+    def eigenfunctions(self, states: Trajectory) -> ComplexArray:
         """The (n, modes) values of ψ at the rows of an (n, channels) array.
 
         With delays the rows must be consecutive samples, and the first `features.memory(dt=dt)`
         get no value.
         """
-        return self._eigenfunctions(self._scores(states, "states")).astype(complex)
+        recording = self._read(states, "states")[0]
+        if len(recording.trials) > 1 or recording.left_out or recording.overlap:
+            raise InvalidValueError(
+                "states has gaps or uneven times, so its rows would not match those of the result: "
+                "pass each of Recording(states).trials by itself, as trial.samples()"
+            )
+        return self._eigenfunctions(self._scores(recording, "states")).astype(complex)
 
-    def forecast(self, history: ArrayLike, *, steps: int) -> Array:
+    def forecast(self, history: Trajectory, *, steps: int) -> Array:
         """The (steps, channels) expected states after the last row of `history`.
 
         They are `operator.dt` seconds apart, which is one sample unless the estimator has a `lag`.
-        `history` is (time, channels), and at least as long as the window of any delay.
+        `history` is (time, channels), and at least as long as the window of any delay. The result
+        has its channels in the same order.
         """
         steps = check.count(steps, "steps")
-        scores, leap = self._scores(history, "history", last=True), self._next_scores
+        recording, labels = self._read(history, "history", last=True)
+        scores, leap = self._scores(recording, "history"), self._next_scores
         with np.errstate(over="ignore", invalid="ignore"):
             while len(scores) < steps:  # each round doubles the horizon
                 scores = np.vstack([scores, leap(scores[: steps - len(scores)])])
@@ -134,42 +150,51 @@ class FittedModel(HoldsArrays, PrintsAsTable):
             raise InvalidValueError(
                 f"the model grows past floating point within steps={steps}: forecast fewer steps"
             )
-        return states
+        return _in_order(states, self._read_columns, labels or self._columns)
 
     def residuals_on(self, trajectory: Trajectory) -> FloatArray:
         """`residuals` for another recording at the same rate, which overfitting cannot lower."""
         lag = round(self.operator.dt / self.dt)
-        transitions = self._transitions(Recording.read(trajectory, self.dt), lag)
+        transitions = self._transitions(self._aligned(Recording.read(trajectory, self.dt)), lag)
         transitions.require(1 + self._centered)
         summary = _summary(transitions, self.operator, self._next_scores, center=self._centered)
         return _residuals(summary.xx, self._eigenfunctions.matrix, summary.x_origin)
 
-    def _scores(self, states: ArrayLike, name: str, *, last: bool = False) -> Array:
-        memory = 0 if self.features is None else self.features.memory(dt=self.dt)
-        labels = tuple(states.keys()) if hasattr(states, "keys") and len(self._columns) > 1 else ()
-        if not memory and hasattr(states, "reset_index"):
-            states = states.reset_index(drop=True)  # single states need not be evenly spaced
-        series = Series.read(states, self.dt, name)
-        if len(series) == len(self.equilibrium) > 1 and np.ndim(states) == 1:
-            series = Series(series.values.T, self.dt, name, labels)
-        series = series.cut(max(len(series) - memory - 1, 0), len(series)) if last else series
-        transitions = self._transitions(Recording((series,), self.dt), 0)
-        if len(series) <= memory:
+    @property
+    def _memory(self) -> int:
+        return 0 if self.features is None else self.features.memory(dt=self.dt)
+
+    def _read(self, value: object, name: str, *, last: bool = False) -> tuple[Recording, Names]:
+        """`value` in the fitted order of channels, and its own labels. `last` keeps one window."""
+        window = self._memory + 1
+        if window > 1 or isinstance(value, Recording):
+            recording = Recording.read(value, self.dt, name)
+        else:  # single states need not be evenly spaced
+            recording = read_states(value, self.dt, name, channels=len(self.equilibrium), last=last)
+        labels, recording = recording.labels, self._aligned(recording)
+        return recording.latest(window) if last else recording, labels
+
+    def _aligned(self, recording: Recording) -> Recording:
+        recording = recording.aligned(self._columns, "the fitted recording")
+        if recording.channels != len(self.equilibrium):
             raise InvalidValueError(
-                f"{name} has {len(series)} samples, but the window of {self.features!r} spans "
-                f"{memory + 1}: pass at least that many"
+                f"the model was fitted on {len(self.equilibrium)} channels, but "
+                f"{recording.trials[0].name} has {recording.channels}: pass a (time, channels) "
+                "array of the same channels"
             )
-        return np.vstack([rows for rows, _ in transitions.values(self.operator.factors.right)])
+        return recording.aligned(self._read_columns, "the fitted recording")
+
+    def _scores(self, recording: Recording, name: str) -> Array:
+        if (count := len(recording.trials[0])) <= self._memory:
+            raise InvalidValueError(
+                f"{name} has {count} samples in a row, but the window of {self.features!r} spans "
+                f"{self._memory + 1}: pass at least that many"
+            )
+        chunks = self._transitions(recording, 0).values(self.operator.factors.right)
+        return np.vstack([rows for rows, _ in chunks])
 
     def _transitions(self, recording: Recording, lag: int) -> Transitions:
-        series, right = recording.trials[0], self.operator.factors.right
-        series.require_order(self._columns, "the fitted recording")
-        if series.values.shape[1] != len(self.equilibrium):
-            raise InvalidValueError(
-                f"the model was fitted on {len(self.equilibrium)} channels, but {series.name} has "
-                f"{series.values.shape[1]}: pass a (time, channels) array of the same channels"
-            )
-        return Transitions(recording, steps_of(self.features), right.input_dim, lag)
+        return Transitions.of(recording, self.features, self.operator.factors.right.input_dim, lag)
 
     def _modal_table(self) -> tuple[IntArray, list[FloatArray]]:
         rows = listed_modes(self.eigenvalues, is_real=self.operator.is_real)
@@ -178,13 +203,21 @@ class FittedModel(HoldsArrays, PrintsAsTable):
 
     def _table(self) -> Table:
         rows = printed_rows(self._modal_table()[1])
-        return Table(repr(self)[1:-1], list(HEADINGS.values()), rows, max_rows=_MAX_ROWS)
+        note = f"; {self.left_out:,} sample{'s' * (self.left_out != 1)} left out"
+        title = repr(self)[1:-1] + (note if self.left_out else "")
+        return Table(title, list(HEADINGS.values()), rows, max_rows=_MAX_ROWS)
 
 
 def build_model(
-    estimate: Estimate, transitions: Transitions, features: FeatureMap | None, *, center: bool
+    estimate: Estimate,
+    transitions: Transitions,
+    features: FeatureMap | None,
+    given: Recording,
+    *,
+    center: bool,
 ) -> FittedModel:
-    """Measure the modes of `estimate` on the transitions that it was fitted to."""
+    """Measure the modes of `estimate` on its transitions, which were made from `given`."""
+    read_columns = transitions.recording.labels
     operator = estimate.operator
     factors, spectrum = operator.factors, operator.spectrum()
     step, rank = factors.core @ factors.left.inner(factors.right), len(factors.right)
@@ -221,17 +254,27 @@ def build_model(
         eigenvalues=np.repeat(spectrum.eigenvalues, spectrum.multiplicities),
         standard_errors=np.repeat(errors, spectrum.multiplicities).astype(complex),
         residuals=_residuals(summary.xx, mixing, np.zeros(2 * rank)),
-        modes=shapes / (phases * np.where(lengths > 0, lengths, 1))[:, None],
+        modes=_in_order(shapes, read_columns, given.labels)
+        / (phases * np.where(lengths > 0, lengths, 1))[:, None],
         amplitudes=lengths * deviations
         if amplitudes is None
         else np.repeat(np.abs(amplitudes), spectrum.multiplicities),
-        equilibrium=next_state(fixed_point),
+        equilibrium=_in_order(next_state(fixed_point), read_columns, given.labels),
+        names=given.names,
+        left_out=given.left_out + transitions.unused,
         next_scores=next_scores,
         next_state=next_state,
         eigenfunctions=_Affine(mixing, -fixed_point @ mixing),
         centered=center,
-        columns=transitions.recording.trials[0].columns,
+        columns=given.labels,
+        read_columns=read_columns,
     )
+
+
+def _in_order(values: Array, names: Names, wanted: Names) -> Array:
+    """`values`, whose last axis has the channels `names`, with them in the order `wanted`."""
+    order = channel_order(names, wanted, "the model and its data")
+    return values if order is None else values[..., order]
 
 
 def _summary(

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, TypeAlias, final
 
-import attrs
 import numpy as np
 import scipy.linalg
 from attrs import frozen
@@ -121,7 +120,7 @@ def noise_floor(
     count, pieces, pairs = 2, 0, None
     if isinstance(estimator, Regressor):
         transitions = estimator._transitions(recording)[0]
-        recording = attrs.evolve(recording, trials=tuple(transitions.trials))
+        recording = Recording.of_runs(transitions.trials, like=transitions.recording)
         reach = 2 * (transitions.memory + transitions.lag)
         pieces = max(map(len, recording.trials)) // max(8, reach)
         count = next((n for n in (8, 4) if max(len(recording.trials), pieces) >= n), 2)
@@ -133,7 +132,7 @@ def noise_floor(
 
     def fit(trials: Sequence[Series]) -> Operator:
         with blaming(f"half of the recording, cut into {count} blocks"):
-            return estimate(estimator, attrs.evolve(recording, trials=tuple(trials)))
+            return estimate(estimator, Recording.of_runs(trials, like=recording))
 
     with held_back() as notices:
         distances = [metric(fit(first), fit(second)) for first, second in pairs]
@@ -175,9 +174,7 @@ def _mirrored(recording: Recording) -> Iterator[_Pair] | None:
         ]
         first, second = (
             [
-                attrs.evolve(
-                    trial, values=(curve + sign * noise), column_precision=recording.precision
-                )
+                trial.with_samples(curve + sign * noise)
                 for trial, curve, noise in zip(recording.trials, curves, noises, strict=True)
             ]
             for sign in (1, -1)
@@ -211,7 +208,7 @@ def _dealt(pieces: IntArray, count: int) -> IntArray:
 
 def _power(trial: Series) -> FloatArray:
     """The squared distance from the mean, at evenly spaced times."""
-    with np.errstate(all="ignore"):  # the fit names values that are not finite
+    with np.errstate(all="ignore"):
         values = trial.values[:: len(trial) // _POWER_SAMPLES + 1].astype(complex)
         return np.asarray(np.sum(np.abs(values - values.mean(axis=0)) ** 2, axis=1))
 

@@ -11,7 +11,7 @@ from koopspace._checks import checked, optional
 from koopspace.data import Recording, Trajectory, nearest_whole
 from koopspace.estimators._estimate import Estimate
 from koopspace.estimators._model import FittedModel, build_model
-from koopspace.estimators._transitions import Transitions, steps_of
+from koopspace.estimators._transitions import Transitions
 from koopspace.operators import Operator
 from koopspace.spaces import CoordinateSpace, FeatureMap
 from koopspace.typing import FloatArray
@@ -74,10 +74,11 @@ class Regressor(ABC):
         Parameters
         ----------
         trajectory
-            A (time, channels) or (time,) array, memory map or pandas object. A list of them is
-            several trials of one system, with no transition from one to the next.
+            A (time, channels) or (time,) array or memory map, a frame, an xarray object or a
+            `Recording`. A list of them is several trials of one system. No transition crosses
+            from one trial to the next, or over a gap.
         dt
-            The seconds between samples. It may be left out if there is a time index.
+            The seconds between samples. It may be left out if `trajectory` carries a clock.
 
         Returns
         -------
@@ -105,18 +106,19 @@ class Regressor(ABC):
         >>> ks.ReducedRank().fit(x, dt=0.01).eigenvalues.round(1)
         array([-0.5+12.6j, -0.5-12.6j])
         """
-        estimate, transitions = self._estimate(Recording.read(trajectory, dt))
-        return build_model(estimate, transitions, self.features, center=self.center)
+        recording = Recording.read(trajectory, dt)
+        estimate, transitions = self._estimate(recording)
+        return build_model(estimate, transitions, self.features, recording, center=self.center)
 
     def _transitions(self, recording: Recording) -> tuple[Transitions, CoordinateSpace]:
         """The data in feature space, of which nothing has been read yet, and that space."""
         channels, dt, features = recording.channels, recording.dt, self.features
         lag = 1 if self.lag is None else max(1, nearest_whole(self.lag / dt))
-        transitions = Transitions(recording, steps_of(features), channels, lag)
+        transitions = Transitions.of(recording, features, channels, lag)
         transitions.require(1 + self.center)
         space = CoordinateSpace(channels) if features is None else features.space(channels, dt=dt)
         transitions.dim = space.dim
-        return transitions, space
+        return transitions, space.with_names(transitions.recording.names)
 
     def _estimate(self, recording: Recording) -> tuple[Estimate, Transitions]:
         transitions, space = self._transitions(recording)

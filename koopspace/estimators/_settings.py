@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from koopspace.data import Collection, Recording, Steps, with_steps
-from koopspace.errors import EmptySpectrumError, InvalidValueError
+from koopspace.data import Collection, Recording, Steps, read_members
+from koopspace.errors import EmptySpectrumError
 from koopspace.estimators._identification import Mode, Search, identify
 from koopspace.estimators._notices import blaming
 from koopspace.estimators._view import View
@@ -32,15 +32,10 @@ class _Survey(NamedTuple):
 
 def choose_settings(collection: Collection, dt: Steps) -> tuple[int, FeatureMap | None]:
     """The rank and the features."""
-    members = with_steps(collection, dt, "collection")
-    if not members:
-        raise InvalidValueError("collection is empty: it needs at least one series")
-    recordings = [
-        Recording.read(x, step, f"collection[{i}]") for i, (x, step) in enumerate(members)
-    ]
+    recordings = read_members(collection, dt)
     surveys = []
     # The members are drawn at random, since a collection is often sorted or interleaved by class.
-    for index in np.sort(np.random.default_rng(0).permutation(len(members))[:_MAX_SURVEYED]):
+    for index in np.sort(np.random.default_rng(0).permutation(len(recordings))[:_MAX_SURVEYED]):
         with blaming(f"collection[{index}]"):
             surveys.append(_survey(recordings[index]))
     if not (rank := max(survey.rank for survey in surveys)):
@@ -49,10 +44,11 @@ def choose_settings(collection: Collection, dt: Steps) -> tuple[int, FeatureMap 
             "or choose for yourself, as in ReducedRank(4, features=Delay(window))"
         )
     scaling = delay = None
-    if len({r.channels for r in recordings}) == 1 < recordings[0].channels and not any(
-        map(_is_field, recordings)
-    ):
-        scaling = Standardize.from_data([x for x, _ in members], dt=[r.dt for r in recordings])
+    is_alike = len({r.channels for r in recordings}) == 1 and (
+        len({frozenset(r.names) for r in recordings if r.names}) <= 1
+    )
+    if is_alike and recordings[0].channels > 1 and not any(map(_is_field, recordings)):
+        scaling = Standardize.from_data(recordings)
     if any(survey.needs_delays for survey in surveys):
         delay = _delay([mode for survey in surveys for mode in survey.modes], rank, recordings)
     return rank, scaling >> delay if scaling and delay else scaling or delay

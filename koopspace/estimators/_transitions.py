@@ -76,9 +76,19 @@ class Transitions:
         self.count = sum(len(trial) - self.memory - self.lag for trial in self.trials)
 
     @staticmethod
+    def of(recording: Recording, features: FeatureMap | None, dim: int, lag: int) -> "Transitions":
+        """With the channels in the order that `features` read, and holes bridged if need be."""
+        reach = lag
+        if features is not None:
+            reach += features.memory(dt=recording.dt)
+            if features.channel_names is not None:
+                recording = recording.aligned(features.channel_names, repr(features))
+        return Transitions(recording.for_windows(reach), steps_of(features), dim, lag)
+
+    @staticmethod
     def between(parts: Sequence[Array], lag: int) -> "Transitions":
         """The transitions within each of `parts`, whose rows are features already."""
-        recording = Recording(tuple(Series(part, 1.0, "features") for part in parts), 1.0)
+        recording = Recording.of_runs(Series(part, 1.0, "features") for part in parts)
         return Transitions(recording, (), parts[0].shape[1], lag)
 
     @property
@@ -90,6 +100,12 @@ class Transitions:
     def rows(self) -> int:
         """The number of feature rows in those trials."""
         return self.count + self.lag * len(self.trials)
+
+    @property
+    def unused(self) -> int:
+        """The number of samples in runs that are too short to hold a transition."""
+        short = (run for run in self.recording.trials if len(run) <= self.memory + self.lag)
+        return sum(len(run.observed()[0]) if run.recorded else len(run) for run in short)
 
     @property
     def step(self) -> float:
@@ -165,7 +181,9 @@ class Transitions:
         longest, dt = max(self.recording.trials, key=len), self.recording.dt
         window = f"a window of {self.memory + 1} samples and " if self.memory else ""
         way_out = "record for longer, or shorten the window or lag, which are in seconds"
-        if self.recording.channels > len(longest):
+        if self.recording.observed is not None:
+            way_out = f"that is its longest run between gaps, so fill those or {way_out}"
+        elif self.recording.channels > len(longest):
             way_out = (
                 "transpose it if time runs along its second axis, since (time, channels) is read"
             )

@@ -9,7 +9,7 @@ from sklearn.utils import Tags, TransformerTags
 from sklearn.utils.validation import check_is_fitted
 
 from koopspace import _checks as check
-from koopspace.data import Series, Steps
+from koopspace.data import Names, Recording, Steps, first_labels
 from koopspace.estimators import Estimator, fit_many
 from koopspace.learn._estimator import SeriesEstimator
 from koopspace.learn._series import RawSeries, read_series, unpadded_length
@@ -27,12 +27,12 @@ class OperatorTransformer(SeriesEstimator):
         Any `Estimator`, or a list with one for each view. Its fields are nested parameters, such
         as `estimator__rank` and `estimator__features__window`.
     dt
-        The seconds between samples. Series with their own rates carry them in a pandas time index,
-        or are given `dt=` in each call.
+        The seconds between samples. Series with their own rates carry them in a time index or a
+        `Recording`, or are given `dt=` in each call.
     channels_first
         Whether each series is (channels, time), as in aeon, and not (time, channels).
     trim
-        Whether to cut a constant tail of three or more samples, as padding. NaN is always cut.
+        Whether to cut a constant tail of three or more samples, as padding. NaN is always left out.
     n_jobs
         The number of workers, as in joblib.
 
@@ -46,6 +46,7 @@ class OperatorTransformer(SeriesEstimator):
     """
 
     n_channels_: int
+    channel_names_: Names
 
     def __init__(
         self,
@@ -68,34 +69,52 @@ class OperatorTransformer(SeriesEstimator):
         return tags
 
     def fit(self, X: RawSeries, y: object = None, *, dt: Steps = None) -> Self:
-        """Note the number of channels. Nothing else is learnt from the collection."""
-        self.n_channels_ = self._read(X, dt, channels=None)[0].values.shape[1]
+        """Note the number and names of the channels. Nothing else is learnt."""
+        self._note(self._read(X, dt, needs_dt=False))
         return self
 
     def fit_transform(
         self, X: RawSeries, y: object = None, *, dt: Steps = None
     ) -> NDArray[np.object_]:
         """`fit`, then `transform`."""
-        collection = self._read(X, dt, channels=None)
+        collection = self._read(X, dt)
         operators = self._operators(collection)
-        self.n_channels_ = collection[0].values.shape[1]
+        self._note(collection)
         return operators
 
     def transform(self, X: RawSeries, *, dt: Steps = None) -> NDArray[np.object_]:
         """The operators of `X`. `dt`, one number or one for each series, replaces `self.dt`."""
         check_is_fitted(self)
-        return self._operators(self._read(X, dt, channels=self.n_channels_))
+        return self._operators(self._read(X, dt, self.n_channels_, self.channel_names_))
 
-    def _read(self, X: RawSeries, dt: Steps, *, channels: int | None) -> list[Series]:
-        steps = check.optional(check.positive)(self.dt, "dt") if dt is None else dt
-        return read_series(X, steps, channels_first=self.channels_first, channels=channels)
+    def _note(self, collection: Sequence[Recording]) -> None:
+        self.n_channels_, self.channel_names_ = collection[0].channels, first_labels(collection)
 
-    def _operators(self, collection: Sequence[Series]) -> NDArray[np.object_]:
-        length = unpadded_length if check.flag(self.trim, "trim") else len
-        values = [series.values[: length(series)] for series in collection]
-        steps = np.array([series.dt for series in collection])
+    def _read(
+        self,
+        X: RawSeries,
+        dt: Steps,
+        channels: int | None = None,
+        names: Names = None,
+        *,
+        needs_dt: bool = True,
+    ) -> list[Recording]:
+        return read_series(
+            X,
+            check.optional(check.positive)(self.dt, "dt") if dt is None else dt,
+            channels_first=self.channels_first,
+            channels=channels,
+            names=names,
+            needs_dt=needs_dt,
+        )
+
+    def _operators(self, collection: Sequence[Recording]) -> NDArray[np.object_]:
+        is_trimmed = check.flag(self.trim, "trim")
+        values = [
+            series.trimmed(unpadded_length) if is_trimmed else series for series in collection
+        ]
         views = self.estimator if isinstance(self.estimator, Sequence) else [self.estimator]
         operators = np.empty((len(values), check.count(len(views), "the number of views")), object)
         for column, estimator in enumerate(views):
-            operators[:, column] = fit_many(estimator, values, dt=steps, n_jobs=self.n_jobs)
+            operators[:, column] = fit_many(estimator, values, n_jobs=self.n_jobs)
         return operators if views is self.estimator else operators[:, 0]

@@ -3,15 +3,16 @@
 from collections.abc import Iterable
 from typing import TypeAlias, cast
 
-import attrs
 import numpy as np
+from numpy.typing import NDArray
 
 from koopspace import _checks as check
-from koopspace.data import Series, Steps, with_steps
-from koopspace.errors import InvalidTypeError, InvalidValueError
+from koopspace._warnings import warn
+from koopspace.data import Names, Recording, Steps, Trajectory, with_steps
+from koopspace.errors import InvalidTypeError, InvalidValueError, KoopspaceWarning
 from koopspace.typing import ArrayLike
 
-RawSeries: TypeAlias = Iterable[ArrayLike]
+RawSeries: TypeAlias = Iterable[Trajectory]
 """A (series, time, channels) or (series, time) array, or a list of series of any lengths."""
 
 # Two equal samples are chance in quantised data.
@@ -19,16 +20,22 @@ _SHORTEST_PADDING = 3
 
 
 def read_series(
-    X: RawSeries, dt: Steps, *, channels_first: bool, channels: int | None = None
-) -> list[Series]:
-    """Each series of `X`, uncopied and without any NaN padding at its end.
+    X: RawSeries,
+    dt: Steps,
+    *,
+    channels_first: bool,
+    channels: int | None = None,
+    names: Names = None,
+    needs_dt: bool = True,
+) -> list[Recording]:
+    """Each series of `X`, uncopied, with its channels in one order.
 
-    All must have as many `channels` as were seen in `fit`, or else as the first one.
+    All must have the number of `channels` and the `names` seen in `fit`, or else the first one's.
     """
     check.flag(channels_first, "channels_first")
     if hasattr(X, "toarray"):
         raise InvalidTypeError("X is sparse, but series are dense: pass X.toarray()")
-    if hasattr(X, "__array__"):
+    if hasattr(X, "__array__") and not (hasattr(X, "coords") and np.ndim(np.asanyarray(X)) > 1):
         table = np.asanyarray(X)
         X = list(table) if table.ndim else table.item()
     members = with_steps(X, dt, "X")
@@ -40,11 +47,23 @@ def read_series(
             "or pass [X] if it is one series"
         )
     collection = []
+    notices: dict[type[KoopspaceWarning], list[str]] = {}
     expected = f"{channels} in fit"
     for index, (member, step) in enumerate(members):
-        oriented = np.transpose(cast("ArrayLike", member)) if channels_first else member
-        series = _without_nan_padding(Series.read(oriented, step, f"X[{index}]"))
-        found = series.values.shape[1]
+        # A Recording and an xarray object know which of their axes is time.
+        is_turned = channels_first and not (
+            isinstance(member, Recording) or hasattr(member, "dims")
+        )
+        series = Recording.read(
+            np.transpose(cast("ArrayLike", member)) if is_turned else member,
+            step,
+            f"X[{index}]",
+            stand_in=None if needs_dt else 1.0,
+            notify=lambda message, kind: notices.setdefault(kind, []).append(message),
+        )
+        names = names or series.labels
+        series = series.aligned(names, "the first named series")
+        found = series.channels
         if channels is None:
             channels, expected = found, f"{found} in X[0]"
         if found != channels:
@@ -54,36 +73,23 @@ def read_series(
                 f"channels_first={channels_first}, each series is {layout}"
             )
         collection.append(series)
+    for kind, messages in notices.items():
+        warn(f"in {len(messages)} of {len(members)} series, first: {messages[0]}", kind)
     return collection
 
 
-def _without_nan_padding(series: Series) -> Series:
-    if not np.isnan(series.values[-1]).all():
-        return series
-    real = np.flatnonzero(~np.isnan(series.values).all(axis=1))
-    if not len(real):
-        raise InvalidValueError(f"{series.name} is NaN throughout: remove that series")
-    return attrs.evolve(series, values=series.values[: real[-1] + 1])
-
-
-def unpadded_length(series: Series) -> int:
+def unpadded_length(values: NDArray[np.generic]) -> int:
     """The number of samples before a constant tail. A wholly constant series keeps them all."""
-    moving = np.flatnonzero((series.values != series.values[-1]).any(axis=1))
-    is_padded = len(moving) and len(series) - moving[-1] > _SHORTEST_PADDING
-    return int(moving[-1]) + 1 if is_padded else len(series)
+    moving = np.flatnonzero((values != values[-1]).any(axis=1))
+    is_padded = len(moving) and len(values) - moving[-1] > _SHORTEST_PADDING
+    return int(moving[-1]) + 1 if is_padded else len(values)
 
 
-def require_real(collection: Iterable[Series]) -> None:
-    """Refuse complex samples, gaps and infinities before any work is done."""
-    for series in collection:
+def require_real(collection: Iterable[Recording]) -> None:
+    """Refuse complex samples before any work is done."""
+    for series in (run for recording in collection for run in recording.trials):
         if series.values.dtype.kind == "c":
             raise InvalidValueError(
                 f"Complex data not supported, as in {series.name}: pass the real and imaginary "
                 "parts as separate channels"
-            )
-        if not (is_finite := np.isfinite(series.values)).all():
-            row, channel = np.argwhere(~is_finite)[0]
-            raise InvalidValueError(
-                f"{series.name} has {series.values[row, channel]} at sample {row} of channel "
-                f"{channel}: fill that gap. NaN may only pad all channels at the end"
             )

@@ -16,6 +16,7 @@ from koopspace import _checks as check
 from koopspace._checks import optional
 from koopspace._frozen import by_value, read_only
 from koopspace._lapack import lapack
+from koopspace.data import Names
 from koopspace.errors import InvalidValueError
 from koopspace.spaces._vectors import Space, Vectors, as_columns
 from koopspace.typing import Array, ArrayLike, FloatArray
@@ -129,6 +130,10 @@ class CoordinateSpace(Space):
         columns = as_columns(coefficients, name, rows=self.dim, because=f"the space is {self!r}")
         return Vectors(self, self._over_root(columns, adjoint=True))
 
+    def with_names(self, names: Names) -> "CoordinateSpace":
+        """The same space on channels that have these names."""
+        return self
+
     @cached_property
     def _root(self) -> Array | None:
         """R with gram = Rᴴ R. Vectors are held as R f, where the inner product is Euclidean."""
@@ -234,6 +239,11 @@ class FeatureMap(ABC):
     def memory(self, *, dt: float) -> int:
         """How many earlier samples a row needs besides the current one."""
         return 0
+
+    @property
+    def channel_names(self) -> Names:
+        """The named channels that the map was learnt on, in whose order an estimator feeds it."""
+        return None
 
     @property
     def depends_on_dt(self) -> bool:

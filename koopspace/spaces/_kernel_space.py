@@ -65,6 +65,11 @@ class KernelSpace(Space):
             centres,
         )
 
+    @staticmethod
+    def over(kernel: Kernel, coordinates: CoordinateSpace) -> "KernelSpace":
+        """The space of `kernel` on points that have these `coordinates`."""
+        return KernelSpace(kernel, domain=None if coordinates.features is None else coordinates)
+
     @property
     def has_coordinates(self) -> bool:
         """False."""

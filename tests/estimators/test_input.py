@@ -92,27 +92,21 @@ def test_rounded_stamps_give_the_exact_rate(rate, decimals, start):
 def test_an_index_of_dates_is_a_time_index():
     frame = pd.DataFrame(X, index=pd.date_range("2024", periods=80).date)
     assert ks.ReducedRank(2)(frame).dt == 86400
-    with pytest.raises(ks.InvalidValueError, match="irregular"):
-        ks.ReducedRank(2)(frame.drop(frame.index[9]), dt=86400)
+    holed, pieces = frame.drop(frame.index[9]), [X[:9], X[10:]]
+    assert_array_equal(*(ks.ReducedRank(2)(x, dt=86400).to_matrix() for x in (holed, pieces)))
 
 
 @pytest.mark.parametrize(
     ("held", "dt", "message"),
     [
         (pd.DataFrame(X, index=STAMPS), 0.02, "dt=0.02 contradicts .* 0.01 s"),
-        (pd.DataFrame(X, index=STAMPS).drop(STAMPS[40]), None, "irregular.* at row 39"),
         (pd.DataFrame(X, index=STAMPS[::-1]), None, "does not increase"),
-        (pd.DataFrame(with_entry(np.nan)).dropna(), 0.01, "irregular.* from 16 to 18"),
         (pd.concat({"a": pd.DataFrame(X), "b": pd.DataFrame(X)}), 0.01, "MultiIndex"),
         ([pd.DataFrame(X, index=STAMPS), pd.DataFrame(X, index=STAMPS)[::2]], None, "one rate"),
-        (pd.DataFrame(X, index=STAMPS).reset_index(), 0.01, "time stamps in its index"),
         (pd.DataFrame(X), None, "dt= is required"),
         (X, None, "dt= is required"),
         (X, 0, "dt must be positive"),
-        (with_entry(np.nan), 0.01, "nan at sample 17 of channel 1.* trials"),
         ([X, with_entry(np.inf)], 0.01, r"trajectory\[1\] must be finite, got inf at sample 17"),
-        (pd.DataFrame(with_entry(np.nan)).astype("Int64"), 0.01, "sample 17 of channel 1"),
-        (np.ma.masked_invalid(with_entry(np.nan)), 0.01, "sample 17 of channel 1"),
         ([], 0.01, "empty"),
         (np.empty((0, 3)), 0.01, "empty"),
         (np.full((50, 2), 0.1), 0.01, "constant"),
@@ -121,12 +115,8 @@ def test_an_index_of_dates_is_a_time_index():
         (X.T, 0.01, "transpose"),
         (list(X), 0.01, "samples or trials"),
         (X.T.tolist(), 0.01, "samples or trials"),
-        ([1, 2, None, 4, 5, 6, 7], 0.01, "got nan at sample 2"),
-        (pd.DataFrame(X, index=np.delete(np.arange(81), 40) / 1000), None, "irregular"),
-        (pd.DataFrame(X, index=np.cumsum([0.003] * 40 + [0.004] * 40)), None, "irregular"),
-        (pd.DataFrame(X, index=np.arange(80) + 0.3 * np.sin(np.arange(80))), None, "irregular"),
+        ([1, 2, None, 4, 5, 6, 7], 0.01, "too short.* between gaps"),
         ([*X.tolist(), [1.0]], 0.01, "samples or trials"),
-        ([pd.DataFrame(X), pd.DataFrame(X)[[1, 0]]], 0.01, "one order"),
         ([X, X[:, :1]], 0.01, "1 channels and .* has 2"),
         (X[None, None], 0.01, "must have shape"),
         ("x.csv", 0.01, "array of numbers"),
@@ -138,16 +128,36 @@ def test_bad_data_gets_an_error_that_names_the_cause(held, dt, message):
         FIT(held, dt=dt)
 
 
-def test_named_channels_in_another_order_are_refused():
+@pytest.mark.parametrize(
+    "held",
+    [
+        with_entry(np.nan),
+        np.ma.masked_invalid(with_entry(np.nan)),
+        pd.DataFrame(with_entry(np.nan)).astype("Int64"),
+        pd.DataFrame(with_entry(np.nan)).dropna(),
+        pd.DataFrame(X, index=STAMPS).drop(STAMPS[17]),
+        pd.DataFrame(X, index=STAMPS).drop(STAMPS[17]).reset_index(),
+    ],
+)
+def test_a_gap_is_the_end_of_one_trial_and_the_start_of_another(held):
+    assert_array_equal(FIT(held, dt=0.01).to_matrix(), FIT([X[:17], X[18:]], dt=0.01).to_matrix())
+
+
+def test_named_channels_in_another_order_are_aligned():
     frame = pd.DataFrame(X, columns=["u", "v"])
-    with pytest.raises(ks.InvalidValueError, match=r"series\[1\].*one order"):
-        ks.fit_many(FIT, [frame, frame[["v", "u"]]], dt=0.01)
-    with pytest.raises(ks.InvalidValueError, match="one order"):
-        FIT.fit(frame, dt=0.01).forecast(frame[["v", "u"]], steps=1)
-    with pytest.raises(ks.InvalidValueError, match="one order"):
-        ks.ReducedRank(2).fit(frame, dt=0.01).forecast(frame[["v", "u"]].iloc[-1], steps=1)
-    with pytest.raises(ks.InvalidValueError, match=r"collection\[1\].*one order"):
-        ks.Standardize.from_data([frame, frame[["v", "u"]]])
+    swapped = frame[["v", "u"]]
+    assert_array_equal(*(x.to_matrix() for x in ks.fit_many(FIT, [frame, swapped], dt=0.01)))
+    numbered = [pd.DataFrame(X), pd.DataFrame(X)[[1, 0]]]
+    assert_array_equal(FIT(numbered, dt=0.01).to_matrix(), FIT([X, X], dt=0.01).to_matrix())
+    for model, history in (
+        (FIT.fit(frame, dt=0.01), swapped),
+        (
+            ks.ReducedRank(2).fit(frame, dt=0.01),
+            swapped.iloc[-1],
+        ),
+    ):
+        assert_allclose(model.forecast(history, steps=3), model.forecast(X, steps=3)[:, ::-1])
+    assert_allclose(ks.Standardize.from_data([frame, swapped]).scale, X.std(axis=0))
 
 
 def test_single_states_may_be_any_rows_of_a_frame():
@@ -201,7 +211,7 @@ def test_an_estimator_is_a_value():
 def test_a_small_fit_loads_no_heavy_library():
     code = (
         "import sys, koopspace as ks; ks.ReducedRank(1).fit([8, 4, 2, 1], dt=1);"
-        "assert not {'pandas', 'numba', 'joblib'} & set(sys.modules)"
+        "assert not {'pandas', 'narwhals', 'xarray', 'numba', 'joblib'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
 

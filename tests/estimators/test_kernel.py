@@ -128,10 +128,10 @@ def test_the_space_records_the_features():
     assert operator.space == ks.KernelSpace(kernel, domain=BAND.space(1, dt=0.01))
 
 
-def test_a_fit_past_the_limit_is_refused_before_the_data_is_read():
-    unreadable = np.broadcast_to(np.nan, 10**6)
+def test_a_fit_past_the_limit_is_refused_before_it_starts():
+    unfittable = np.broadcast_to(1.0, 10**6)
     with pytest.raises(ks.SizeLimitError, match=r"8,000\.0 GB.*Nyström"):
-        ks.ReducedRank(2, kernel=ks.GaussianKernel(1.0))(unreadable, dt=1)
+        ks.ReducedRank(2, kernel=ks.GaussianKernel(1.0))(unfittable, dt=1)
 
 
 @frozen

@@ -93,7 +93,7 @@ def test_a_short_recording_is_cut_into_fewer_blocks(duration, splits, rng):
     ("x", "options", "message"),
     [
         (tones([1.0], duration=1.5), {"blocks": 2}, "half of the recording.* too short"),
-        (np.append(tones([1.0]), np.nan), {}, "sample 2000"),
+        (np.append(tones([1.0]), np.inf), {}, "sample 2000"),
         (tones([1.0]), {"blocks": 3}, "blocks must be"),
         (tones([1.0]), {"metric": "sgot"}, "metric must be"),
         (tones([1.0]), {"metric": lambda a, b: np.nan}, "the metric's result"),

@@ -171,7 +171,11 @@ def test_steps_are_routed_through_cross_validation(rng):
     ("X", "dt", "message"),
     [
         (np.ones((1, 60, 3)), None, "3 channels, against 2 in fit.*channels_first=False"),
-        ([[[1, 1], [1, np.nan], [1, 1]]], None, r"X\[0\] has nan at sample 1 of channel 1"),
+        (
+            [[[1, 1], [1, np.inf], [1, 1]]],
+            None,
+            r"X\[0\] must be finite, got inf at sample 1 of channel 1",
+        ),
         (np.full((1, 9, 2), np.nan), None, "NaN throughout"),
         (np.full((1, 9, 2), 1j), None, "separate channels"),
         (np.ones(9), None, "Reshape your data"),

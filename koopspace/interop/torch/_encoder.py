@@ -162,11 +162,7 @@ class _Pairs:
         rows = np.concatenate(chunks)
         if not np.ptp(rows, axis=0).any():
             raise InvalidValueError("collection is constant, so it has no dynamics to learn")
-        scaling = Standardize.from_data(
-            [[trial.values for trial in recording.trials] for recording in recordings],
-            after=after,
-            dt=[recording.dt for recording in recordings],
-        )
+        scaling = Standardize.from_data(recordings, after=after)
         rows -= scaling.offset.real
         rows /= scaling.scale
         return _Pairs(rows, starts, lags, scaling)

@@ -6,8 +6,9 @@ import attrs
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from koopspace.data import Series, nearest_whole
+from koopspace.data import nearest_whole
 from koopspace.learn._series import unpadded_length
+from koopspace.learn.classifier._samples import Samples
 from koopspace.learn.classifier._view import Signal, View, typical_size
 from koopspace.typing import FloatArray
 
@@ -22,7 +23,7 @@ _UNEQUAL_DURATIONS = 1.1
 _MANY_CHANNELS, _FEW_CHANNELS = 16, 4
 
 
-def candidate_views(collection: Sequence[Series], targets: FloatArray) -> list[View]:
+def candidate_views(collection: Sequence[Samples], targets: FloatArray) -> list[View]:
     """Views for series like these, whose classes are the one-hot `targets`.
 
     Where durations differ, that may be a change of pace or merely a longer recording. Each view
@@ -39,7 +40,7 @@ def candidate_views(collection: Sequence[Series], targets: FloatArray) -> list[V
         best = np.argsort(-_relevance(collection, targets, scale), kind="stable")[:_FEW_CHANNELS]
         selection = (np.arange(len(scale))[:, None] == best) / scale[:, None]
         views, units = views + views[2::2], units + [selection] * len(views[2::2])
-    durations = steps * [unpadded_length(series) for series in collection]
+    durations = steps * [unpadded_length(series.values) for series in collection]
     short, middle, long = np.quantile(durations, [0.1, 0.5, 0.9]).tolist()
     if long > _UNEQUAL_DURATIONS * short:
         stretched = _views_over_windows(middle, coarsest, stretch=True)
@@ -91,18 +92,18 @@ def _views_over_windows(duration: float, step: float, *, stretch: bool) -> list[
     ]
 
 
-def _channel_units(collection: Sequence[Series]) -> tuple[FloatArray, FloatArray]:
+def _channel_units(collection: Sequence[Samples]) -> tuple[FloatArray, FloatArray]:
     """Each channel's mean and mean deviation, which is infinite if the channel is constant."""
     offset = np.mean([series.values.mean(axis=0, dtype=float) for series in collection], axis=0)
     scale = np.mean([np.abs(series.values - offset).mean(axis=0) for series in collection], axis=0)
     return offset, np.where(scale > 1e-13 * np.abs(offset), scale, np.inf)
 
 
-def _relevance(collection: Sequence[Series], targets: FloatArray, scale: FloatArray) -> FloatArray:
+def _relevance(collection: Sequence[Samples], targets: FloatArray, scale: FloatArray) -> FloatArray:
     """How much of the variance in each channel's level, size and roughness the classes explain."""
 
-    def summary(series: Series) -> FloatArray:
-        values = series.samples().real / scale
+    def summary(series: Samples) -> FloatArray:
+        values = series.values.astype(float) / scale
         sizes = values.std(axis=0), np.diff(values, axis=0, prepend=values[:1]).std(axis=0)
         return np.concatenate([values.mean(axis=0), *np.log(np.add(sizes, 1e-3))])
 
@@ -113,7 +114,7 @@ def _relevance(collection: Sequence[Series], targets: FloatArray, scale: FloatAr
     return np.asarray(explained.reshape(3, -1).sum(axis=0))
 
 
-def _calibrated(view: View, sample: Sequence[Series]) -> View:
+def _calibrated(view: View, sample: Sequence[Samples]) -> View:
     """`view` on no more than the leading principal axes of its signal, at a typical size of 1."""
     signals = [view.embedded(series) for series in sample]
     mixing, kept = view.mixing, _COORDINATES // view.cosines

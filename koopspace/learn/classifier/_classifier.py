@@ -13,7 +13,7 @@ from koopspace import _checks as check
 from koopspace._blas import one_blas_thread
 from koopspace._jobs import job_count
 from koopspace.costs import Procrustes
-from koopspace.data import Series, Steps
+from koopspace.data import Names, Steps, first_labels
 from koopspace.errors import InvalidValueError
 from koopspace.learn._estimator import Labels, SeriesEstimator, encode_labels
 from koopspace.learn._kernel import typical_distance
@@ -21,6 +21,7 @@ from koopspace.learn._series import RawSeries, read_series, require_real
 from koopspace.learn._sklearn import ClassifierMixin
 from koopspace.learn.classifier._candidates import candidate_views
 from koopspace.learn.classifier._ridge import calibration, held_out_error, ridge, whitening
+from koopspace.learn.classifier._samples import Samples
 from koopspace.learn.classifier._view import View
 from koopspace.metrics import SGOT, ViewSum, sweep_eta
 from koopspace.spectra import SpectralMeasure
@@ -85,6 +86,7 @@ class SpectralClassifier(ClassifierMixin, SeriesEstimator):
 
     classes_: Labels
     n_channels_: int
+    channel_names_: Names
     views_: list[View]
     metric_: ViewSum
     eta_: float
@@ -102,16 +104,17 @@ class SpectralClassifier(ClassifierMixin, SeriesEstimator):
         ----------
         X
             A (series, time, channels) or (series, time) array, or a list of series of any lengths.
-            NaN may pad the end of a series.
+            A series may be a frame or a `Recording`, and have gaps or be padded with NaN.
         y
             One label for each series.
         dt
             The seconds between samples: one number, or one for each series. It matters only where
-            sampling rates differ, and is read from the time index of pandas objects.
+            sampling rates differ, and is read from any clock that a series carries.
         """
         job_count(self.n_jobs, "n_jobs")
-        given = read_series(X, dt, channels_first=self.channels_first)
-        require_real(given)
+        recordings = read_series(X, dt, channels_first=self.channels_first, needs_dt=False)
+        require_real(recordings)
+        given = list(map(Samples.of, recordings))
         classes, codes = encode_labels(y, len(given))
         steps = {series.dt for series in given}
         if None in steps and len(steps) > 1:
@@ -120,7 +123,8 @@ class SpectralClassifier(ClassifierMixin, SeriesEstimator):
         collection, codes = [given[index] for index in order], codes[order]
         targets = np.eye(len(classes))[codes]
 
-        self.classes_, self.n_channels_, self._steps = classes, given[0].values.shape[1], steps
+        self.classes_, self._steps = classes, steps
+        self.n_channels_, self.channel_names_ = recordings[0].channels, first_labels(recordings)
         searched = min(len(given), _SEARCH_SERIES)
         fitted = self._choose_settings(collection[:searched], targets[:searched])
         count = min(len(given), int(np.clip(_PAIRS // len(given), *_LANDMARKS)))
@@ -134,9 +138,16 @@ class SpectralClassifier(ClassifierMixin, SeriesEstimator):
         `dt` may be left out if it is the one step that all the training series had.
         """
         check_is_fitted(self)
-        given = read_series(X, dt, channels_first=self.channels_first, channels=self.n_channels_)
+        given = read_series(
+            X,
+            dt,
+            channels_first=self.channels_first,
+            channels=self.n_channels_,
+            names=self.channel_names_,
+            needs_dt=False,
+        )
         require_real(given)
-        scores = self._projected([self._timed(series) for series in given], self._coefficients)
+        scores = self._projected([self._timed(Samples.of(x)) for x in given], self._coefficients)
         return np.asarray(softmax(scores + self._intercept, axis=1))
 
     def predict(self, X: RawSeries, *, dt: Steps = None) -> Labels:
@@ -157,7 +168,7 @@ class SpectralClassifier(ClassifierMixin, SeriesEstimator):
         return accuracy_score(y, predicted, sample_weight=sample_weight)
 
     def _choose_settings(
-        self, sample: Sequence[Series], targets: FloatArray
+        self, sample: Sequence[Samples], targets: FloatArray
     ) -> list[tuple[SpectralMeasure, ...]]:
         """Set the views, the metric and γ, and return `sample` as seen through those views."""
         views = candidate_views(sample, targets)
@@ -181,7 +192,7 @@ class SpectralClassifier(ClassifierMixin, SeriesEstimator):
         self.metric_ = ViewSum(attrs.evolve(_METRIC, eta=self.eta_), weights=weights[kept].tolist())
         return list(zip(*(measures[index] for index in kept), strict=True))
 
-    def _regress(self, others: Sequence[Series], targets: FloatArray) -> None:
+    def _regress(self, others: Sequence[Samples], targets: FloatArray) -> None:
         """Ridge regression on Nyström features, for the landmarks and then the `others`."""
         kernel = np.exp(-self.gamma_ * self.metric_.pairwise(self._landmarks, n_jobs=self.n_jobs))
         basis = whitening(kernel)
@@ -190,10 +201,10 @@ class SpectralClassifier(ClassifierMixin, SeriesEstimator):
         self._coefficients = sharpness * basis @ fit.coefficients
         self._intercept = sharpness * fit.intercept
 
-    def _systems(self, collection: Sequence[Series]) -> list[tuple[SpectralMeasure, ...]]:
+    def _systems(self, collection: Sequence[Samples]) -> list[tuple[SpectralMeasure, ...]]:
         return list(zip(*(view.measures(collection) for view in self.views_), strict=True))
 
-    def _projected(self, collection: Sequence[Series], matrix: FloatArray) -> FloatArray:
+    def _projected(self, collection: Sequence[Samples], matrix: FloatArray) -> FloatArray:
         """The similarities of each series to the landmarks, times `matrix`."""
         result = np.empty((len(collection), matrix.shape[1]))
         for start in range(0, len(collection), _CHUNK_SERIES):
@@ -203,7 +214,7 @@ class SpectralClassifier(ClassifierMixin, SeriesEstimator):
             result[chunk] = np.exp(-self.gamma_ * distances) @ matrix
         return result
 
-    def _timed(self, series: Series) -> Series:
+    def _timed(self, series: Samples) -> Samples:
         """`series`, with a step in the units of the training data."""
         if series.dt is None and len(self._steps) > 1:
             raise InvalidValueError(

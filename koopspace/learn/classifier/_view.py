@@ -14,11 +14,12 @@ from attrs import field, frozen
 
 from koopspace._blas import one_blas_thread
 from koopspace._frozen import HoldsArrays
-from koopspace.data import Series, nearest_whole
+from koopspace.data import Recording, Series, nearest_whole
 from koopspace.errors import ConditioningWarning, SizeLimitError
 from koopspace.estimators import ReducedRank
 from koopspace.features import Delay
 from koopspace.learn._series import unpadded_length
+from koopspace.learn.classifier._samples import Samples
 from koopspace.metrics import ModulusWeights
 from koopspace.spectra import Atoms, SpectralMeasure
 from koopspace.typing import FloatArray
@@ -68,7 +69,7 @@ class View(HoldsArrays):
     offset: FloatArray = field(factory=lambda: np.zeros(1), repr=False)
     mixing: FloatArray = field(factory=lambda: np.ones(1), repr=False)
 
-    def measures(self, collection: Sequence[Series]) -> list[SpectralMeasure]:
+    def measures(self, collection: Sequence[Samples]) -> list[SpectralMeasure]:
         """The spectrum of each series, weighted so that fleeting modes count less."""
         # Smooth series give nearly defective operators. Either reading of those classifies alike.
         quietly = warnings.catch_warnings(action="ignore", category=ConditioningWarning)
@@ -79,13 +80,13 @@ class View(HoldsArrays):
     def _lag(self) -> int:
         return max(1, round(self.samples / _STEPS_PER_WINDOW))
 
-    def embedded(self, series: Series) -> FloatArray:
+    def embedded(self, series: Samples) -> FloatArray:
         """The (time, channels) signal that the delay embedding reads."""
-        values: FloatArray = series.samples().real - self.offset
+        values: FloatArray = series.values.astype(float) - self.offset
         values = values * self.mixing if self.mixing.ndim == 1 else values @ self.mixing
         duration = len(series) * (series.dt or 1)
         if self.duration is not None:
-            values, duration = values[: unpadded_length(series)], self.duration
+            values, duration = values[: unpadded_length(series.values)], self.duration
         count = max(1, nearest_whole(duration * self.samples / self.window))
         if count > max(_MAX_REFINEMENT * len(values), _STRETCHES * _STRETCH_ROWS):
             raise SizeLimitError(
@@ -102,7 +103,7 @@ class View(HoldsArrays):
         signal = np.asarray(signal - signal.mean(axis=0))
         return signal / typical_size([signal]) if self.signal == "shape" else signal
 
-    def _spectrum(self, series: Series) -> SpectralMeasure:
+    def _spectrum(self, series: Samples) -> SpectralMeasure:
         signal = self.embedded(series)
         rows = len(signal) - self.samples + 1
         start = int(self.part[0] * rows)
@@ -114,7 +115,8 @@ class View(HoldsArrays):
         trials = [self._observables(signal, *span) for span in spans]
         rank = min(self.rank, len(trials[0]) - self._lag)
         estimator = ReducedRank(rank, ridge=_RIDGE, lag=_LAG, center=False, debias=False)
-        return estimator(trials, dt=_LAG / self._lag).spectrum()
+        runs = (Series(trial, _LAG / self._lag, series.name) for trial in trials)
+        return estimator(Recording.of_runs(runs)).spectrum()
 
     def _observables(self, signal: FloatArray, start: int, stop: int) -> FloatArray:
         delay = Delay.with_cosines(1.0, self.cosines)

@@ -1,0 +1,168 @@
+"""Data frames and their columns: pandas, polars, Arrow and whatever else narwhals reads."""
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from koopspace import _checks as check
+from koopspace.data._clock import Clock
+from koopspace.data._names import Names, is_numbering, listed, names_of
+from koopspace.data._source import NO_CLOCK, Source, table_of
+from koopspace.errors import InvalidTypeError, InvalidValueError
+
+if TYPE_CHECKING:
+    import narwhals.stable.v2 as nw
+    import pandas as pd
+
+TIME_NAME = re.compile(
+    r"(t|time|times|time_?stamps?|date|date_?time|seconds|secs?|elapsed|year|age)([ _(\[].*)?", re.I
+)
+_IN_SECONDS = re.compile(r"(t|times?|time_?stamps?)([ _(\[]+(s|sec|seconds)[)\]]?)?|seconds", re.I)
+# A column that climbs evenly over this many rows counts them, whatever it is called.
+_SHORTEST_RAMP = 16
+
+
+def read_frame(
+    value: object, name: str, *, times: object, channels: Names, inputs: Names
+) -> Source | None:
+    """The source of a frame or column, or None for anything else.
+
+    `times` is the name of the clock's column, None to look for one, or else is read by the caller.
+    """
+    if (opened := _opened(value, name)) is None:
+        return None
+    frame, labels = opened
+    columns = dict(zip(labels or frame.columns, frame.columns, strict=True))
+    if labels is None:
+        channels = None  # they name the channels, and select none
+
+    def find(wanted: Sequence[str], argument: str) -> list[str]:
+        if absent := [label for label in wanted if labels is None or label not in columns]:
+            raise InvalidValueError(
+                f"{argument} names {listed(absent)}, but the columns of {name} are "
+                f"{listed(labels or ())}: choose among those, or rename them first"
+            )
+        return [columns[label] for label in wanted]
+
+    clock = index_clock(getattr(value, "index", None), name) if times is None else None
+    spoken_for = {*(inputs or ()), *(channels or ())}
+    is_read = times is not NO_CLOCK
+    if labels is not None and not isinstance(times, str):
+        others = {c: frame.get_column(columns[c]) for c in labels if c not in spoken_for}
+        is_strict = is_read and channels is None and len(labels) > 1
+        found = _time_column(others, name, clock, is_strict=is_strict)
+        spoken_for.update([found] if found else [])
+        times = found if times is None else times
+    if isinstance(times, str):
+        stamps = frame.get_column(*find([times], "times")).to_numpy()
+        clock = Clock.read(stamps, f"the column {times!r} of {name}")
+        spoken_for.add(times)
+    kept = channels or tuple(label for label in columns if label not in spoken_for)
+    chosen = frame if kept == tuple(columns) else frame.select(find(kept, "channels"))
+    forcing = _array(frame.select(find(inputs, "inputs")), inputs, name) if inputs else None
+    precision = check.SINGLE_EPS if "Float32" in map(str, chosen.schema.dtypes()) else check.EPS
+    if hasattr(value, "iloc"):  # narwhals has no name for complex or half precision
+        kinds = set(np.ravel(chosen.to_native().dtypes))
+        narrow = (np.empty(0, kind) for kind in kinds if isinstance(kind, np.dtype))
+        precision = max(precision, check.precision(*narrow))
+    return Source(_array(chosen, kept, name), name, labels and kept, clock, forcing, precision)
+
+
+def index_clock(index: object, name: str) -> Clock | None:
+    """The clock of a pandas index. Floats are seconds; integers number rows, and only show gaps."""
+    if not hasattr(index, "inferred_type"):
+        return None
+    labels = cast("pd.Index[float]", index)
+    if labels.nlevels > 1:
+        raise InvalidValueError(
+            f"{name} has a MultiIndex: pass a list of trials, each with one time index"
+        )
+    kind = labels.inferred_type
+    is_time = labels.dtype.kind in "Mmfiu" or kind in {"date", "datetime", "timedelta", "period"}
+    if not (is_time or hasattr(labels, "calendar")):
+        return None
+    return Clock.read(labels, f"the index of {name}", numbers_rows=True)
+
+
+def _opened(value: object, name: str) -> "tuple[nw.DataFrame[Any], Names] | None":
+    """The frame, and the names of its columns. A lone column has none."""
+    import narwhals.stable.v2 as nw
+
+    labels: Names = None
+    if hasattr(value, "iloc") and hasattr(value, "columns"):
+        # narwhals needs distinct strings, and pandas allows any labels.
+        given = cast("pd.DataFrame", value)
+        labels = names_of(given.columns)
+        value = given.set_axis(list(labels or map(str, range(given.shape[1]))), axis=1)
+        return nw.from_native(value, eager_only=True), labels
+    opened = nw.from_native(value, pass_through=True, allow_series=True)
+    if isinstance(opened, nw.LazyFrame):
+        raise InvalidTypeError(f"{name} is a lazy frame: collect it first")
+    if isinstance(opened, nw.Series):
+        return opened.alias("0").to_frame(), None
+    return (opened, names_of(opened.columns)) if isinstance(opened, nw.DataFrame) else None
+
+
+def _time_column(
+    columns: "dict[str, nw.Series[Any]]", name: str, index: Clock | None, *, is_strict: bool
+) -> str | None:
+    """The column that is surely the clock. If `is_strict`, one that may be a clock is refused."""
+    dated = [label for label, column in columns.items() if column.dtype.is_temporal()]
+    suspects = dated or [
+        label
+        for label, column in columns.items()
+        if (is_strict or TIME_NAME.fullmatch(label)) and _counts_time(label, column)
+    ]
+    if not suspects or is_numbering(tuple(columns)):
+        return None
+    label, is_free = suspects[0], index is None or not index.has_unit
+    in_seconds = _IN_SECONDS.fullmatch(label) and columns[label].dtype.is_float()
+    if len(suspects) == 1 and is_free and (dated or in_seconds):
+        return label
+    if not is_strict:
+        return None
+    raise InvalidValueError(
+        f"the column {label!r} of {name} looks like a clock, and would be fitted as a channel: "
+        f"drop it, name it as Recording(frame, times={label!r}) if it holds dates or seconds, "
+        "or list the channels as Recording(frame, channels=[...])"
+    )
+
+
+def _counts_time(label: str, column: "nw.Series[Any]") -> bool:
+    """Whether a column runs one way under a name for time, or climbs evenly under any name."""
+    if not column.dtype.is_numeric() or len(column) < 2:
+        return False
+    numbers, is_named = column.to_numpy(), TIME_NAME.fullmatch(label) is not None
+    for stop in (_SHORTEST_RAMP, None):  # the first few rows clear nearly every channel
+        with np.errstate(all="ignore"):
+            steps = np.diff(numbers[:stop].astype(np.float64))
+            steps = steps[~np.isnan(steps)] if is_named else steps
+            is_one_way = steps.any() and ((steps >= 0).all() or (steps <= 0).all())
+            is_ramp = len(numbers) >= _SHORTEST_RAMP and np.all(
+                abs(steps - steps[:1]) < 1e-6 * steps
+            )
+        if not (is_one_way if is_named else is_ramp):
+            return False
+    return True
+
+
+def _array(frame: "nw.DataFrame[Any]", labels: Sequence[str], name: str) -> NDArray[np.generic]:
+    """The numbers of a frame, with NaN for whatever is missing."""
+    values = frame.to_numpy() if labels else np.empty((len(frame), 0))
+    if values.dtype.kind in "biufc":
+        return table_of(values, name)
+    parts = []
+    for label, column in zip(labels, frame.iter_columns(), strict=True):
+        entries = np.where(column.is_null().to_numpy(), np.nan, column.to_numpy().astype(object))
+        try:
+            parts.append(table_of(None if column.dtype.is_temporal() else entries, name))
+        except InvalidTypeError:
+            raise InvalidTypeError(
+                f"the column {label!r} of {name} holds {column.dtype}, not numbers: "
+                "drop it, or list the channels as Recording(frame, channels=[...]). Parse it first "
+                "if it is the time"
+            ) from None
+    return np.hstack(parts)

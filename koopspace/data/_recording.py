@@ -1,0 +1,445 @@
+"""The one door for data: whatever a user holds becomes a `Recording`."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Protocol, TypeAlias, final
+
+import numpy as np
+from attrs import frozen
+from numpy.typing import NDArray
+
+from koopspace import _checks as check
+from koopspace._warnings import warn
+from koopspace.data._names import Names, channel_order, check_names, is_numbering, listed
+from koopspace.data._series import Observed, Series
+from koopspace.data._source import is_plain, looks_transposed, trials_of
+from koopspace.data._trial import Trial, names_columns, read_source
+from koopspace.data._xarray import is_xarray, xarray_trials
+from koopspace.errors import (
+    GlitchWarning,
+    InvalidTypeError,
+    InvalidValueError,
+    KoopspaceError,
+    KoopspaceWarning,
+    TransposedWarning,
+)
+from koopspace.typing import ArrayLike, IntArray
+
+# Short holes are bridged if most samples lie in runs under this long, and this share of a trial.
+_SHORT_RUN, _SHORT_SHARE = 128, 1 / 8
+
+Notify: TypeAlias = Callable[[str, type[KoopspaceWarning]], None]
+
+
+class Labelled(Protocol):
+    """A frame, an xarray `Dataset` or a `Recording`: data that need not convert to an array."""
+
+    def __len__(self) -> int:
+        """Its size."""
+
+
+Trajectory: TypeAlias = ArrayLike | Labelled | Sequence[ArrayLike | Labelled]
+"""A (time, channels) or (time,) array, a frame, an xarray object or a `Recording`; or a list of
+those, which are trials of one system."""
+
+
+@final
+@frozen(eq=False, init=False, repr=False)
+class Recording:
+    """A time series with its clock, the names of its channels and any known inputs.
+
+    It is accepted wherever a trajectory is, and needs no `dt=` there. Arrays, frames and xarray
+    objects become one by themselves, so build it only to say what they do not.
+
+    Rows with NaN or a masked entry, rows that the clock skips, and lone samples that are wildly off
+    both neighbours are gaps. `values` is not copied, so do not change it afterwards.
+
+    Parameters
+    ----------
+    values
+        A (time, channels) or (time,) array or memory map; a pandas, polars or Arrow frame; an
+        xarray `DataArray` or `Dataset`; or a list of those, which are trials of one system.
+    dt
+        The seconds between samples. It must agree with any clock. For uneven times it is the step
+        of the even grid on which windows are taken, which is by default their typical step.
+    times
+        When each sample was taken, as seconds, dates or durations that increase. Or the name of the
+        column, axis or coordinate that says so. For trials, one of these for all or one for each.
+    channels
+        A name for each channel. Where the columns have names already, those to keep.
+    inputs
+        Known forcing: a (time, inputs) or (time,) array, or the names of its columns in `values`.
+        For trials, one of these for all or one for each.
+    keep_glitches
+        Whether lone wild samples are part of the signal.
+
+    Attributes
+    ----------
+    dt
+        The seconds between the rows of `trials`.
+    trials
+        The unbroken, evenly spaced runs. Each has `samples()` and `inputs()`.
+    overlap
+        How many earlier rows of a run can share a recorded sample with a row: 0 unless uneven times
+        or frequent gaps have been interpolated.
+
+    Examples
+    --------
+    >>> x = np.cos(np.arange(1000)[:, None] / 10 + [0, 1])
+    >>> x[400:410] = np.nan
+    >>> recording = ks.Recording(x, dt=0.01, channels=["left", "right"])
+    >>> recording
+    <Recording of 1,000 samples of (left, right), dt=0.01, in 2 runs; 10 left out>
+    >>> ks.ReducedRank(2)(recording).spectrum().eigenvalues.imag.round(6)
+    array([ 10., -10.])
+    """
+
+    trials: tuple[Series, ...]
+    dt: float
+    overlap: int
+    labels: Names  # `names`, or the numbers that a frame has for its columns
+    is_timed: bool  # whether `dt` is known, and not a stand-in
+    _given: tuple[Trial, ...]
+    _hole: float | None
+
+    def __init__(
+        self,
+        values: Trajectory,
+        dt: float | None = None,
+        times: ArrayLike | Sequence[ArrayLike] | str | None = None,
+        channels: Iterable[str] | None = None,
+        inputs: Trajectory | None = None,
+        *,
+        keep_glitches: bool = False,
+    ) -> None:
+        check.flag(keep_glitches, "keep_glitches")
+        members = _members(values, "values", times)
+        if any(isinstance(member, Recording) for member in members.values()):
+            raise InvalidTypeError(
+                "values is or holds a Recording already: use it as it is, since a list of "
+                "recordings is read as trials"
+            )
+        names, count = check_names(channels, "channels"), len(members)
+        is_split = "values" not in members
+        clocks = _for_each(times, count, "times", is_split=is_split)
+        forcings = _for_each(inputs, count, "inputs", is_split=is_split)
+        sources = (
+            read_source(member, name, times=clock, channels=names, inputs=forcing)
+            for (name, member), clock, forcing in zip(
+                members.items(), clocks, forcings, strict=True
+            )
+        )
+        given = [Trial.of(source, keep_glitches=keep_glitches) for source in sources]
+        self._join(given, check.optional(check.positive)(dt, "dt"), "values", None)
+        _report_glitches(given, warn)
+
+    @staticmethod
+    def read(
+        value: object,
+        dt: float | None,
+        name: str = "trajectory",
+        *,
+        stand_in: float | None = None,
+        notify: Notify = warn,
+    ) -> "Recording":
+        """Any trajectory, which errors call `name`. `stand_in` is the step if it has none."""
+        dt = check.optional(check.positive)(dt, "dt")
+        if isinstance(value, Recording):
+            value._require_step(dt, name)
+            return value
+        given: list[Trial] = []
+        fresh, labels = [], []
+        for label, member in _members(value, name, None).items():
+            if isinstance(member, Recording):
+                member._require_step(dt, label)
+                dt = dt or member.dt
+                given += member._given
+                labels += [member.labels] * len(member._given)
+            else:
+                fresh.append(Trial.of(read_source(member, label), keep_glitches=False))
+                given.append(fresh[-1])
+                labels.append(fresh[-1].source.labels)
+        recording = object.__new__(Recording)
+        recording._join(given, dt, name, stand_in, labels)
+        _report_glitches(fresh, notify)
+        if fresh and (first := fresh[0].source).clock is None and looks_transposed(first.values):
+            notify(
+                f"{first.name} has shape {first.values.shape}, read as (time, channels), but is "
+                "far smoother along its second axis: transpose it, or pass Recording(values, dt) "
+                "if time does run along the first",
+                TransposedWarning,
+            )
+        return recording
+
+    def _require_step(self, dt: float | None, name: str) -> None:
+        if dt is not None and abs(dt - self.dt) > 1e-6 * dt:
+            raise InvalidValueError(
+                f"dt={dt:g} contradicts {name}, whose step is {self.dt:.9g} s: leave dt out, or "
+                "build every Recording with the same one"
+            )
+
+    def _join(
+        self,
+        given: Sequence[Trial],
+        dt: float | None,
+        name: str,
+        stand_in: float | None,
+        labels: Sequence[Names] | None = None,
+    ) -> None:
+        """Become these trials, once it is sure that they are of one system."""
+        step = _common_step(given, dt)
+        if step is None and stand_in is None:
+            raise InvalidTypeError(
+                f"{name} has no time index, so dt= is required: the seconds between samples"
+            )
+        aligned, names = _aligned(given, labels or [trial.source.labels for trial in given])
+        hole = None
+        if any(len(trial.dropped) or trial.source.clock for trial in given):
+            runs = [
+                stop - start for trial in given if trial.is_even for start, stop in trial.spans()
+            ]
+            whole = _typical([len(trial) for trial in given])
+            hole = 0 if runs and _typical(runs) < min(_SHORT_RUN, _SHORT_SHARE * whole) else None
+        self._lay_out(aligned, step or stand_in or 1.0, names, step is not None, hole)
+
+    def _lay_out(
+        self, given: Sequence[Trial], dt: float, labels: Names, is_timed: bool, hole: float | None
+    ) -> None:
+        runs = [run for trial in given for run in trial.runs(dt, hole)]
+        if not runs:
+            raise _nothing_left(given[0])
+        trials, overlaps = zip(*runs, strict=True)
+        self.__attrs_init__(trials, dt, max(overlaps), labels, is_timed, tuple(given), hole)
+
+    def _from(self, given: Sequence[Trial], labels: Names, hole: float | None) -> "Recording":
+        recording = object.__new__(Recording)
+        recording._lay_out(given, self.dt, labels, self.is_timed, hole)
+        return recording
+
+    @staticmethod
+    def of_trial(trial: Trial, dt: float) -> "Recording":
+        """One trial that has been looked through already."""
+        recording = object.__new__(Recording)
+        recording._lay_out([trial], dt, trial.source.labels, True, None)
+        return recording
+
+    @staticmethod
+    def of_runs(trials: Iterable[Series], *, like: "Recording | None" = None) -> "Recording":
+        """Runs that are clean already, each as a trial, with the names and overlap of `like`."""
+        runs, recording = tuple(trials), object.__new__(Recording)
+        overlap = like.overlap if like and any(run.recorded for run in runs) else 0
+        recording.__attrs_init__(
+            runs, runs[0].dt, overlap, like.labels if like else None, True, (), None
+        )
+        return recording
+
+    def __len__(self) -> int:
+        return sum(map(len, self._given or self.trials))
+
+    def __repr__(self) -> str:
+        channels = f"{self.channels} channel{'s' * (self.channels != 1)}"
+        channels = listed(self.names) if self.names else channels
+        inputs = f" and {self.input_count} input{'s' * (self.input_count != 1)}"
+        return (
+            f"<Recording of {len(self):,} samples of {channels}"
+            f"{inputs if self.input_count else ''}, dt={self.dt:g}"
+            f"{', interpolated' if self.overlap else ''}"
+            f"{f', in {len(self.trials):,} runs' if len(self.trials) > 1 else ''}"
+            f"{f'; {self.left_out:,} left out' if self.left_out else ''}>"
+        )
+
+    @property
+    def channels(self) -> int:
+        """The number of channels."""
+        return int(self.trials[0].values.shape[1])
+
+    @property
+    def names(self) -> Names:
+        """The name of each channel, or None if they go by position."""
+        return None if self.labels is None or is_numbering(self.labels) else self.labels
+
+    @property
+    def input_count(self) -> int:
+        """The number of known inputs."""
+        forcing = self.trials[0].forcing
+        return 0 if forcing is None else int(forcing.shape[1])
+
+    @property
+    def precision(self) -> float:
+        """The rounding unit of the least precise trial."""
+        return max(max(check.precision(t.values), t.column_precision) for t in self.trials)
+
+    @property
+    def left_out(self) -> int:
+        """The number of rows that hold a NaN, a masked entry or a glitch."""
+        return sum(len(trial.dropped) for trial in self._given)
+
+    @property
+    def glitches(self) -> tuple[IntArray, ...]:
+        """For each trial that was given, the rows that were left out as glitches."""
+        return tuple(trial.glitches for trial in self._given)
+
+    @cached_property
+    def observed(self) -> tuple[Observed, ...] | None:
+        """For each trial that was given, the times and values of the samples that are kept.
+
+        It is None if every trial is one even run. Otherwise it reads all of them into memory.
+        """
+        if not self._given:
+            return tuple(run.observed() for run in self.trials) if self.overlap else None
+        given = [trial for trial in self._given if len(trial.dropped) < len(trial)]
+        if len(self.trials) == len(given) and not any(run.recorded for run in self.trials):
+            return None
+        return tuple(trial.observed(self.dt) for trial in given)
+
+    def bridged(self, rows: float = 0) -> "Recording":
+        """The same samples, with short holes, and any of up to `rows` rows, filled by lines."""
+        if len(self.trials) <= len(self._given) or not self._given:
+            return self
+        return self._from(self._given, self.labels, max(rows, self._hole or 0))
+
+    def unbridged(self) -> "Recording":
+        """The same samples, with every gap in an even clock left open."""
+        return self if self._hole is None else self._from(self._given, self.labels, None)
+
+    def for_windows(self, rows: int) -> "Recording":
+        """`bridged` if most samples lie in runs that are too short for windows of `rows` rows."""
+        if len(self.trials) <= len(self._given) or _typical(list(map(len, self.trials))) > rows:
+            return self
+        return self.bridged(rows / 8)
+
+    def latest(self, rows: int) -> "Recording":
+        """The last `rows` rows, with short holes bridged; or fewer, back to a long one."""
+        if any(len(trial) - 1 in trial.dropped for trial in self._given[-1:]):
+            raise InvalidValueError(
+                f"{self._given[-1].source.name} ends in a gap, so its last state is not known: "
+                "cut it after its last complete row"
+            )
+        run = (self if len(self.trials[-1]) >= rows else self.bridged(rows / 8)).trials[-1]
+        return Recording.of_runs([run.cut(max(len(run) - rows, 0), len(run))], like=self)
+
+    def trimmed(self, length: Callable[[NDArray[np.generic]], int]) -> "Recording":
+        """With the last run of each trial cut to its `length`."""
+        given = []
+        for trial in self._given:
+            for start, stop in trial.spans()[-1:]:
+                given.append(trial.head(start + length(trial.source.values[start:stop])))
+        return self._from(given, self.labels, self._hole)
+
+    def aligned(self, names: Names, owner: str) -> "Recording":
+        """With the channels in the order of the `names` that `owner` has, or else under them."""
+        order = channel_order(self.labels, names, f"{self.trials[0].name} and {owner}")
+        if order is None and (
+            self.names or self.labels == names or len(names or ()) != self.channels
+        ):
+            return self
+        if not self._given:
+            return self  # runs are cut from a recording that has been aligned
+        return self._from([trial.reordered(order) for trial in self._given], names, self._hole)
+
+
+def labels_of(value: object) -> Names:
+    """The labels of a trajectory's channels, if it has any and can be read. No array is read."""
+    first = value[0] if isinstance(value, list | tuple) and value else value
+    if isinstance(first, Recording):
+        return first.labels
+    if not is_plain(first):
+        with suppress(KoopspaceError):  # whoever reads it in earnest says what is wrong
+            return read_source(next(iter(_members(first, "", None).values())), "").labels
+    return None
+
+
+def _members(value: object, name: str, times: object) -> dict[str, object]:
+    """Each trial, under the name that errors give it."""
+    parts = xarray_trials(value, name, times) if is_xarray(value) else trials_of(value, name)
+    return {name: value} if parts is None else {f"{name}[{i}]": x for i, x in enumerate(parts)}
+
+
+def _for_each(value: object, count: int, name: str, *, is_split: bool) -> Sequence[object]:
+    """`times` or `inputs` for each of `count` trials, from one for all or one for each."""
+    if not is_split or not isinstance(value, list | tuple | np.ndarray) or names_columns(value):
+        return [value] * count
+    is_nested = len(value) > 0 and hasattr(value[0], "__len__")
+    if is_nested and len(value) == count:
+        return list(value)
+    if is_nested and not isinstance(value, np.ndarray):
+        raise InvalidValueError(
+            f"{name} has {len(value)} entries for {count} trials: give one each, or one for all"
+        )
+    return [value] * count
+
+
+def _common_step(given: Sequence[Trial], dt: float | None) -> float | None:
+    """`dt` if every clock allows it, or else the step of the longest even trial."""
+    timed = [(t, clock) for t in given if (clock := t.source.clock) is not None and clock.has_unit]
+    if not timed:
+        return dt
+    best, its = max(timed, key=lambda pair: (pair[1].is_even, len(pair[0])))
+    step = dt or its.simplest()
+    for trial, clock in timed:
+        if clock.allows(step):
+            continue
+        if dt is not None:
+            raise InvalidValueError(
+                f"dt={dt:g} contradicts the clock of {trial.source.name}, whose step is "
+                f"{'' if clock.is_even else 'about '}{clock.simplest():.9g} s: leave dt out, or "
+                "ignore the clock with .to_numpy()"
+            )
+        raise InvalidValueError(
+            f"{trial.source.name} is sampled every {clock.simplest():g} s and {best.source.name} "
+            f"every {step:g} s: resample the trials to one rate"
+        )
+    return step
+
+
+def _aligned(given: Sequence[Trial], labels: Sequence[Names]) -> tuple[list[Trial], Names]:
+    """The trials with their channels in the order of the first named one, and those names."""
+    lead = next((index for index, names in enumerate(labels) if names), 0)
+    first, aligned = given[lead].source, []
+    for trial, names in zip(given, labels, strict=True):
+        source = trial.source
+        order = channel_order(names, labels[lead], f"{source.name} and {first.name}")
+        for kind, own, wanted in (
+            ("channels", source.values, first.values),
+            ("inputs", source.inputs, first.inputs),
+        ):
+            counts = [0 if table is None else table.shape[1] for table in (own, wanted)]
+            if counts[0] != counts[1]:
+                raise InvalidValueError(
+                    f"{source.name} has {counts[0]} {kind} and {first.name} has {counts[1]}: each "
+                    f"trial must have the same (time, {kind})"
+                )
+        aligned.append(trial.reordered(order))
+    return aligned, labels[lead]
+
+
+def _typical(lengths: Sequence[int]) -> int:
+    """The length that half of all samples lie in runs no longer than."""
+    ordered = np.sort(lengths)
+    return int(ordered[np.searchsorted(np.cumsum(ordered), ordered.sum() / 2)])
+
+
+def _nothing_left(trial: Trial) -> InvalidValueError:
+    source = trial.source
+    is_dead = np.isnan(source.values).all(axis=0)
+    if is_dead.any() and not is_dead.all():
+        dead = np.array(source.labels)[is_dead] if source.labels else np.flatnonzero(is_dead)
+        cause = f"is NaN throughout the channels {listed(dead)}: drop those"
+    elif is_dead.all():
+        cause = "is NaN throughout: remove that series"
+    else:
+        cause = "has a NaN in every row: put its channels and inputs on one clock, or drop some"
+    return InvalidValueError(f"{source.name} {cause}")
+
+
+def _report_glitches(trials: Sequence[Trial], notify: Notify) -> None:
+    if spoilt := [trial for trial in trials if len(trial.glitches)]:
+        count, first = sum(len(trial.glitches) for trial in spoilt), spoilt[0]
+        more = f", and more in {len(spoilt) - 1} other trials" if len(spoilt) > 1 else ""
+        notify(
+            f"left out {count} lone sample{'s' * (count != 1)} wildly off both neighbours, in rows "
+            f"{listed(first.glitches)} of {first.source.name}{more}: pass "
+            "Recording(values, dt, keep_glitches=True) if they are real",
+            GlitchWarning,
+        )
