@@ -2,7 +2,8 @@
 
 from koopspace.datasets._diffusions import DoubleWell, OrnsteinUhlenbeck
 from koopspace.datasets._flows import Flow, Lorenz, VanDerPol
-from koopspace.datasets._linear import LinearSystem, Oscillators
+from koopspace.datasets._linear import LinearSystem
+from koopspace.datasets._oscillators import Oscillators
 from koopspace.datasets._simulator import Simulator
 
 __all__ = [

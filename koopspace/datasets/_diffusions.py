@@ -79,6 +79,12 @@ class OrnsteinUhlenbeck(Simulator):
         """The exact path."""
         return self._system.record(start, samples, dt, random)
 
+    def record_at(
+        self, start: FloatArray, times: FloatArray, random: np.random.Generator
+    ) -> FloatArray:
+        """The exact path at any `times`."""
+        return self._system.record_at(start, times, random)
+
 
 @final
 @frozen

@@ -45,6 +45,12 @@ class Flow(Simulator):
         """The solution by LSODA, to about ten digits."""
         return self._integrate(start, dt * np.arange(samples, dtype=float))
 
+    def record_at(
+        self, start: FloatArray, times: FloatArray, random: np.random.Generator
+    ) -> FloatArray:
+        """The same solution at any `times`."""
+        return self._integrate(start, times)
+
     def _integrate(self, start: FloatArray, times: FloatArray) -> FloatArray:
         from scipy.integrate import odeint
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from functools import cached_property
 from typing import final
 
 import numpy as np
@@ -11,6 +10,7 @@ from attrs import field, frozen
 
 from koopspace import _checks as check
 from koopspace._frozen import HoldsArrays, by_value
+from koopspace.data import Recording, real_rows
 from koopspace.datasets._simulator import Simulator
 from koopspace.errors import InvalidTypeError, InvalidValueError
 from koopspace.operators import Operator
@@ -154,12 +154,85 @@ class LinearSystem(HoldsArrays, Simulator):
         self, start: FloatArray, samples: int, dt: float, random: np.random.Generator
     ) -> FloatArray:
         """The exact path, as the readout sees it."""
-        states = np.zeros((samples, len(start)))
-        if self.diffusion:
-            states = random.standard_normal(states.shape) @ self._noise_factor(dt)
+        return self._path(start, np.zeros((samples, len(start))), dt, random)
+
+    def record_at(
+        self, start: FloatArray, times: FloatArray, random: np.random.Generator
+    ) -> FloatArray:
+        """The exact path at any `times`."""
+        states = np.empty((len(times), len(start)))
         states[0] = start
-        _accumulate(states, np.asarray(scipy.linalg.expm(self.matrix.T * dt), float))
+        for row, step in enumerate(np.diff(times).tolist()):
+            states[row + 1] = scipy.linalg.expm(self.matrix * step) @ states[row]
+            if self.diffusion:
+                states[row + 1] += random.standard_normal(len(start)) @ self._noise_factor(step)
         return self._read(states)
+
+    def sample_forced(
+        self,
+        inputs: ArrayLike,
+        *,
+        dt: float,
+        input_matrix: ArrayLike | None = None,
+        noise: float = 0.0,
+        start: ArrayLike | None = None,
+        rng: Seed = 0,
+    ) -> Recording:
+        """The exact response of dx = (A x + B u) dt + `diffusion` · dW to known inputs u.
+
+        Parameters
+        ----------
+        inputs
+            A (time, inputs) or (time,) array. Each row is held from its sample to the next.
+        dt, noise, rng
+            As for `sample`.
+        input_matrix
+            B, of shape (states, inputs). By default a single input pushes every state alike.
+        start
+            The first state. By default the system is at rest.
+
+        Returns
+        -------
+        Recording
+            One sample for each row of `inputs`, which it carries.
+
+        Examples
+        --------
+        >>> leak = ks.datasets.LinearSystem([[-1]])
+        >>> leak.sample_forced([1, 1, 0, 0], dt=np.log(2)).trials[0].samples().ravel()
+        array([0.   , 0.5  , 0.75 , 0.375])
+        """
+        forces, dt, size = real_rows(inputs, "inputs"), check.positive(dt, "dt"), len(self.matrix)
+        given = np.ones(size) if input_matrix is None else input_matrix
+        gains, count = real_rows(given, "input_matrix"), forces.shape[1]
+        check.count(len(forces), "the number of rows of inputs")
+        if gains.shape != (size, count):
+            got = None if input_matrix is None else gains.shape
+            raise InvalidValueError(
+                f"input_matrix must have shape ({size}, {count}), one column for each input; got "
+                f"{got}: put time along the first axis of inputs"
+            )
+        joint = np.block([[self.matrix, gains], [np.zeros((count, size + count))]])
+        pushes = np.roll(forces, 1, axis=0) @ scipy.linalg.expm(joint * dt)[:size, size:].T
+        values = self._measured(
+            lambda state, random: self._path(state, pushes, dt, random),
+            len(forces),
+            len(forces) * dt,
+            noise=noise,
+            start=np.zeros(size) if start is None else start,
+            rng=rng,
+        )
+        return Recording(values, dt, inputs=forces.copy(), keep_glitches=True)
+
+    def _path(
+        self, start: FloatArray, pushes: FloatArray, dt: float, random: np.random.Generator
+    ) -> FloatArray:
+        """The channels when step k adds `pushes[k]` to the state. It overwrites `pushes`."""
+        if self.diffusion:
+            pushes += random.standard_normal(pushes.shape) @ self._noise_factor(dt)
+        pushes[0] = start
+        _accumulate(pushes, np.asarray(scipy.linalg.expm(self.matrix.T * dt), float))
+        return self._read(pushes)
 
     def _read(self, states: FloatArray) -> FloatArray:
         return states if self.readout is None else states @ self.readout.T
@@ -200,116 +273,7 @@ class LinearSystem(HoldsArrays, Simulator):
         return view
 
 
-@final
-@frozen(init=False)
-class Oscillators(Simulator):
-    """A sum of damped tones, each of which travels across the channels as a wave.
-
-    With k tones, channel c records Σⱼ aⱼ exp(−γⱼ t) cos(2π fⱼ t + φⱼ − π c (j + ½) / k), where the
-    phases φⱼ are random. A tone's shape depends on its position j in the list alone, so changing a
-    frequency or a decay rate changes nothing else.
-
-    Parameters
-    ----------
-    frequencies
-        The fⱼ, in Hz.
-    decay_rates, amplitudes
-        The γⱼ in 1/s and the aⱼ: one number for all tones, or one for each.
-    channels
-        The default, two for each tone, is the fewest that show the whole state without delays.
-    diffusion
-        The strength of white noise that drives the tones, and so keeps damped ones ringing.
-
-    Examples
-    --------
-    >>> tones = ks.datasets.Oscillators([0.5, 2], decay_rates=0.1)
-    >>> tones.sample(5, dt=0.1).shape, tones.operator(dt=0.1).rank
-    ((50, 4), 4)
-    """
-
-    frequencies: tuple[float, ...]
-    decay_rates: tuple[float, ...]
-    amplitudes: tuple[float, ...]
-    channels: int
-    diffusion: float
-
-    def __init__(
-        self,
-        frequencies: ArrayLike,
-        *,
-        decay_rates: ArrayLike = 0.0,
-        amplitudes: ArrayLike = 1.0,
-        channels: int | None = None,
-        diffusion: float = 0.0,
-    ) -> None:
-        tones = check.count(
-            check.array(frequencies, "frequencies").size, "the number of frequencies"
-        )
-        self.__attrs_init__(
-            _for_each_tone(frequencies, "frequencies", tones, check.positive),
-            _for_each_tone(decay_rates, "decay_rates", tones, check.finite),
-            _for_each_tone(amplitudes, "amplitudes", tones, check.positive),
-            2 * tones if channels is None else check.count(channels, "channels"),
-            check.non_negative(diffusion, "diffusion"),
-        )
-
-    def eigenvalues(self) -> ComplexArray:
-        """−γⱼ ± 2πi fⱼ in 1/s, in the order of the tones."""
-        return np.column_stack([self._poles, self._poles.conj()]).ravel()
-
-    def operator(self, *, dt: float, features: FeatureMap | None = None) -> Operator:
-        """The true operator on the channels or on linear `features`, as for a `LinearSystem`."""
-        return self._system.operator(dt=dt, features=features)
-
-    @property
-    def _poles(self) -> ComplexArray:
-        return np.asarray(1j * math.tau * np.array(self.frequencies) - self.decay_rates, complex)
-
-    @cached_property
-    def _system(self) -> LinearSystem:
-        tones = len(self.frequencies)
-        lags = np.outer(np.arange(self.channels), np.arange(tones) + 0.5) * (math.pi / tones)
-        return LinearSystem(
-            scipy.linalg.block_diag(*map(_rotation, self._poles)),
-            readout=_real_and_imaginary(np.exp(1j * lags) * self.amplitudes),
-            diffusion=self.diffusion,
-        )
-
-    @property
-    def sizes(self) -> tuple[int, int]:
-        """The dimension of the state, and the number of channels."""
-        return 2 * len(self.frequencies), self.channels
-
-    def draw_start(self, random: np.random.Generator) -> FloatArray:
-        """Random phases, or under `diffusion` a draw from the stationary distribution."""
-        if self.diffusion:
-            return self._system.draw_start(random)
-        return _real_and_imaginary(np.exp(1j * random.uniform(0, math.tau, len(self.frequencies))))
-
-    def record(
-        self, start: FloatArray, samples: int, dt: float, random: np.random.Generator
-    ) -> FloatArray:
-        """The exact path."""
-        return self._system.record(start, samples, dt, random)
-
-
-def _for_each_tone(
-    value: ArrayLike, name: str, tones: int, valid: check.Check[float]
-) -> tuple[float, ...]:
-    numbers = check.real_array(value, name, ndim=(0, 1))
-    if numbers.size not in {1, tones}:
-        raise InvalidValueError(
-            f"{name} has {numbers.size} entries for {tones} frequencies: give one, or one each"
-        )
-    return tuple(valid(number, name) for number in np.broadcast_to(numbers, tones))
-
-
-def _real_and_imaginary(values: Array) -> FloatArray:
-    """Each complex entry as two real ones, side by side."""
-    return values.view(np.float64)
-
-
-def _rotation(eigenvalue: complex) -> FloatArray:
+def rotation(eigenvalue: complex) -> FloatArray:
     """Multiplication by `eigenvalue`, on real and imaginary parts."""
     return np.array([[eigenvalue.real, -eigenvalue.imag], [eigenvalue.imag, eigenvalue.real]])
 
@@ -321,7 +285,7 @@ def _jordan_block(pair: object, name: str) -> FloatArray:
         )
     value = complex(check.array(pair[0], f"the eigenvalue of {name}", ndim=0))
     size = check.count(pair[1], f"the size of {name}")
-    cell = _rotation(value) if value.imag else np.array([[value.real]])
+    cell = rotation(value) if value.imag else np.array([[value.real]])
     return np.asarray(np.kron(np.eye(size), cell) + np.eye(size * len(cell), k=len(cell)), float)
 
 
