@@ -7,12 +7,13 @@ from koopspace.data._collection import (
     feature_chunks,
     first_labels,
     read_collection,
+    read_each,
     read_members,
     sample_rows,
     trial_chunks,
     with_steps,
 )
-from koopspace.data._names import Names, channel_order, check_names
+from koopspace.data._names import Names, channel_order, check_names, listed
 from koopspace.data._recording import Recording, Trajectory, labels_of
 from koopspace.data._rows import as_rows, real_rows
 from koopspace.data._sampling import nearest_whole, whole_above, windows
@@ -34,8 +35,10 @@ __all__ = [
     "feature_chunks",
     "first_labels",
     "labels_of",
+    "listed",
     "nearest_whole",
     "read_collection",
+    "read_each",
     "read_members",
     "read_states",
     "real_rows",

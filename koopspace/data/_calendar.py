@@ -13,10 +13,10 @@ from koopspace.typing import FloatArray
 if TYPE_CHECKING:
     import pandas as pd
 
-_HOUR, _DAY = 3600.0, 86_400.0
-_MONTH = 365.25 / 12 * _DAY
+_HOUR, DAY = 3600.0, 86_400.0
+MONTH = 365.25 / 12 * DAY
 # Dates follow this month over the centuries. Weekends and unequal months keep them this near to it.
-_GREGORIAN_MONTH, _NEAR_MONTH = 365.2425 / 12 * _DAY, 6 * _DAY
+_GREGORIAN_MONTH, _NEAR_MONTH = 365.2425 / 12 * DAY, 6 * DAY
 
 
 def stamps_of(value: object, name: str) -> NDArray[np.generic]:
@@ -73,17 +73,17 @@ def seconds_of(stamps: NDArray[np.generic]) -> FloatArray:
 def _on_calendar(seconds: FloatArray) -> FloatArray:
     """Months, days across a clock change and business days, each as steps of one length."""
     steps = np.diff(seconds)
-    if len(steps) < 2 or not steps.min() >= _DAY - _HOUR or not np.ptp(steps):
+    if len(steps) < 2 or not steps.min() >= DAY - _HOUR or not np.ptp(steps):
         return seconds
     months = np.round(seconds / _GREGORIAN_MONTH)
     if np.abs(seconds - months * _GREGORIAN_MONTH).max() <= _NEAR_MONTH and np.diff(months).all():
-        return months * _MONTH
-    days = np.round(seconds / _DAY)
-    if np.abs(seconds - days * _DAY).max() > _HOUR:
+        return months * MONTH
+    days = np.round(seconds / DAY)
+    if np.abs(seconds - days * DAY).max() > _HOUR:
         return seconds
     weeks, weekdays = np.divmod(days.astype(np.intp), 7)
     is_used = np.bincount(weekdays, minlength=7) > 0
     has_weekend = is_used.sum() == 5 and (~is_used & ~np.roll(is_used, 1)).any()
     if has_weekend and weeks[-1] >= 2:
-        return np.asarray((5 * weeks + np.cumsum(is_used)[weekdays] - 1) * (7 * _DAY / 5))
-    return days * _DAY
+        return np.asarray((5 * weeks + np.cumsum(is_used)[weekdays] - 1) * (7 * DAY / 5))
+    return days * DAY

@@ -6,6 +6,7 @@ from typing import final
 import numpy as np
 from attrs import frozen
 
+from koopspace._frozen import HoldsArrays
 from koopspace.data._calendar import seconds_of, stamps_of
 from koopspace.errors import InvalidValueError
 from koopspace.typing import FloatArray
@@ -22,7 +23,7 @@ _REGRID = 4
 
 @final
 @frozen(eq=False)
-class Clock:
+class Clock(HoldsArrays):
     """When the rows of one trial were recorded.
 
     Attributes

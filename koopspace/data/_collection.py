@@ -1,17 +1,23 @@
 """Reading a collection of recordings, to learn one map or one bandwidth for all of them."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 
 from koopspace import _checks as check
+from koopspace._warnings import warn
 from koopspace.data._names import Names
 from koopspace.data._recording import Recording, Trajectory
 from koopspace.data._rows import as_rows, real_rows
 from koopspace.data._series import Series
-from koopspace.errors import InvalidTypeError, InvalidValueError, SpaceMismatchError
+from koopspace.errors import (
+    InvalidTypeError,
+    InvalidValueError,
+    KoopspaceWarning,
+    SpaceMismatchError,
+)
 from koopspace.typing import Array, ArrayLike, FloatArray
 
 Collection: TypeAlias = Iterable[Trajectory]
@@ -65,14 +71,16 @@ def with_steps(
 
 
 def read_collection(
-    collection: Collection, *, after: RowMap | None, dt: Steps, needs_dt: bool
+    collection: Collection, *, after: RowMap | None, dt: Steps, needs_dt: bool = False
 ) -> list[Recording]:
     """The recordings, once it is sure that `after` takes them all into one space."""
     if after is not None and not isinstance(after, RowMap):
         raise InvalidTypeError(
             f"after must be of type FeatureMap, such as Delay(1.0); got {check.describe(after)}"
         )
-    recordings = read_members(collection, dt, stand_in=None if needs_dt else 1.0)
+    recordings = read_members(
+        collection, dt, stand_in=None if needs_dt or after is not None else 1.0
+    )
     names = (after and after.channel_names) or first_labels(recordings)
     owner = repr(after) if after and after.channel_names else "the first named series"
     recordings = [recording.aligned(names, owner) for recording in recordings]
@@ -107,10 +115,25 @@ def read_members(
     members = with_steps(collection, dt, "collection")
     if not members:
         raise InvalidValueError("collection is empty: it needs at least one series")
-    return [
-        Recording.read(member, step, f"collection[{index}]", stand_in=stand_in)
+    return read_each(members, "collection", stand_in=stand_in)
+
+
+def read_each(
+    members: Sequence[tuple[object, float | None]], name: str, *, stand_in: float | None
+) -> list[Recording]:
+    """The recording of each member at its step. Each kind of warning is given once."""
+    notices: dict[type[KoopspaceWarning], list[str]] = {}
+
+    def note(message: str, kind: type[KoopspaceWarning]) -> None:
+        notices.setdefault(kind, []).append(message)
+
+    recordings = [
+        Recording.read(member, step, f"{name}[{index}]", stand_in=stand_in, notify=note)
         for index, (member, step) in enumerate(members)
     ]
+    for kind, messages in notices.items():
+        warn(f"in {len(messages)} of {len(members)} series, first: {messages[0]}", kind)
+    return recordings
 
 
 def first_labels(recordings: Iterable[Recording]) -> Names:
@@ -130,26 +153,25 @@ def trial_chunks(trial: Series, *, after: RowMap | None, dt: float) -> Iterator[
         start, size = start + size, max(_CHUNK_ENTRIES // rows.shape[1], memory, 16)
 
 
-def feature_chunks(collection: Collection, *, after: RowMap | None, dt: Steps) -> Iterator[Array]:
+def feature_chunks(recordings: Iterable[Recording], *, after: RowMap | None) -> Iterator[Array]:
     """The rows of the whole collection, as `after` sees them."""
-    for recording in read_collection(collection, after=after, dt=dt, needs_dt=after is not None):
+    for recording in recordings:
         for trial in recording.trials:
             yield from trial_chunks(trial, after=after, dt=recording.dt)
 
 
 def sample_rows(
-    collection: Collection,
+    recordings: Iterable[Recording],
     count: int,
     *,
     after: RowMap | None,
-    dt: Steps,
     rng: np.random.Generator,
 ) -> FloatArray:
     """Up to `count` real rows, drawn evenly and without replacement from the whole collection."""
     # Each row gets a random key, and the rows with the smallest keys are kept.
     pieces: list[FloatArray] = []
     keys, bar = np.empty(0), 1.0
-    for chunk in feature_chunks(collection, after=after, dt=dt):
+    for chunk in feature_chunks(recordings, after=after):
         drawn = rng.random(len(chunk))
         pieces.append(real_rows(chunk[drawn < bar], "collection"))
         keys = np.concatenate([keys, drawn[drawn < bar]])

@@ -57,7 +57,8 @@ def read_frame(
         spoken_for.update([found] if found else [])
         times = found if times is None else times
     if isinstance(times, str):
-        stamps = frame.get_column(*find([times], "times")).to_numpy()
+        column = frame.get_column(*find([times], "times"))
+        stamps = column.to_numpy() if column.dtype.is_temporal() else column.to_native()
         clock = Clock.read(stamps, f"the column {times!r} of {name}")
         spoken_for.add(times)
     kept = channels or tuple(label for label in columns if label not in spoken_for)
@@ -110,7 +111,7 @@ def _time_column(
     columns: "dict[str, nw.Series[Any]]", name: str, index: Clock | None, *, is_strict: bool
 ) -> str | None:
     """The column that is surely the clock. If `is_strict`, one that may be a clock is refused."""
-    dated = [label for label, column in columns.items() if column.dtype.is_temporal()]
+    dated = [label for label, column in columns.items() if _holds_dates(column)]
     suspects = dated or [
         label
         for label, column in columns.items()
@@ -129,6 +130,13 @@ def _time_column(
         f"drop it, name it as Recording(frame, times={label!r}) if it holds dates or seconds, "
         "or list the channels as Recording(frame, channels=[...])"
     )
+
+
+def _holds_dates(column: "nw.Series[Any]") -> bool:
+    if column.dtype.is_numeric() or not len(column):
+        return False
+    # pandas holds periods and Python's dates as objects.
+    return column.dtype.is_temporal() or hasattr(column.item(0), "year")
 
 
 def _counts_time(label: str, column: "nw.Series[Any]") -> bool:
@@ -156,9 +164,10 @@ def _array(frame: "nw.DataFrame[Any]", labels: Sequence[str], name: str) -> NDAr
         return table_of(values, name)
     parts = []
     for label, column in zip(labels, frame.iter_columns(), strict=True):
+        is_text = column.dtype.is_temporal() or str(column.dtype) in ("String", "Categorical")
         entries = np.where(column.is_null().to_numpy(), np.nan, column.to_numpy().astype(object))
         try:
-            parts.append(table_of(None if column.dtype.is_temporal() else entries, name))
+            parts.append(table_of(None if is_text else entries, name))
         except InvalidTypeError:
             raise InvalidTypeError(
                 f"the column {label!r} of {name} holds {column.dtype}, not numbers: "

@@ -20,7 +20,7 @@ def pauses(ticks: FloatArray, bridged: float) -> IntArray:
     if not len(long):
         return long
     near = np.pad(steps, _NEAR, "reflect")[long[:, None] + np.arange(2 * _NEAR + 1)]
-    return long[steps[long] > _MEDIANS * np.median(near, axis=1)]
+    return np.asarray(long[steps[long] > _MEDIANS * np.median(near, axis=1)])
 
 
 def grid_of(ticks: FloatArray) -> FloatArray:

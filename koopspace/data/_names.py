@@ -1,7 +1,7 @@
 """The names of channels, and how two lists of them are matched."""
 
 from collections.abc import Iterable
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 
@@ -15,15 +15,19 @@ Names: TypeAlias = tuple[str, ...] | None
 _MOST_LISTED = 12
 
 
-def check_names(value: object, name: str) -> Names:
-    """Distinct names that a user has given."""
+def check_names(value: object, name: str, *, count: int | None = None) -> Names:
+    """Distinct names that a user has given, for `count` channels if that is known."""
     if value is None:
         return None
-    given = [value] if isinstance(value, str) else value
-    names = tuple(map(str, check.items(given, name)))  # type: ignore[arg-type]
+    given = [value] if isinstance(value, str) else cast("Iterable[object]", value)
+    names = tuple(map(str, check.items(given, name)))
     if len(set(names)) < len(names):
         repeated = next(label for label in names if names.count(label) > 1)
         raise InvalidValueError(f"{name} has {repeated!r} twice: give each channel its own name")
+    if not names or count not in (None, len(names)):
+        raise InvalidValueError(
+            f"{name} has {len(names)} entries for {count or 'the'} channels: give one name each"
+        )
     return names
 
 

@@ -10,26 +10,32 @@ from attrs import frozen
 from numpy.typing import NDArray
 
 from koopspace import _checks as check
+from koopspace._frozen import HoldsArrays
 from koopspace._warnings import warn
+from koopspace.data._assembly import (
+    Notify,
+    common_step,
+    for_each,
+    in_one_order,
+    members_of,
+    nothing_left,
+    report_glitches,
+    typical_length,
+)
 from koopspace.data._names import Names, channel_order, check_names, is_numbering, listed
 from koopspace.data._series import Observed, Series
-from koopspace.data._source import is_plain, looks_transposed, trials_of
-from koopspace.data._trial import Trial, names_columns, read_source
-from koopspace.data._xarray import is_xarray, xarray_trials
+from koopspace.data._source import is_plain, looks_transposed
+from koopspace.data._trial import Trial, read_source
 from koopspace.errors import (
-    GlitchWarning,
     InvalidTypeError,
     InvalidValueError,
     KoopspaceError,
-    KoopspaceWarning,
     TransposedWarning,
 )
 from koopspace.typing import ArrayLike, IntArray
 
 # Short holes are bridged if most samples lie in runs under this long, and this share of a trial.
 _SHORT_RUN, _SHORT_SHARE = 128, 1 / 8
-
-Notify: TypeAlias = Callable[[str, type[KoopspaceWarning]], None]
 
 
 class Labelled(Protocol):
@@ -46,7 +52,7 @@ those, which are trials of one system."""
 
 @final
 @frozen(eq=False, init=False, repr=False)
-class Recording:
+class Recording(HoldsArrays):
     """A time series with its clock, the names of its channels and any known inputs.
 
     It is accepted wherever a trajectory is, and needs no `dt=` there. Arrays, frames and xarray
@@ -114,7 +120,7 @@ class Recording:
         keep_glitches: bool = False,
     ) -> None:
         check.flag(keep_glitches, "keep_glitches")
-        members = _members(values, "values", times)
+        members = members_of(values, "values", times)
         if any(isinstance(member, Recording) for member in members.values()):
             raise InvalidTypeError(
                 "values is or holds a Recording already: use it as it is, since a list of "
@@ -122,8 +128,8 @@ class Recording:
             )
         names, count = check_names(channels, "channels"), len(members)
         is_split = "values" not in members
-        clocks = _for_each(times, count, "times", is_split=is_split)
-        forcings = _for_each(inputs, count, "inputs", is_split=is_split)
+        clocks = for_each(times, count, "times", is_split=is_split)
+        forcings = for_each(inputs, count, "inputs", is_split=is_split)
         sources = (
             read_source(member, name, times=clock, channels=names, inputs=forcing)
             for (name, member), clock, forcing in zip(
@@ -132,7 +138,7 @@ class Recording:
         )
         given = [Trial.of(source, keep_glitches=keep_glitches) for source in sources]
         self._join(given, check.optional(check.positive)(dt, "dt"), "values", None)
-        _report_glitches(given, warn)
+        report_glitches(given, warn)
 
     @staticmethod
     def read(
@@ -150,7 +156,7 @@ class Recording:
             return value
         given: list[Trial] = []
         fresh, labels = [], []
-        for label, member in _members(value, name, None).items():
+        for label, member in members_of(value, name, None).items():
             if isinstance(member, Recording):
                 member._require_step(dt, label)
                 dt = dt or member.dt
@@ -162,7 +168,7 @@ class Recording:
                 labels.append(fresh[-1].source.labels)
         recording = object.__new__(Recording)
         recording._join(given, dt, name, stand_in, labels)
-        _report_glitches(fresh, notify)
+        report_glitches(fresh, notify)
         if fresh and (first := fresh[0].source).clock is None and looks_transposed(first.values):
             notify(
                 f"{first.name} has shape {first.values.shape}, read as (time, channels), but is "
@@ -188,19 +194,21 @@ class Recording:
         labels: Sequence[Names] | None = None,
     ) -> None:
         """Become these trials, once it is sure that they are of one system."""
-        step = _common_step(given, dt)
+        step = common_step(given, dt)
         if step is None and stand_in is None:
             raise InvalidTypeError(
                 f"{name} has no time index, so dt= is required: the seconds between samples"
             )
-        aligned, names = _aligned(given, labels or [trial.source.labels for trial in given])
+        aligned, names = in_one_order(given, labels or [trial.source.labels for trial in given])
         hole = None
         if any(len(trial.dropped) or trial.source.clock for trial in given):
             runs = [
                 stop - start for trial in given if trial.is_even for start, stop in trial.spans()
             ]
-            whole = _typical([len(trial) for trial in given])
-            hole = 0 if runs and _typical(runs) < min(_SHORT_RUN, _SHORT_SHARE * whole) else None
+            whole = typical_length([len(trial) for trial in given])
+            hole = (
+                0 if runs and typical_length(runs) < min(_SHORT_RUN, _SHORT_SHARE * whole) else None
+            )
         self._lay_out(aligned, step or stand_in or 1.0, names, step is not None, hole)
 
     def _lay_out(
@@ -208,7 +216,7 @@ class Recording:
     ) -> None:
         runs = [run for trial in given for run in trial.runs(dt, hole)]
         if not runs:
-            raise _nothing_left(given[0])
+            raise nothing_left(given[0])
         trials, overlaps = zip(*runs, strict=True)
         self.__attrs_init__(trials, dt, max(overlaps), labels, is_timed, tuple(given), hole)
 
@@ -305,7 +313,10 @@ class Recording:
 
     def for_windows(self, rows: int) -> "Recording":
         """`bridged` if most samples lie in runs that are too short for windows of `rows` rows."""
-        if len(self.trials) <= len(self._given) or _typical(list(map(len, self.trials))) > rows:
+        if (
+            len(self.trials) <= len(self._given)
+            or typical_length(list(map(len, self.trials))) > rows
+        ):
             return self
         return self.bridged(rows / 8)
 
@@ -346,100 +357,5 @@ def labels_of(value: object) -> Names:
         return first.labels
     if not is_plain(first):
         with suppress(KoopspaceError):  # whoever reads it in earnest says what is wrong
-            return read_source(next(iter(_members(first, "", None).values())), "").labels
+            return read_source(next(iter(members_of(first, "", None).values())), "").labels
     return None
-
-
-def _members(value: object, name: str, times: object) -> dict[str, object]:
-    """Each trial, under the name that errors give it."""
-    parts = xarray_trials(value, name, times) if is_xarray(value) else trials_of(value, name)
-    return {name: value} if parts is None else {f"{name}[{i}]": x for i, x in enumerate(parts)}
-
-
-def _for_each(value: object, count: int, name: str, *, is_split: bool) -> Sequence[object]:
-    """`times` or `inputs` for each of `count` trials, from one for all or one for each."""
-    if not is_split or not isinstance(value, list | tuple | np.ndarray) or names_columns(value):
-        return [value] * count
-    is_nested = len(value) > 0 and hasattr(value[0], "__len__")
-    if is_nested and len(value) == count:
-        return list(value)
-    if is_nested and not isinstance(value, np.ndarray):
-        raise InvalidValueError(
-            f"{name} has {len(value)} entries for {count} trials: give one each, or one for all"
-        )
-    return [value] * count
-
-
-def _common_step(given: Sequence[Trial], dt: float | None) -> float | None:
-    """`dt` if every clock allows it, or else the step of the longest even trial."""
-    timed = [(t, clock) for t in given if (clock := t.source.clock) is not None and clock.has_unit]
-    if not timed:
-        return dt
-    best, its = max(timed, key=lambda pair: (pair[1].is_even, len(pair[0])))
-    step = dt or its.simplest()
-    for trial, clock in timed:
-        if clock.allows(step):
-            continue
-        if dt is not None:
-            raise InvalidValueError(
-                f"dt={dt:g} contradicts the clock of {trial.source.name}, whose step is "
-                f"{'' if clock.is_even else 'about '}{clock.simplest():.9g} s: leave dt out, or "
-                "ignore the clock with .to_numpy()"
-            )
-        raise InvalidValueError(
-            f"{trial.source.name} is sampled every {clock.simplest():g} s and {best.source.name} "
-            f"every {step:g} s: resample the trials to one rate"
-        )
-    return step
-
-
-def _aligned(given: Sequence[Trial], labels: Sequence[Names]) -> tuple[list[Trial], Names]:
-    """The trials with their channels in the order of the first named one, and those names."""
-    lead = next((index for index, names in enumerate(labels) if names), 0)
-    first, aligned = given[lead].source, []
-    for trial, names in zip(given, labels, strict=True):
-        source = trial.source
-        order = channel_order(names, labels[lead], f"{source.name} and {first.name}")
-        for kind, own, wanted in (
-            ("channels", source.values, first.values),
-            ("inputs", source.inputs, first.inputs),
-        ):
-            counts = [0 if table is None else table.shape[1] for table in (own, wanted)]
-            if counts[0] != counts[1]:
-                raise InvalidValueError(
-                    f"{source.name} has {counts[0]} {kind} and {first.name} has {counts[1]}: each "
-                    f"trial must have the same (time, {kind})"
-                )
-        aligned.append(trial.reordered(order))
-    return aligned, labels[lead]
-
-
-def _typical(lengths: Sequence[int]) -> int:
-    """The length that half of all samples lie in runs no longer than."""
-    ordered = np.sort(lengths)
-    return int(ordered[np.searchsorted(np.cumsum(ordered), ordered.sum() / 2)])
-
-
-def _nothing_left(trial: Trial) -> InvalidValueError:
-    source = trial.source
-    is_dead = np.isnan(source.values).all(axis=0)
-    if is_dead.any() and not is_dead.all():
-        dead = np.array(source.labels)[is_dead] if source.labels else np.flatnonzero(is_dead)
-        cause = f"is NaN throughout the channels {listed(dead)}: drop those"
-    elif is_dead.all():
-        cause = "is NaN throughout: remove that series"
-    else:
-        cause = "has a NaN in every row: put its channels and inputs on one clock, or drop some"
-    return InvalidValueError(f"{source.name} {cause}")
-
-
-def _report_glitches(trials: Sequence[Trial], notify: Notify) -> None:
-    if spoilt := [trial for trial in trials if len(trial.glitches)]:
-        count, first = sum(len(trial.glitches) for trial in spoilt), spoilt[0]
-        more = f", and more in {len(spoilt) - 1} other trials" if len(spoilt) > 1 else ""
-        notify(
-            f"left out {count} lone sample{'s' * (count != 1)} wildly off both neighbours, in rows "
-            f"{listed(first.glitches)} of {first.source.name}{more}: pass "
-            "Recording(values, dt, keep_glitches=True) if they are real",
-            GlitchWarning,
-        )

@@ -7,6 +7,7 @@ from attrs import evolve, field, frozen
 from numpy.typing import NDArray
 
 from koopspace import _checks as check
+from koopspace._frozen import HoldsArrays
 from koopspace.typing import Array, FloatArray, IntArray
 
 Observed: TypeAlias = tuple[FloatArray, Array]
@@ -20,7 +21,7 @@ def doubles(values: NDArray[np.generic]) -> Array:
 
 @final
 @frozen(eq=False)
-class Series:
+class Series(HoldsArrays):
     """One finite (time, channels) array, which is converted only a stretch at a time.
 
     Attributes

@@ -8,6 +8,7 @@ from attrs import frozen
 from numpy.typing import NDArray
 
 from koopspace import _checks as check
+from koopspace._frozen import HoldsArrays
 from koopspace.data._clock import Clock
 from koopspace.data._names import Names
 from koopspace.errors import InvalidTypeError, InvalidValueError
@@ -18,7 +19,7 @@ NO_CLOCK = object()
 
 @final
 @frozen(eq=False)
-class Source:
+class Source(HoldsArrays):
     """The (time, channels) values of one trial, gaps and all, and what their container says."""
 
     values: NDArray[np.generic]

@@ -8,6 +8,7 @@ import numpy as np
 from attrs import evolve, frozen
 from numpy.typing import NDArray
 
+from koopspace._frozen import HoldsArrays
 from koopspace.data._clock import Clock
 from koopspace.data._frames import read_frame
 from koopspace.data._glitches import bad_rows
@@ -74,7 +75,7 @@ def _require_count(count: int, wanted: int, argument: str, of: str) -> None:
 
 @final
 @frozen(eq=False)
-class Trial:
+class Trial(HoldsArrays):
     """A source, the rows that are `dropped` from it, and the column that holds each channel."""
 
     source: Source

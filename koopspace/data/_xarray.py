@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
+from koopspace.data._calendar import DAY, MONTH
 from koopspace.data._clock import Clock
 from koopspace.data._frames import TIME_NAME, index_clock
 from koopspace.data._names import Names, listed, names_of
@@ -18,6 +19,21 @@ if TYPE_CHECKING:
 _SAMPLES = re.compile(r"(sample|step|frame|snapshot)s?", re.I)
 _CHANNELS = re.compile(r"(channel|sensor|variable|feature|electrode|node)s?", re.I)
 _TRIALS = re.compile(r"(trial|epoch|run|repeat|member|realization|realisation)s?", re.I)
+_UNITS = {
+    word: seconds
+    for words, seconds in {
+        "ns nanosecond": 1e-9,
+        "us µs microsecond": 1e-6,
+        "ms millisecond": 1e-3,
+        "s sec second": 1.0,
+        "min minute": 60.0,
+        "h hr hour": 3600.0,
+        "d day": DAY,
+        "month": MONTH,
+        "yr year": 12 * MONTH,
+    }.items()
+    for word in words.split()
+}
 
 
 def is_xarray(value: object) -> bool:
@@ -50,10 +66,8 @@ def read_xarray(
     axis = _time_axis(array, name, times, default=0)
     array = array.transpose(axis, ...)
     clock = None
-    if isinstance(times, str) and times in array.coords:
-        clock = Clock.read(array[times].to_numpy(), f"the coordinate {times!r} of {name}")
-    elif times is None:
-        clock = index_clock(array.indexes.get(axis), name)
+    if (label := axis if times is None else times) is axis or isinstance(label, str):
+        clock = _clock(array, label, name, is_named=times is not None)
     values = table_of(array.to_numpy().reshape(len(array), -1), name)
     is_labelled = array.ndim == 2 and array.dims[1] in array.indexes
     labels = names_of(array.indexes[array.dims[1]]) if is_labelled else None
@@ -71,6 +85,22 @@ def read_xarray(
         kept = channels or tuple(label for label in labels if label not in (inputs or ()))
         values, labels = table_of(values[:, find(kept, "channels")], name), kept
     return Source(values, name, labels, clock, forcing, precision)
+
+
+def _clock(array: "xr.DataArray", label: Hashable, name: str, *, is_named: bool) -> Clock | None:
+    """The clock of a coordinate, in its `units`. Bare integers number rows unless `is_named`."""
+    if label not in array.coords:
+        return None
+    stamps, where = array[label].to_numpy(), f"the coordinate {label!r} of {name}"
+    if stamps.dtype.kind in "fiu" and (unit := array[label].attrs.get("units")):
+        word = str(unit).split()[0].lower()
+        if (seconds := _UNITS.get(word) or _UNITS.get(word.removesuffix("s"))) is None:
+            raise InvalidValueError(
+                f"{where} has the units {unit!r}, whose length in seconds is not known: give the "
+                "seconds as Recording(values, times=...)"
+            )
+        return Clock.read(stamps.astype(np.float64) * seconds, where)
+    return Clock.read(stamps, where) if is_named else index_clock(array.indexes.get(label), name)
 
 
 def _time_axis(array: "xr.DataArray", name: str, times: object, *, default: int) -> Hashable:

@@ -13,7 +13,7 @@ from koopspace.data import nearest_whole, whole_above, windows
 from koopspace.errors import InvalidValueError, SizeLimitError
 from koopspace.features._cosines import Cosines, correlated
 from koopspace.spaces import CoordinateSpace, FeatureMap
-from koopspace.typing import Array
+from koopspace.typing import Array, IntArray
 
 MAX_COSINES = 10_000
 
@@ -120,6 +120,11 @@ class Delay(FeatureMap):
         # Windows that round to the same samples give the same features.
         rounded = Delay(float(f"{samples * dt:.10g}"))
         return CoordinateSpace(dim, features=rounded, channels=channels, dt=dt)
+
+    def feature_order(self, channels: IntArray, *, dt: float) -> IntArray:
+        """The channels move alike within each cosine or sample."""
+        blocks = self.cosines or self.memory(dt=dt) + 1
+        return (np.arange(blocks)[:, None] * len(channels) + channels).ravel()
 
     def __call__(self, trajectory: Array, /, *, dt: float) -> Array:
         """One row for each sample of a (time, channels) array that has a full window behind it."""

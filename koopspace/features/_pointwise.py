@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from itertools import pairwise
+from itertools import combinations_with_replacement, pairwise
 from typing import Self, final
 
 import numpy as np
@@ -11,10 +11,19 @@ from attrs import field, frozen
 from koopspace import _checks as check
 from koopspace._checks import EPS, checked
 from koopspace._frozen import HoldsArrays, by_value
-from koopspace.data import Collection, Steps, as_rows, feature_chunks, real_rows
+from koopspace.data import (
+    Collection,
+    Names,
+    Steps,
+    as_rows,
+    check_names,
+    feature_chunks,
+    read_collection,
+    real_rows,
+)
 from koopspace.errors import InvalidValueError, SizeLimitError
 from koopspace.spaces import FeatureMap
-from koopspace.typing import Array, ArrayLike, FloatArray
+from koopspace.typing import Array, ArrayLike, FloatArray, IntArray
 
 MAX_MONOMIALS = 20_000
 """The most features of a `Polynomial`."""
@@ -64,6 +73,15 @@ class Polynomial(FeatureMap):
             end = filled
         return table[0 if self.constant else 1 :].T
 
+    def feature_order(self, channels: IntArray, *, dt: float) -> IntArray:
+        """Each monomial moves to that of the channels which have taken the places of its own."""
+        degrees, moved = range(not self.constant, self.degree + 1), channels.tolist()
+        monomials = [
+            m for d in degrees for m in combinations_with_replacement(range(len(moved)), d)
+        ]
+        places = {monomial: place for place, monomial in enumerate(monomials)}
+        return np.array([places[tuple(sorted(moved[c] for c in m))] for m in monomials], np.intp)
+
 
 @final
 @frozen(init=False, repr=False)
@@ -76,6 +94,9 @@ class Standardize(HoldsArrays, FeatureMap):
     ----------
     offset, scale
         One number of each for every channel. `from_data` learns them.
+    channel_names
+        The named channels of the recordings that it was learnt on. An estimator then feeds it those
+        in this order, whatever their order in a frame.
 
     Examples
     --------
@@ -85,8 +106,11 @@ class Standardize(HoldsArrays, FeatureMap):
 
     offset: Array = field(eq=by_value)
     scale: FloatArray = field(eq=by_value)
+    channel_names: Names = field(eq=False)
 
-    def __init__(self, offset: ArrayLike, scale: ArrayLike) -> None:
+    def __init__(
+        self, offset: ArrayLike, scale: ArrayLike, *, channel_names: Iterable[str] | None = None
+    ) -> None:
         origins, units = check.array(offset, "offset", ndim=1), check.real_array(scale, "scale")
         if origins.shape != units.shape or not len(units):
             raise InvalidValueError(
@@ -94,7 +118,7 @@ class Standardize(HoldsArrays, FeatureMap):
                 "of each for every channel"
             )
         check.positive(units.min(), "scale")
-        self.__attrs_init__(origins, units)
+        self.__attrs_init__(origins, units, check_names(channel_names, "channel_names"))
 
     @classmethod
     def from_data(
@@ -124,10 +148,11 @@ class Standardize(HoldsArrays, FeatureMap):
         >>> learnt.offset, learnt.scale
         (array([3.]), array([2.]))
         """
+        recordings = read_collection(collection, after=after, dt=dt)
         sizes, means, variances = zip(
             *(
                 (len(rows), rows[0] + (moved := rows - rows[0]).mean(axis=0), moved.var(axis=0))
-                for rows in feature_chunks(collection, after=after, dt=dt)
+                for rows in feature_chunks(recordings, after=after)
             ),
             strict=True,
         )
@@ -137,7 +162,7 @@ class Standardize(HoldsArrays, FeatureMap):
         if after is not None:
             # A filter turns a constant channel into one constant, and its rounding errors.
             constant |= spread <= 100 * EPS * np.abs(mean[constant]).max(initial=0)
-        return cls(mean, np.where(constant, 1, spread))
+        return cls(mean, np.where(constant, 1, spread), channel_names=recordings[0].names)
 
     def __repr__(self) -> str:
         return f"Standardize(<{len(self.scale)} channels>)"
@@ -159,6 +184,9 @@ class Network(HoldsArrays, FeatureMap):
     ----------
     weights, biases
         The (inputs, outputs) matrix W and the vector b of each layer.
+    channel_names
+        The named channels of the recordings that it was learnt on. An estimator then feeds it those
+        in this order, whatever their order in a frame.
 
     Examples
     --------
@@ -168,8 +196,15 @@ class Network(HoldsArrays, FeatureMap):
 
     weights: tuple[FloatArray, ...] = field(eq=by_value)
     biases: tuple[FloatArray, ...] = field(eq=by_value)
+    channel_names: Names = field(eq=False)
 
-    def __init__(self, weights: Iterable[ArrayLike], biases: Iterable[ArrayLike]) -> None:
+    def __init__(
+        self,
+        weights: Iterable[ArrayLike],
+        biases: Iterable[ArrayLike],
+        *,
+        channel_names: Iterable[str] | None = None,
+    ) -> None:
         matrices, vectors = _arrays(weights, "weights", 2), _arrays(biases, "biases", 1)
         if (
             not matrices
@@ -181,7 +216,7 @@ class Network(HoldsArrays, FeatureMap):
                 f"{[len(vector) for vector in vectors]} do not chain: each layer needs an "
                 "(inputs, outputs) matrix and one bias for each output"
             )
-        self.__attrs_init__(matrices, vectors)
+        self.__attrs_init__(matrices, vectors, check_names(channel_names, "channel_names"))
 
     def __repr__(self) -> str:
         widths = len(self.weights[0]), *map(len, self.biases)

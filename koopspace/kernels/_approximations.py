@@ -4,6 +4,7 @@ Operators on these features share coordinates, so comparing them needs no cross-
 """
 
 import math
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Self, final
 
@@ -13,7 +14,15 @@ from attrs import field, frozen
 from koopspace import _checks as check
 from koopspace._checks import EPS
 from koopspace._frozen import HoldsArrays, by_value, read_only
-from koopspace.data import Collection, Steps, real_rows, sample_rows
+from koopspace.data import (
+    Collection,
+    Names,
+    Steps,
+    check_names,
+    read_collection,
+    real_rows,
+    sample_rows,
+)
 from koopspace.errors import InvalidValueError, SizeLimitError
 from koopspace.kernels._builtin import RadialKernel
 from koopspace.spaces import FeatureMap, Kernel, gram_cholesky, gram_matrix
@@ -42,6 +51,9 @@ class Nystroem(HoldsArrays, FeatureMap):
         Any `Kernel`.
     landmarks
         An (m, channels) array of points. `from_data` chooses them.
+    channel_names
+        The named channels of the recordings that it was learnt on. An estimator then feeds it those
+        in this order, whatever their order in a frame.
 
     Examples
     --------
@@ -53,12 +65,15 @@ class Nystroem(HoldsArrays, FeatureMap):
 
     kernel: Kernel
     landmarks: FloatArray = field(eq=by_value)
+    channel_names: Names = field(eq=False)
 
-    def __init__(self, kernel: Kernel, landmarks: ArrayLike) -> None:
+    def __init__(
+        self, kernel: Kernel, landmarks: ArrayLike, *, channel_names: Iterable[str] | None = None
+    ) -> None:
         _check_kernel(kernel, "kernel")
         points = real_rows(landmarks, "landmarks").copy()
         _landmark_count(len(points), "the number of landmarks")
-        self.__attrs_init__(kernel, points)
+        self.__attrs_init__(kernel, points, check_names(channel_names, "channel_names"))
 
     @classmethod
     def from_data(
@@ -104,8 +119,11 @@ class Nystroem(HoldsArrays, FeatureMap):
         """
         _check_kernel(kernel, "kernel")
         count, random = _landmark_count(landmarks, "landmarks"), check.generator(rng, "rng")
-        pool = sample_rows(collection, max(_CANDIDATES, 2 * count), after=after, dt=dt, rng=random)
-        return cls(kernel, pool[_pivots(kernel, pool, count, random)])
+        recordings = read_collection(collection, after=after, dt=dt)
+        pool = sample_rows(recordings, max(_CANDIDATES, 2 * count), after=after, rng=random)
+        return cls(
+            kernel, pool[_pivots(kernel, pool, count, random)], channel_names=recordings[0].names
+        )
 
     def __repr__(self) -> str:
         return f"Nystroem({self.kernel!r}, <{len(self.landmarks)} landmarks>)"

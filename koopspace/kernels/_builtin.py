@@ -9,7 +9,7 @@ from attrs import field, frozen
 
 from koopspace import _checks as check
 from koopspace._checks import checked
-from koopspace.data import Collection, Steps, real_rows, sample_rows
+from koopspace.data import Collection, Steps, read_collection, real_rows, sample_rows
 from koopspace.errors import InvalidValueError
 from koopspace.kernels._distances import squared_distances
 from koopspace.spaces import FeatureMap, Kernel
@@ -37,6 +37,11 @@ class RadialKernel(Kernel):
     """
 
     length_scale: float = field(validator=checked(check.positive))
+
+    @property
+    def treats_coordinates_alike(self) -> bool:
+        """True."""
+        return True
 
     @classmethod
     def from_data(
@@ -73,7 +78,8 @@ class RadialKernel(Kernel):
         GaussianKernel(length_scale=3.0)
         """
         random = check.generator(rng, "rng")
-        points = sample_rows(collection, _MEDIAN_SAMPLES, after=after, dt=dt, rng=random)
+        recordings = read_collection(collection, after=after, dt=dt)
+        points = sample_rows(recordings, _MEDIAN_SAMPLES, after=after, rng=random)
         unit = float(np.ptp(points, axis=0).max())
         if unit <= 100 * check.EPS * np.abs(points).max():
             raise InvalidValueError(
@@ -203,6 +209,11 @@ class PolynomialKernel(Kernel):
     length_scale: float = field(default=1.0, kw_only=True, validator=checked(check.positive))
     offset: float = field(default=1.0, kw_only=True, validator=checked(check.non_negative))
 
+    @property
+    def treats_coordinates_alike(self) -> bool:
+        """True."""
+        return True
+
     def dimension(self, inputs: int) -> int:
         """The number of monomials in `inputs` coordinates that the kernel spans."""
         return math.comb(inputs + self.degree - (self.offset == 0), self.degree)
@@ -230,6 +241,11 @@ class LinearKernel(Kernel):
     >>> ks.LinearKernel()([[1, 2]], [[3, 4]])
     array([[11.]])
     """
+
+    @property
+    def treats_coordinates_alike(self) -> bool:
+        """True."""
+        return True
 
     def dimension(self, inputs: int) -> int:
         """`inputs`."""

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from koopspace import _checks as check
-from koopspace._warnings import warn
-from koopspace.data import Names, Recording, Steps, Trajectory, with_steps
-from koopspace.errors import InvalidTypeError, InvalidValueError, KoopspaceWarning
+from koopspace.data import Names, Recording, Steps, Trajectory, first_labels, read_each, with_steps
+from koopspace.errors import InvalidTypeError, InvalidValueError
 from koopspace.typing import ArrayLike
 
 RawSeries: TypeAlias = Iterable[Trajectory]
@@ -35,7 +34,9 @@ def read_series(
     check.flag(channels_first, "channels_first")
     if hasattr(X, "toarray"):
         raise InvalidTypeError("X is sparse, but series are dense: pass X.toarray()")
-    if hasattr(X, "__array__") and not (hasattr(X, "coords") and np.ndim(np.asanyarray(X)) > 1):
+    if hasattr(X, "dims") and getattr(X, "ndim", 0) > 1:
+        X = list(X)  # the members of an xarray keep their clock and their names
+    elif hasattr(X, "__array__") and not hasattr(X, "dims"):
         table = np.asanyarray(X)
         X = list(table) if table.ndim else table.item()
     members = with_steps(X, dt, "X")
@@ -46,23 +47,13 @@ def read_series(
             "X holds numbers where series belong. Reshape your data to (series, time, channels), "
             "or pass [X] if it is one series"
         )
-    collection = []
-    notices: dict[type[KoopspaceWarning], list[str]] = {}
-    expected = f"{channels} in fit"
-    for index, (member, step) in enumerate(members):
-        # A Recording and an xarray object know which of their axes is time.
-        is_turned = channels_first and not (
-            isinstance(member, Recording) or hasattr(member, "dims")
-        )
-        series = Recording.read(
-            np.transpose(cast("ArrayLike", member)) if is_turned else member,
-            step,
-            f"X[{index}]",
-            stand_in=None if needs_dt else 1.0,
-            notify=lambda message, kind: notices.setdefault(kind, []).append(message),
-        )
-        names = names or series.labels
-        series = series.aligned(names, "the first named series")
+    if channels_first:
+        members = [(_time_first(member), step) for member, step in members]
+    collection = read_each(members, "X", stand_in=None if needs_dt else 1.0)
+    owner = "the series in fit" if names else "the first named series"
+    names, expected = names or first_labels(collection), f"{channels} in fit"
+    collection = [series.aligned(names, owner) for series in collection]
+    for index, series in enumerate(collection):
         found = series.channels
         if channels is None:
             channels, expected = found, f"{found} in X[0]"
@@ -72,10 +63,14 @@ def read_series(
                 f"X[{index}] has {found} channels, against {expected}: with "
                 f"channels_first={channels_first}, each series is {layout}"
             )
-        collection.append(series)
-    for kind, messages in notices.items():
-        warn(f"in {len(messages)} of {len(members)} series, first: {messages[0]}", kind)
     return collection
+
+
+def _time_first(series: Trajectory) -> Trajectory:
+    """A `Recording` and an xarray object know already which of their axes is time."""
+    if isinstance(series, Recording) or hasattr(series, "dims"):
+        return series
+    return np.transpose(cast("ArrayLike", series))
 
 
 def unpadded_length(values: NDArray[np.generic]) -> int:

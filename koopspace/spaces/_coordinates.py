@@ -4,22 +4,22 @@ The two share a module because each names the other: a map defines a space, whic
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import final
 
 import numpy as np
 import scipy.linalg
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from koopspace import _checks as check
 from koopspace._checks import optional
 from koopspace._frozen import by_value, read_only
 from koopspace._lapack import lapack
-from koopspace.data import Names
+from koopspace.data import Names, channel_order, check_names, listed
 from koopspace.errors import InvalidValueError
 from koopspace.spaces._vectors import Space, Vectors, as_columns
-from koopspace.typing import Array, ArrayLike, FloatArray
+from koopspace.typing import Array, ArrayLike, FloatArray, IntArray
 
 
 def _simplest_gram(value: ArrayLike, dim: int) -> Array | None:
@@ -70,6 +70,8 @@ class CoordinateSpace(Space):
         channels that it reads, and the sampling step if the meaning depends on it.
     summands
         Set by a direct sum of spaces that carry feature maps.
+    names
+        The name of each channel. A fit takes them from its recording.
 
     Examples
     --------
@@ -83,6 +85,7 @@ class CoordinateSpace(Space):
     channels: int | None
     dt: float | None = field(eq=_ten_digits)
     summands: "tuple[CoordinateSpace, ...]"
+    names: Names
 
     def __init__(
         self,
@@ -93,6 +96,7 @@ class CoordinateSpace(Space):
         channels: int | None = None,
         dt: float | None = None,
         summands: "tuple[CoordinateSpace, ...]" = (),
+        names: Iterable[str] | None = None,
     ) -> None:
         dim = check.count(dim, "dim")
         self.__attrs_init__(
@@ -102,6 +106,7 @@ class CoordinateSpace(Space):
             optional(check.count)(channels, "channels"),
             optional(check.positive)(dt, "dt"),
             tuple(summands),
+            check_names(names, "names", count=channels or dim),
         )
         _ = self._root  # refuses a gram that is not positive definite
 
@@ -113,6 +118,7 @@ class CoordinateSpace(Space):
             "channels": self.channels,
             "dt": self.dt,
             "summands": self.summands or None,
+            "names": self.names and listed(self.names),
         }
         shown = "".join(f", {name}={value}" for name, value in options.items() if value is not None)
         return f"CoordinateSpace({self.dim}{shown})"
@@ -132,7 +138,36 @@ class CoordinateSpace(Space):
 
     def with_names(self, names: Names) -> "CoordinateSpace":
         """The same space on channels that have these names."""
-        return self
+        return self if names == self.names else evolve(self, names=names)
+
+    def _feature_order(self, channels: IntArray) -> IntArray | None:
+        if self.features is None:
+            return channels
+        return self.features.feature_order(channels, dt=self.dt or 1.0)
+
+    def _matches(self, other: Space, order: IntArray | None, what: str) -> bool:
+        if not isinstance(other, CoordinateSpace) or (self.dim, len(self.summands)) != (
+            other.dim,
+            len(other.summands),
+        ):
+            return False
+        for own, theirs in zip(self.summands, other.summands, strict=True):
+            if channel_order(theirs.names, own.names, what) is not None:
+                return False
+            if not own._matches(theirs, None, what):
+                return False
+        gram = other.gram
+        if gram is not None and order is not None:
+            gram = gram[np.ix_(*[order] * gram.ndim)]
+        return (by_value(self.gram), self.features, self.channels, _ten_digits(self.dt)) == (
+            by_value(gram),
+            other.features,
+            other.channels,
+            _ten_digits(other.dt),
+        )
+
+    def _reordered(self, vectors: Vectors, order: IntArray) -> Vectors:
+        return Vectors(self, self._times_root(vectors.coefficients[order]))
 
     @cached_property
     def _root(self) -> Array | None:
@@ -170,6 +205,8 @@ class CoordinateSpace(Space):
 
     def inner(self, u: Vectors, v: Vectors) -> Array:
         """The matrix of ⟨uᵢ, vⱼ⟩, for vectors that are known to lie in this space."""
+        if v.space.names != self.names:
+            v = v.aligned(self)
         products: Array = u.array.conj().T.dot(v.array)  # a microsecond quicker than `@`
         return products
 
@@ -250,6 +287,13 @@ class FeatureMap(ABC):
         """Whether the features mean something else at another sampling rate."""
         return False
 
+    def feature_order(self, channels: IntArray, *, dt: float) -> IntArray | None:
+        """The order `i` with `self(x[:, channels]) == self(x)[:, i]`, if the map has one.
+
+        Operators on the same named channels in two orders can then be compared.
+        """
+        return None
+
     def space(self, channels: int, *, dt: float) -> CoordinateSpace:
         """The space spanned by these features of `channels` channels sampled every `dt` seconds."""
         channels, dt = check.count(channels, "channels"), check.positive(dt, "dt")
@@ -320,6 +364,18 @@ class Chain(FeatureMap):
     def depends_on_dt(self) -> bool:
         """Whether any step does."""
         return any(step.depends_on_dt for step in self.steps)
+
+    @property
+    def channel_names(self) -> Names:
+        """Those of the first step that has any."""
+        return next((step.channel_names for step in self.steps if step.channel_names), None)
+
+    def feature_order(self, channels: IntArray, *, dt: float) -> IntArray | None:
+        """Each step's in turn, if all have one."""
+        order: IntArray | None = channels
+        for step in self.steps:
+            order = None if order is None else step.feature_order(order, dt=dt)
+        return order
 
     def _width(self, channels: int, dt: float) -> int:
         for step in self.steps:

@@ -49,7 +49,10 @@ def _sum_of_coordinates(*parts: CoordinateSpace) -> CoordinateSpace:
     else:
         gram = scipy.linalg.block_diag(*(np.diag(g) if g.ndim == 1 else g for g in grams))
     has_meaning = any(part.features or part.summands for part in parts)
-    return CoordinateSpace(dim, gram, summands=parts if has_meaning else ())
+    if has_meaning:
+        return CoordinateSpace(dim, gram, summands=parts)
+    names = [name for part in parts for name in part.names or ()]
+    return CoordinateSpace(dim, gram, names=names if len(set(names)) == dim else None)
 
 
 def _side_by_side(space: Space, first: Vectors, second: Vectors) -> Vectors:

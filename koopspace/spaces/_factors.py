@@ -41,6 +41,13 @@ class Factors(HoldsArrays):
     core: Array
     left: Vectors
 
+    def __attrs_post_init__(self) -> None:
+        if self.right.space.names != self.left.space.names:
+            right, left = Vectors.all_aligned([self.right, self.left])
+            object.__setattr__(self, "right", right)
+            object.__setattr__(self, "left", left)
+        HoldsArrays.__attrs_post_init__(self)
+
     def __repr__(self) -> str:
         return f"<map of rank at most {min(self.core.shape)} on {self.space!r}>"
 

@@ -39,6 +39,14 @@ class Kernel(ABC):
         """The dimension of its space on points of `inputs` coordinates, or None if infinite."""
         return None
 
+    @property
+    def treats_coordinates_alike(self) -> bool:
+        """Whether k(x, y) stays the same when the coordinates of both points change places.
+
+        Operators on the same named channels in two orders can then be compared.
+        """
+        return False
+
 
 @final
 @frozen

@@ -6,16 +6,16 @@ from typing import final
 
 import numpy as np
 import scipy.linalg
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from koopspace import _checks as check
 from koopspace._checks import checked, optional
-from koopspace.data import real_rows
+from koopspace.data import Names, check_names, listed, real_rows
 from koopspace.errors import InvalidValueError, SpaceMismatchError
 from koopspace.spaces._coordinates import CoordinateSpace
 from koopspace.spaces._kernel import Kernel
 from koopspace.spaces._vectors import Space, Vectors, as_columns
-from koopspace.typing import Array, ArrayLike, FloatArray
+from koopspace.typing import Array, ArrayLike, FloatArray, IntArray
 
 # A cross-Gram matrix is evaluated in strips of this many entries, which stay in cache.
 _STRIP_ENTRIES = 2**17
@@ -34,6 +34,8 @@ class KernelSpace(Space):
         The kernel.
     domain
         Where the points live, if they are features of the state and not the state itself.
+    names
+        The name of each channel. A fit takes them from its recording.
 
     Examples
     --------
@@ -49,10 +51,12 @@ class KernelSpace(Space):
         kw_only=True,
         validator=checked(optional(check.instance(CoordinateSpace, "features.space(channels)"))),
     )
+    names: Names = field(default=None, kw_only=True, validator=checked(check_names))
 
     def __repr__(self) -> str:
         domain = "" if self.domain is None else f", domain={self.domain!r}"
-        return f"KernelSpace({self.kernel!r}{domain})"
+        names = "" if self.names is None else f", names={listed(self.names)}"
+        return f"KernelSpace({self.kernel!r}{domain}{names})"
 
     def vectors(self, coefficients: ArrayLike, points: ArrayLike) -> Vectors:
         """The r expansions on (n, d) `points` that have these (n, r) coefficients."""
@@ -68,7 +72,23 @@ class KernelSpace(Space):
     @staticmethod
     def over(kernel: Kernel, coordinates: CoordinateSpace) -> "KernelSpace":
         """The space of `kernel` on points that have these `coordinates`."""
-        return KernelSpace(kernel, domain=None if coordinates.features is None else coordinates)
+        domain = None if coordinates.features is None else coordinates.with_names(None)
+        return KernelSpace(kernel, domain=domain, names=coordinates.names)
+
+    def with_names(self, names: Names) -> "KernelSpace":
+        """The same space on channels that have these names."""
+        return evolve(self, names=names)
+
+    def _feature_order(self, channels: IntArray) -> IntArray | None:
+        if not self.kernel.treats_coordinates_alike:
+            return None
+        return channels if self.domain is None else self.domain._feature_order(channels)
+
+    def _matches(self, other: Space, order: IntArray | None, what: str) -> bool:
+        return self.with_names(None) == other.with_names(None)
+
+    def _reordered(self, vectors: Vectors, order: IntArray) -> Vectors:
+        return Vectors(self, vectors.array, self.points_of(vectors).take(order, axis=1))
 
     @property
     def has_coordinates(self) -> bool:
@@ -108,7 +128,7 @@ class KernelSpace(Space):
 
     def inner(self, u: Vectors, v: Vectors) -> Array:
         """The matrix of ⟨uᵢ, vⱼ⟩, for vectors that are known to lie in this space."""
-        return u.array.conj().T @ self.evaluate(v, self.points_of(u))
+        return u.array.conj().T @ self.evaluate(v.aligned(self), self.points_of(u.aligned(self)))
 
     def inner_twice(
         self, us: tuple[Vectors, Vectors], vs: tuple[Vectors, Vectors]

@@ -5,7 +5,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import final
+from typing import TYPE_CHECKING, final
 
 import numpy as np
 from attrs import frozen
@@ -13,6 +13,7 @@ from attrs import frozen
 from koopspace import _checks as check
 from koopspace._frozen import HoldsArrays, read_only
 from koopspace._linalg import REAL_WITHIN, real_basis
+from koopspace.data import Names, channel_order, listed
 from koopspace.errors import InvalidValueError, SpaceMismatchError
 from koopspace.typing import Array, ArrayLike, BoolArray, FloatArray, IntArray
 
@@ -20,10 +21,21 @@ from koopspace.typing import Array, ArrayLike, BoolArray, FloatArray, IntArray
 class Space(HoldsArrays, ABC):
     """A Hilbert space of observables: a `CoordinateSpace` or a `KernelSpace`.
 
-    Spaces compare by value. Objects in unequal spaces are never compared or combined.
+    Spaces compare by value. Objects in unequal spaces are never compared or combined, but for two
+    cases: the same channel `names` in another order are aligned, and unnamed channels match any.
     """
 
     __slots__ = ()
+
+    if TYPE_CHECKING:  # a field of each subclass
+
+        @property
+        def names(self) -> Names:
+            """The name of each channel, or None if they go by position."""
+
+    @abstractmethod
+    def with_names(self, names: Names) -> "Space":
+        """The same space on channels that have these names."""
 
     @property
     @abstractmethod
@@ -48,12 +60,41 @@ class Space(HoldsArrays, ABC):
         return Vectors.concatenate(groups).qr()
 
     def require_same(self, other: "Space", what: str = "the operands") -> None:
-        """Raise `SpaceMismatchError` unless `other` is this space; `what` names the two owners."""
+        """Raise `SpaceMismatchError` unless `other` is this space but for the order of channels.
+
+        `what` names the two owners. Arrays from the two may meet only after `Vectors.aligned`.
+        """
         if self is not other and self != other:
+            self._order_in(other, what)
+
+    def _order_in(self, other: "Space", what: str) -> IntArray | None:
+        """Where each feature of this space is among those of `other`, if they differ in order."""
+        channels = channel_order(other.names, self.names, what)
+        order = None if channels is None else self._feature_order(channels)
+        if not self._matches(other, order, what):
             raise SpaceMismatchError(
                 f"{what} act on different spaces, {self!r} and {other!r}: fit both with one "
                 "estimator on the same channels, or build both with the same space="
             )
+        if channels is not None and order is None:
+            raise SpaceMismatchError(
+                f"{what} have their channels in the orders {listed(self.names or ())} and "
+                f"{listed(other.names or ())}, and {self!r} reads them by position: put the "
+                "columns in one order, as fit_many does"
+            )
+        return order
+
+    @abstractmethod
+    def _feature_order(self, channels: IntArray) -> IntArray | None:
+        """How the features move when the channels are taken in this order, if they only move."""
+
+    @abstractmethod
+    def _matches(self, other: "Space", order: IntArray | None, what: str) -> bool:
+        """Whether `other`, with its features in this `order`, is this space but for the names."""
+
+    @abstractmethod
+    def _reordered(self, vectors: "Vectors", order: IntArray) -> "Vectors":
+        """The vectors of this space that are `vectors` with their features in this `order`."""
 
     # Each of these is the `Vectors` member of the same name.
 
@@ -145,6 +186,29 @@ class Vectors(HoldsArrays):
         """Other vectors in the same space and on the same points."""
         return Vectors(self.space, array, self.points)
 
+    def aligned(self, space: Space) -> "Vectors":
+        """The same observables in `space`, which may have these channels in another order."""
+        if self.space.names == space.names:
+            return self
+        if (order := space._order_in(self.space, "the operands")) is None:
+            return Vectors(space, self.array, self.points)
+        return space._reordered(self, order)
+
+    @staticmethod
+    def all_aligned(parts: "Sequence[Vectors]") -> "Sequence[Vectors]":
+        """`parts`, with their channels in the order of the first that has names."""
+        orders = {part.space.names for part in parts}
+        if len(orders) == 1:
+            return parts
+        space = next(part.space for part in parts if part.space.names)
+        aligned = [part.aligned(space) for part in parts]
+        if None in orders and len(orders) > 2:
+            raise SpaceMismatchError(
+                "some of the systems have unnamed channels, and the others have "
+                f"{listed(space.names or ())} in several orders: name the channels of all"
+            )
+        return aligned
+
     def take(self, columns: slice | IntArray | BoolArray) -> "Vectors":
         """Some of the vectors."""
         return self.with_array(np.ascontiguousarray(self.array[:, columns]))
@@ -160,7 +224,7 @@ class Vectors(HoldsArrays):
 
     def inner_magnitudes(self, other: "Vectors") -> FloatArray:
         """What `inner` would be if none of its terms cancelled. Its rounding errors follow this."""
-        return self.space._inner_magnitudes(self, other)
+        return self.space._inner_magnitudes(self, other.aligned(self.space))
 
     def norms(self) -> FloatArray:
         """The length of each vector."""
@@ -186,6 +250,8 @@ class Vectors(HoldsArrays):
 
     def shares_points(self, other: "Vectors") -> bool:
         """Whether the two arrays can be added row by row."""
+        if self.space.names and other.space.names not in (None, self.space.names):
+            return False
         if self.points is None or other.points is None or self.points is other.points:
             return self.points is other.points
         return np.array_equal(self.points, other.points)
@@ -200,7 +266,8 @@ class Vectors(HoldsArrays):
         first = parts[0]
         for part in parts:
             first.space.require_same(part.space)
-        return first.space._concatenate(parts)
+        parts = Vectors.all_aligned(parts)
+        return parts[0].space._concatenate(parts)
 
 
 def as_columns(value: ArrayLike, name: str, *, rows: int, because: str) -> Array:

@@ -15,7 +15,7 @@ from koopspace._frozen import read_only
 from koopspace.errors import SizeLimitError, StorageError
 from koopspace.storage._arrays import DTYPES, AnyArray
 
-VERSION: Final = 1
+VERSION: Final = 2
 _MARK: Final = "koopspace"
 _MEMBERS: Final = {_MARK: DTYPES["int64"], "header": np.dtype(np.uint8), **DTYPES}
 # What zipfile and NumPy raise on damaged bytes. RuntimeError is for encryption and unknown methods.
@@ -64,10 +64,10 @@ def _members(archive: zipfile.ZipFile, max_bytes: int) -> dict[str, AnyArray]:
     names = sorted(archive.namelist())
     if f"{_MARK}.npy" not in names or archive.getinfo(f"{_MARK}.npy").file_size > 1024:
         raise StorageError("it is not a koopspace file: numpy.load reads plain .npz files")
-    if (version := _member(archive, _MARK).tolist()) != [VERSION]:
+    if (version := _member(archive, _MARK).tolist()) not in ([1], [VERSION]):
         raise StorageError(
             f"it has format version {', '.join(map(str, version))}, and this koopspace reads "
-            f"version {VERSION}: upgrade koopspace"
+            f"versions up to {VERSION}: upgrade koopspace"
         )
     if names != (expected := sorted(f"{name}.npy" for name in _MEMBERS)):
         raise StorageError(f"it must hold exactly {expected}, but holds {names[:10]}")

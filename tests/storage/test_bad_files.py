@@ -69,7 +69,7 @@ def test_a_changed_byte_is_refused_or_changes_nothing(path, writer):
     ("changes", "message"),
     [
         ({"koopspace": None}, "not a koopspace file"),
-        ({"koopspace": np.array([2]), "header": None}, "version 2.*upgrade koopspace"),
+        ({"koopspace": np.array([3]), "header": None}, "version 3.*upgrade koopspace"),
         ({"float64": None}, "must hold exactly"),
         ({"extra": np.ones(1)}, "must hold exactly"),
         ({"float64": np.array([print], object)}, "float64 must be a flat array"),

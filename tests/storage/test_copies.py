@@ -54,6 +54,7 @@ def everything():
         metric.transport(a, b).moves[0],
         metric.index([a, b]).query([a], k=1),
         fit.fit(series, dt=0.1),
+        ks.Recording(series, times=np.arange(200) ** 1.2, channels=["a", "b"], inputs=series),
         ks.Estimate(fit(series, dt=0.1), standard_errors=[0.1, 0.1]),
         ks.noise_floor(fit, series, dt=0.1, metric=metric),
         ks.barycenter([a, simple_system(rng, 4, 2)], callback=reports.append),

@@ -221,4 +221,4 @@ def _with_scalings(network: Network, pairs: _Pairs) -> Network:
     weights[-1], biases[-1] = weights[-1] @ whitener, (biases[-1] - outputs.mean(axis=0)) @ whitener
     weights[0] = weights[0] / pairs.scaling.scale[:, None]
     biases[0] = biases[0] - pairs.scaling.offset.real @ weights[0]
-    return Network(weights, biases)
+    return Network(weights, biases, channel_names=pairs.scaling.channel_names)

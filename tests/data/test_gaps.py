@@ -1,0 +1,145 @@
+"""Gaps and glitches cost only the windows that touch them."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import koopspace as ks
+from koopspace import learn
+from tests.data.records import FIT, TIMES, assert_same_operator, assert_two_tones, two_tones
+
+X = two_tones()
+
+
+def holed(rows, value=np.nan):
+    x = X.copy()
+    x[rows, 1] = value
+    return x
+
+
+def test_clean_data_is_one_run_that_is_not_copied():
+    recording = ks.Recording(X, 0.01)
+    assert (recording.observed, recording.overlap, recording.left_out) == (None, 0, 0)
+    assert np.shares_memory(recording.trials[0].samples(), X)
+    assert recording.bridged() is recording
+
+
+def test_a_model_says_how_many_samples_it_left_out():
+    rows = [0, *range(700, 750), 780, 1999]
+    nulls = pl.DataFrame(holed(rows)).fill_nan(None)
+    for held in holed(rows), np.ma.masked_equal(holed(rows, 7), 7), nulls:
+        model = FIT.fit(held, dt=0.01)
+        assert_same_operator(model.operator, FIT([X[1:700], X[781:1999]], dt=0.01))
+        assert model.left_out == 53 + 30  # the run from 750 to 780 holds no window
+        assert "83 samples left out" in str(model)
+    ((times, values),) = ks.Recording(holed(rows), 0.01).observed
+    assert_allclose(times, np.delete(TIMES, rows))
+    assert_array_equal(values, np.delete(X, rows, axis=0))
+
+
+def test_frequent_holes_are_bridged_on_the_grid_of_the_recording(rng):
+    rows = 1 + np.flatnonzero(rng.random(1998) < 0.2)
+    recording, kept = ks.Recording(holed(rows), 0.01), np.delete(np.arange(2000), rows)
+    run = recording.trials[0]
+    assert len(run) > 1000
+    assert_allclose(run.samples()[:, 0], np.interp(np.arange(len(run)), kept, X[kept, 0]))
+    assert recording.unbridged().overlap == 0 < recording.overlap
+    assert_two_tones(FIT.fit(recording))
+
+
+def test_a_fit_bridges_holes_that_leave_no_room_for_its_window():
+    recording = ks.Recording(holed(slice(140, None, 140)), 0.01)
+    assert recording.overlap == 0
+    assert_two_tones(ks.ReducedRank(4, features=ks.Delay(2.0, max_frequency=3)).fit(recording))
+
+
+def test_a_forecast_starts_from_the_end_of_a_history_with_gaps():
+    model = FIT.fit(X, dt=0.01)
+    expected = model.forecast(X, steps=50)
+    assert_allclose(model.forecast(holed(slice(500, 900)), steps=50), expected)
+    assert_allclose(model.forecast(holed([1950, 1980]), steps=50), expected, atol=0.002)
+    with pytest.raises(ks.InvalidValueError, match="ends in a gap"):
+        model.forecast(holed(-1), steps=1)
+    with pytest.raises(ks.InvalidValueError, match="50 samples in a row"):
+        model.forecast(holed(slice(1800, 1950)), steps=1)
+    with pytest.raises(ks.InvalidValueError, match="states has gaps"):
+        model.eigenfunctions(holed(500))
+
+
+def test_a_dead_channel_is_named():
+    with pytest.raises(ks.InvalidValueError, match=r"NaN throughout the channels \(u\)"):
+        FIT(pd.DataFrame(holed(slice(None)), columns=["v", "u"]), dt=0.01)
+
+
+def test_a_memory_map_with_gaps_is_read_a_stretch_at_a_time(tmp_path, rng):
+    x = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", np.float32, (10**6, 4))
+    x[:] = rng.normal(size=x.shape)
+    x[1000::100_000] = np.nan
+    tracemalloc.start()
+    recording = ks.Recording(x, 1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(recording.trials) == 11
+    assert peak < x.nbytes / 5
+
+
+@pytest.mark.parametrize("kind", [float, np.float32, complex])
+def test_glitches_are_gaps_with_a_warning_that_gives_their_rows(kind):
+    x = holed([300, 306, 1500], [40, -1e6, 3]).astype(kind) * (1j if kind is complex else 1)
+    with pytest.warns(ks.GlitchWarning, match=r"3 lone samples .* rows \(300, 306, 1500\)"):
+        operator = FIT(x, dt=0.01)
+    assert ks.Recording(x, 0.01, keep_glitches=True).left_out == 0
+    x[[300, 306, 1500]] = np.nan
+    assert_same_operator(operator, FIT(x, dt=0.01))
+
+
+def test_a_collection_warns_of_glitches_once():
+    series = [X, holed(300, 40), holed(400, 40)]
+    for fit in (
+        lambda: ks.fit_many(FIT, series, dt=0.01),
+        lambda: learn.OperatorTransformer(FIT, dt=0.01).fit_transform(series),
+        lambda: ks.ReducedRank.from_data(series, dt=0.01),
+    ):
+        with pytest.warns(ks.GlitchWarning, match=r"2 of 3 series.*\(300\)") as caught:
+            fit()
+        assert len(caught) == 1
+
+
+def heartbeat(rate, rng):
+    """P, Q, R, S and T waves, whose R is 25 ms wide at half its height."""
+    phase = np.arange(60 * rate) / rate % 0.83
+    waves = [(0.15, 0.2, 0.025), (-0.1, 0.33, 0.01), (1, 0.36, 0.0106), (-0.2, 0.39, 0.01)]
+    beat = sum(
+        a * np.exp(-0.5 * ((phase - at) / w) ** 2) for a, at, w in [*waves, (0.3, 0.6, 0.04)]
+    )
+    return beat + 0.005 * rng.normal(size=len(beat))
+
+
+def test_sharp_signals_are_left_alone(rng):
+    steps, quiet = np.arange(2000), 1e-3 * rng.normal(size=2000)
+    since = np.maximum(steps - 200, 0)
+    signals = [
+        *(heartbeat(rate, rng) for rate in (30, 50, 128, 500)),
+        *((steps >= 200) * pole**since + quiet for pole in (0.99, 0.5, -0.9, 0.9j, 0.2)),
+        (steps % 100 == 50) + quiet,
+        (steps == 700).astype(float),
+        rng.poisson(0.01, 2000),
+        np.sign(np.sin(steps / 30)) + quiet,
+        rng.normal(size=(100_000, 4)),
+        rng.laplace(size=(100_000, 4)),
+    ]
+    assert [ks.Recording(x, 1).left_out for x in signals] == [0] * len(signals)
+
+
+def test_the_eye_state_record_has_the_modes_of_the_cleaned_one(public_data):
+    x, rows = public_data("EyeStateEEG")["X"], [898, 10386, 11509, 13179]
+    estimator = ks.ReducedRank(6, features=ks.Delay(0.5, max_frequency=20))
+    cleaned = x.copy()
+    cleaned[rows] = np.nan
+    with pytest.warns(ks.GlitchWarning, match=r"rows \(898, 10386, 11509, 13179\)"):
+        operator = estimator(x, dt=1 / 128)
+    assert_same_operator(operator, estimator(cleaned, dt=1 / 128))
