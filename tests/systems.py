@@ -74,9 +74,10 @@ def dense_pair(one, other):
         overlap = np.linalg.svd(a)[0][:, :m].conj().T @ np.linalg.svd(b)[0][:, :m2]
         return np.linalg.norm(overlap) / (m * m2) ** 0.25
 
+    s, s2 = scipy.linalg.expm(n) @ p, scipy.linalg.expm(n2) @ p2
     return {
         "gap": value - value2,
-        "cosine": abs(np.vdot(p, p2)) / np.linalg.norm(p) / np.linalg.norm(p2),
+        "cosine": abs(np.vdot(s, s2)) / np.linalg.norm(s) / np.linalg.norm(s2),
         "nilpotent_gap": np.linalg.norm(n / np.sqrt(m) - n2 / np.sqrt(m2)),
         "right_cosine": one_sided(p, p2),
         "left_cosine": one_sided(p.conj().T, p2.conj().T),

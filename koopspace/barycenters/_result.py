@@ -156,9 +156,12 @@ def operator_of(problem: Problem, modes: Modes) -> tuple[Operator, IntArray]:
     columns = np.argsort(np.argsort(order)[layout.atom], kind="stable")
     sides = [Vectors(layout.space, side[:, columns]) for side in (right, left)]
     cores, blocks = {}, [(1,) * size for size in layout.sizes[order].tolist()]
+    # A descent resolves a Jordan part only to this share of those that it averages.
+    strongest = max((np.abs(n).max() for n in problem.fixed.nilpotent_cores), default=0.0)
+    negligible = max(1e-12 * problem.unit, 1e-8 * min(strongest, 1))
     for position, atom in enumerate(order.tolist()):
         block, floor = core[layout.span(atom), layout.span(atom)], 1e-9 * np.abs(core).max()
-        if np.abs(block).max() > 1e-12 * problem.unit:
+        if np.abs(block).max() > negligible:
             cores[position] = block / problem.time_unit
             blocks[position] = jordan_blocks(block, noise=floor)
     table = Atoms.build(values[order], layout.sizes[order], sides[0], sides[1], cores, blocks)

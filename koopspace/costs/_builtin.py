@@ -1,4 +1,4 @@
-"""The built-in ground costs: one on eigenvalues, and five on the angle θ between projectors."""
+"""The built-in ground costs: one on eigenvalues, and five on the angle θ between shapes."""
 
 import math
 from collections.abc import Callable
@@ -37,16 +37,17 @@ class _GapCost(GroundCost):
 @final
 @frozen(kw_only=True)
 class EigenvalueDistance(_GapCost):
-    """√(s_r² ΔRe λ² + s_i² ΔIm λ² + s_r² ‖N/√m − N'/√m'‖²), in 1/s.
+    """√(s_r² ΔRe λ² + s_i² ΔIm λ²), in 1/s.
 
     Parameters
     ----------
     real_scale
-        s_r, which weights decay rates and Jordan parts.
+        s_r, which weights decay rates.
     imag_scale
         s_i, which weights angular frequencies. 1 / 2π measures them in Hz.
     jordan
-        Whether to include the N term, which keeps two Jordan blocks with one eigenvalue apart.
+        Whether to add s_r² ‖N/√m − N'/√m'‖² under the root. That term is unbounded and depends on
+        the basis; the shape costs tell Jordan parts apart without it.
 
     Examples
     --------
@@ -57,7 +58,7 @@ class EigenvalueDistance(_GapCost):
 
     real_scale: float = field(default=1.0, validator=checked(check.non_negative))
     imag_scale: float = field(default=1.0, validator=checked(check.non_negative))
-    jordan: bool = field(default=True, validator=checked(check.flag))
+    jordan: bool = field(default=False, validator=checked(check.flag))
 
     @property
     def laws(self) -> Law:
@@ -100,18 +101,18 @@ class EigenvalueDistance(_GapCost):
 
 
 class _AngleCost(_GapCost):
-    """A function of the angle θ between two projectors."""
+    """A function of the angle θ between two shapes exp(N) P."""
 
     __slots__ = ()
 
     @property
     def laws(self) -> Law:
-        """A pseudometric that separates projectors."""
-        return PSEUDOMETRIC | Law.SEPARATES_PROJECTORS
+        """A pseudometric that separates projectors and Jordan parts: a shape determines both."""
+        return PSEUDOMETRIC | Law.SEPARATES_PROJECTORS | Law.SEPARATES_NILPOTENTS
 
     @property
     def reads(self) -> Reads:
-        """The angle between the projectors."""
+        """The angle between the shapes."""
         return Reads.PROJECTORS
 
 
@@ -184,7 +185,7 @@ class Geodesic(_AngleCost):
 @final
 @frozen
 class Procrustes(_AngleCost):
-    """2 sin(θ/2): the distance between unit projectors at their best relative phase.
+    """2 sin(θ/2): the distance between unit shapes at their best relative phase.
 
     Examples
     --------
@@ -231,7 +232,7 @@ class Martin(_AngleCost):
 
     @property
     def laws(self) -> Law:
-        """Symmetric, zero on the diagonal, and separates projectors."""
+        """Symmetric, zero on the diagonal, and separates shapes."""
         return super().laws & ~Law.TRIANGLE
 
     def evaluate(self, pairs: AtomPairs) -> FloatArray:

@@ -20,7 +20,7 @@ from koopspace.gradients._gap_cost import (
     Gaps,
 )
 from koopspace.gradients._modes import Modes, split_unknowns
-from koopspace.spectra import ShapeGeometry, block_sums
+from koopspace.spectra import ShapeGeometry, block_sums, scaled_exponential
 from koopspace.typing import Array, BoolArray, ComplexArray, FloatArray, IntArray
 
 # A gap below this share of its unit is a rounding error, so it gives the gradient no direction.
@@ -75,17 +75,20 @@ def through_gaps(
             -weighted_slopes[gap] / np.where(angles > _NO_DIRECTION, np.sin(2 * angles), np.inf)
         )
 
-    fixed_right, fixed_left = fixed.projectors.right.array, fixed.projectors.left.array
+    fixed_right, fixed_left = fixed.lines.right.array, fixed.lines.left.array
     if weighted_slopes[ANGLE].any():
-        # cos² θ = |z|² / ‖P‖², with z = ⟨P, P'⟩ and P = F Hᴴ.
+        # cos² θ = |z|² / ‖S‖², with z = ⟨S, S'⟩ and S = F Lᴴ.
         rights, lefts = geometry.grams
-        overlaps = block_sums(rights * lefts.conj(), modes.shapes.projectors, fixed.projectors)
+        line = modes.shapes.lines.left.array
+        overlaps = block_sums(rights * lefts.conj(), modes.shapes.lines, fixed.lines)
         weighted = 2 * per_squared_cosine(ANGLE) * overlaps
         inward = (weighted * overlaps.conj()).real.sum(axis=1)[layout.atom]
         spread = by_columns(weighted)
-        own = right if layout.is_simple else right @ (layout.same_atom * (left.conj().T @ left))
+        own = right if layout.is_simple else right @ (layout.same_atom * (line.conj().T @ line))
         on_right += fixed_right @ (spread * lefts).conj().T - own * inward
-        on_left += fixed_left @ (spread.conj() * rights).conj().T - left * inward
+        on_left += fixed_left @ (spread.conj() * rights).conj().T - line * inward
+        for atom in layout.repeated:
+            _through_exponential(modes, atom, gradient)
 
     if weighted_slopes[NILPOTENT].any():
         # gap² = ‖F K Hᴴ − F' K' H'ᴴ‖².
@@ -110,16 +113,21 @@ def through_gaps(
             toward = bases @ (spread * (duals.conj().T @ bases)).conj().T
             on_vectors += toward - vectors @ (layout.same_atom * (duals.conj().T @ toward))
 
+    core_curvature = curvatures[NILPOTENT] / layout.sizes
+    if layout.defective:  # a shape turns with n, ever less as n outgrows the identity
+        gains = np.abs(modes.core_scales) ** 2
+        strengths = gains * layout.per_atom(np.sum(np.abs(core) ** 2, axis=0)).real
+        core_curvature = core_curvature + curvatures[ANGLE] * gains / (layout.sizes + strengths)
     curvature = _by_rows(
         modes,
         right=(curvatures[ANGLE] + curvatures[RIGHT]) / layout.sizes,
         left=curvatures[ANGLE] + curvatures[LEFT],
-        core=curvatures[NILPOTENT] / layout.sizes,
+        core=core_curvature,
         eigenvalues=np.maximum(curvatures[REAL], curvatures[IMAG]),
     )
     if layout.defective:
         # N moves with a vector, or a change of basis, in proportion to the entries of K it meets.
-        squares = curvatures[NILPOTENT, layout.atom] / layout.sizes[layout.atom] * np.abs(core) ** 2
+        squares = core_curvature[layout.atom] * np.abs(core) ** 2
         rows, columns, dim = squares.sum(axis=1), squares.sum(axis=0), layout.dim
         curvature[:dim] += rows
         curvature[dim : 2 * dim] += columns * layout.sizes[layout.atom]
@@ -127,6 +135,27 @@ def through_gaps(
             layout.staircase.T
         ]
     return Derivatives(gradient, curvature)
+
+
+def _through_exponential(modes: Modes, atom: int, gradient: ComplexArray) -> None:
+    """Carry one atom's gradient in L ∝ H exp(n)ᴴ, which stands in the rows of H, to F, H and K."""
+    span, scale = modes.layout.span(atom), modes.core_scales[atom]
+    right, left, core = (part[:, span] for part in split_unknowns(modes.array)[:3])
+    on_right, on_left, on_core = (part[:, span] for part in split_unknowns(gradient)[:3])
+    size, adjoint, on_factor = (
+        right.shape[1],
+        (scale * core[span]).conj().T,
+        on_left.conj().T @ left,
+    )
+    # The exponential of this block matrix holds exp(nᴴ), and its derivative along the corner.
+    stretch = (np.abs(adjoint).max() or 1.0) / max(np.abs(on_factor).max(), 1e-100)
+    both = scaled_exponential(np.block([[adjoint, stretch * on_factor], [0 * adjoint, adjoint]]))
+    both = both / np.linalg.norm(left @ both[:size, :size])
+    on_generator = both[:size, size:] / stretch
+    on_scale = np.vdot(core[span], on_generator) / np.sqrt(size)
+    on_core[span] += scale.conjugate() * on_generator
+    on_left[:] = on_left @ both[:size, :size].conj().T + right * on_scale.conjugate()
+    on_right += left * on_scale
 
 
 def _by_rows(

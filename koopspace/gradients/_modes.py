@@ -83,6 +83,11 @@ class Layout:
         return len(self.atom) == len(self.sizes)
 
     @cached_property
+    def repeated(self) -> list[int]:
+        """The atoms of more than one column."""
+        return [atom for atom, size in enumerate(self.sizes.tolist()) if size > 1]
+
+    @cached_property
     def defective(self) -> tuple[int, ...]:
         """The atoms that may have a nilpotent part."""
         return tuple(atom for atom, blocks in enumerate(self.jordan_blocks) if blocks[0] > 1)
@@ -178,11 +183,19 @@ class Modes:
     @cached_property
     def shapes(self) -> Shapes:
         """The projectors and nilpotent parts, in the form in which they are compared."""
-        space, (right, left, core, _) = self.layout.space, split_unknowns(self.array)
-        return Shapes(
-            MapStack(Vectors(space, right), Vectors(space, left), self.layout.sizes),
-            Vectors(space, left @ core.conj().T) if core.any() else None,
-        )
+        layout, (right, left, core, _) = self.layout, split_unknowns(self.array)
+        stack = MapStack(Vectors(layout.space, right), Vectors(layout.space, left), layout.sizes)
+        if not core.any():
+            return Shapes(stack)
+        blocks = {atom: core[layout.span(atom), layout.span(atom)] for atom in layout.repeated}
+        cores = tuple((atom, self.core_scales[atom] * k) for atom, k in blocks.items() if k.any())
+        return Shapes(stack, cores, Vectors(layout.space, left @ core.conj().T))
+
+    @cached_property
+    def core_scales(self) -> Array:
+        """For each atom, tr(Hᴴ F) / √m: the factor that turns its K into the n of N = F n Gᴴ."""
+        layout, (right, left, _, _) = self.layout, split_unknowns(self.array)
+        return layout.per_atom(np.einsum("ij,ij->j", left.conj(), right)) / np.sqrt(layout.sizes)
 
     def to_atoms(self) -> Atoms:
         """The atoms that these unknowns stand for, in their coordinates."""

@@ -227,7 +227,7 @@ def _power(cost: GroundCost, exponent: float) -> GroundCost:
 
 @lru_cache(maxsize=64)
 def _eigenvalue_cost(q: float, scales: tuple[float, float]) -> GroundCost:
-    return _power(EigenvalueDistance(real_scale=scales[0], imag_scale=scales[1], jordan=False), q)
+    return _power(EigenvalueDistance(real_scale=scales[0], imag_scale=scales[1]), q)
 
 
 @lru_cache(maxsize=64)

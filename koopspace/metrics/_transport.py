@@ -28,8 +28,7 @@ class Move:
         The ground cost between the atoms.
     eigenvalue_share, shape_share
         The parts of that cost, which sum to 1 unless it is zero. The shape's part is what would
-        remain if the eigenvalues and Jordan parts agreed; under `SGOT` both are taken before the
-        q-th root.
+        remain if the eigenvalues agreed; under `SGOT` both are taken before the q-th root.
     """
 
     source: SpectralAtom
@@ -93,13 +92,11 @@ class Transport(HoldsArrays, PrintsAsTable):
         return tuple(moves)
 
     def _shape_costs(self, atom: int) -> FloatArray:
-        """The costs from one source atom, had every atom its eigenvalue and no Jordan part."""
+        """The costs from one source atom, had every atom its eigenvalue."""
         tables = self.source.table.select(np.arange(len(self.source)) == atom), self.target.table
         eigenvalue = self.source.eigenvalues[atom]
         source, target = (
-            SpectralMeasure.from_table(
-                table.with_eigenvalues(np.full(len(table), eigenvalue)).without_nilpotents()
-            )
+            SpectralMeasure.from_table(table.with_eigenvalues(np.full(len(table), eigenvalue)))
             for table in tables
         )
         return self.cost.matrix(source, target).ravel()

@@ -272,7 +272,7 @@ class SGOT(TransportMetric):
 @final
 @frozen(kw_only=True, repr=False)
 class SOT(TransportMetric):
-    """Transport on eigenvalues only, blind to shapes and Jordan parts: a baseline.
+    """Transport on eigenvalues only, which no change of basis alters.
 
     Parameters
     ----------
@@ -287,7 +287,7 @@ class SOT(TransportMetric):
     0.0
     """
 
-    cost: GroundCost = field(default=EigenvalueDistance(jordan=False), init=False)
+    cost: GroundCost = field(default=EigenvalueDistance(), init=False)
 
 
 @final

@@ -23,7 +23,7 @@ from koopspace.spectra._geometry import (
     ShapeGeometry,
     Shapes,
 )
-from koopspace.spectra._jordan import jordan_blocks
+from koopspace.spectra._jordan import jordan_blocks, scaled_exponential
 from koopspace.spectra._measure import SpectralMeasure
 from koopspace.spectra._pairs import AtomPairs, require_atoms
 from koopspace.spectra._stack import CANCELLATION, MapStack, block_sums, cross_grams, distances
@@ -61,6 +61,7 @@ __all__ = [
     "paired_vectors",
     "require_atoms",
     "rounding_radius",
+    "scaled_exponential",
     "too_few_eigenvectors",
     "unit_vectors",
 ]

@@ -205,7 +205,7 @@ class Atoms(HoldsArrays):
         for atom, core in self.nilpotents.items():
             span, scale = self.directions.span(atom), self.norms[atom] / np.sqrt(len(core))
             scaled[:, span] = units.array[:, span] @ (scale * core.conj().T)
-        return Shapes(self.directions, units.with_array(scaled))
+        return Shapes(self.directions, tuple(self.nilpotents.items()), units.with_array(scaled))
 
     @cached_property
     def conjugates(self) -> IntArray:
@@ -286,11 +286,6 @@ class Atoms(HoldsArrays):
     def with_directions(self, right: Vectors, left: Vectors) -> "Atoms":
         """The same atoms after an isometry that takes the vectors of `directions` to these."""
         return attrs.evolve(self, directions=MapStack(right, left, self.multiplicities))
-
-    def without_nilpotents(self) -> "Atoms":
-        """The same eigenvalues and projectors, with N = 0."""
-        blocks = tuple((1,) * size for size in self.multiplicities.tolist())
-        return attrs.evolve(self, defective=(), nilpotent_cores=(), jordan_blocks=blocks)
 
     def in_time_unit(self, seconds: float) -> "Atoms":
         """The same atoms with λ and N measured per `seconds`."""

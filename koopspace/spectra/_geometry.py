@@ -10,6 +10,7 @@ from attrs import field, frozen
 from koopspace._checks import largest
 from koopspace._frozen import read_only
 from koopspace.spaces import Vectors
+from koopspace.spectra._jordan import scaled_exponential
 from koopspace.spectra._stack import (
     CANCELLATION,
     MapStack,
@@ -37,15 +38,32 @@ class Shapes:
     ----------
     projectors
         The unit projectors, up to a phase each.
+    cores
+        The position of each atom whose N is not zero, with the matrix n of N = F n Gᴴ.
     nilpotent_left
         The left vectors that give N / √m on the right vectors of `projectors`; None if all N are 0.
     """
 
     projectors: MapStack
+    cores: tuple[tuple[int, Array], ...] = ()
     nilpotent_left: Vectors | None = None
 
     def __len__(self) -> int:
         return len(self.projectors.ranks)
+
+    @cached_property
+    def lines(self) -> MapStack:
+        """S = exp(N) P for each atom, at unit norm. Angles are taken between these."""
+        stack = self.projectors
+        if not self.cores:
+            return stack
+        left = stack.left.array.astype(
+            np.result_type(stack.left.array, *(n for _, n in self.cores))
+        )
+        for atom, core in self.cores:
+            part = stack.left.take(stack.span(atom)) @ scaled_exponential(core).conj().T
+            left[:, stack.span(atom)] = part.array / np.linalg.norm(part.norms())
+        return MapStack(stack.right, stack.left.with_array(left), stack.ranks)
 
     @cached_property
     def nilpotents(self) -> MapStack:
@@ -167,15 +185,15 @@ class ShapeGeometry:
 
     @cached_property
     def grams(self) -> tuple[Array, Array]:
-        """The inner products between the right vectors of the two sides, and between the left."""
+        """The inner products between the right vectors of the two `lines`, and the left ones."""
         return cross_grams(
-            self.source.projectors, self.target.projectors, with_conjugates=self.with_conjugates
+            self.source.lines, self.target.lines, with_conjugates=self.with_conjugates
         )
 
     @cached_property
     def _overlap(self) -> tuple[FloatArray, tuple[IntArray, ...], FloatArray]:
-        """|⟨P, P'⟩| for unit projectors, the places where it is nearly 1, and the sines there."""
-        source, target = self.source.projectors, self.target.projectors
+        """|⟨S, S'⟩| for unit shapes, the places where it is nearly 1, and the sines there."""
+        source, target = self.source.lines, self.target.lines
         right, left = self.grams
         # One entry has the same modulus with or without the conjugate.
         products = (

@@ -1,8 +1,9 @@
-"""Block sizes and logarithms of nilpotent matrices that are known only up to noise."""
+"""Block sizes, logarithms and exponentials of nilpotent matrices that are known only up to noise."""
 
 import math
 
 import numpy as np
+import scipy.linalg
 
 from koopspace._checks import EPS
 from koopspace.typing import Array
@@ -73,3 +74,24 @@ def nilpotent_log(nilpotent: Array, *, index: int) -> Array:
     for piece in pieces[-2::-1]:
         total = total @ powers[-1] + piece
     return total
+
+
+def scaled_exponential(core: Array) -> Array:
+    """A positive multiple of exp(core), whose largest entry is 1 however large `core` is.
+
+    The series of a nilpotent matrix ends. Summing it ignores the eigenvalues that rounding has
+    given the matrix, which a general method would follow.
+    """
+    size = len(core)
+    total = term = np.eye(size, dtype=core.dtype)
+    for order in range(1, size + 1):
+        noise = 100 * size * EPS * (np.abs(term) @ np.abs(core)).max()
+        term = term @ core
+        if np.abs(term).max() <= noise:
+            return total
+        term = term / order
+        peak = np.abs(total + term).max()
+        total, term = (total + term) / peak, term / peak
+    # An atom that `tolerance=` has merged is only trace-free.
+    total = scipy.linalg.expm(core - np.linalg.eigvals(core).real.max() * np.eye(size))
+    return np.asarray(total / np.abs(total).max())

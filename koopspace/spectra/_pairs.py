@@ -55,7 +55,7 @@ class AtomPairs:
 
     @property
     def cosine(self) -> FloatArray:
-        """cos θ = |⟨P, P'⟩| / (‖P‖ ‖P'‖), in the Hilbert–Schmidt inner product."""  # noqa: D403
+        """cos θ = |⟨S, S'⟩| / (‖S‖ ‖S'‖) for S = exp(N) P, in the Hilbert–Schmidt sense."""  # noqa: D403
         return self.geometry["cosine"]
 
     @property

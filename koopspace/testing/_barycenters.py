@@ -22,7 +22,7 @@ from koopspace.metrics import (
 )
 from koopspace.operators import Operator
 from koopspace.spaces import CoordinateSpace, KernelSpace, Vectors
-from koopspace.spectra import SpectralAtom, SpectralMeasure
+from koopspace.spectra import SpectralAtom, SpectralMeasure, scaled_exponential
 from koopspace.testing._fits import require_real
 from koopspace.testing._runner import Report, Search, call, laws_of, only_if, require
 from koopspace.testing._systems import gaussian, seed_number
@@ -99,20 +99,21 @@ class _Problem:
         return _STEP * float(size or 1)
 
     def descent_direction(self) -> Array:
-        """The K for which P + [K, P] turns each projector towards those that it is matched with."""
+        """The K for which S + [K, S] turns each shape towards those that it is matched with."""
         total: Array = np.zeros((len(self.basis),) * 2, complex)
         for weight, transport in zip(self.weights, self.transports, strict=True):
             for i, j in np.argwhere(transport.plan).tolist():
-                own = self._unit_projector(transport.source.atoms[i])
-                other = self._unit_projector(transport.target.atoms[j])
+                own = self._unit_shape(transport.source.atoms[i])
+                other = self._unit_shape(transport.target.atoms[j])
                 overlap = np.vdot(other, own)
                 gap = weight * transport.plan[i, j] * (overlap * other - abs(overlap) ** 2 * own)
                 total = total + gap @ own.conj().T - own.conj().T @ gap
         return total.real if self.is_real else total
 
-    def _unit_projector(self, atom: SpectralAtom) -> Array:
-        projector = self.basis.inner(atom.right) @ atom.left.inner(self.basis)
-        unit: Array = projector / np.linalg.norm(projector)
+    def _unit_shape(self, atom: SpectralAtom) -> Array:
+        flow = scaled_exponential(atom.nilpotent_core)
+        shape = self.basis.inner(atom.right) @ flow @ atom.left.inner(self.basis)
+        unit: Array = shape / np.linalg.norm(shape)
         return unit
 
 

@@ -46,6 +46,7 @@ METRICS = {
     "geodesic": ks.SGOT(q=2, grassmann=ks.Geodesic()),
     "procrustes": ks.SGOT(p=1.5, q=1.5, grassmann=ks.Procrustes()),
     "martin": ks.SGOT(p=2, q=2, grassmann=ks.Martin()),
+    "nilpotent gap": ks.SGOT(p=2, q=2, eigenvalue=ks.EigenvalueDistance(jordan=True)),
     "eigenvalues": ks.SOT(),
     "shapes": ks.GOT(p=2),
     "maximum": ks.Wasserstein(ks.Maximum(EIGENVALUE, 2 * ks.Chordal()), p=2),

@@ -38,11 +38,15 @@ def test_the_linear_mean_is_several_times_more_damped_than_either_input():
     assert mean.spectrum().decay_rates.min() > 4 * 0.25
 
 
+def bisector(*sizes):
+    """The shapes I + s · SHIFT lie in one plane, at the angles arctan(s / √2)."""
+    return np.sqrt(2) * np.tan(np.mean(np.arctan(np.divide(sizes, np.sqrt(2)))))
+
+
 @pytest.mark.parametrize("eigenvalue", [-0.2, -0.2 + 1j])
-@pytest.mark.parametrize(
-    ("sizes", "mean", "blocks"), [((1, 3), 2, (2,)), ((0, 3), 1.5, (2,)), ((-1, 1), 0, (1, 1))]
-)
-def test_jordan_parts_average(eigenvalue, sizes, mean, blocks):
+@pytest.mark.parametrize(("sizes", "blocks"), [((1, 3), (2,)), ((0, 3), (2,)), ((-1, 1), (1, 1))])
+def test_jordan_parts_average(eigenvalue, sizes, blocks):
+    mean = bisector(*sizes)
     result = ks.barycenter([flow(eigenvalue * np.eye(2) + size * SHIFT) for size in sizes])
     assert DEFAULT(result.operator, flow(eigenvalue * np.eye(2) + mean * SHIFT)) < 1e-8
     assert result.operator.spectrum().atoms[0].jordan_blocks == blocks
@@ -54,7 +58,7 @@ def test_a_pair_of_defective_modes_stays_real():
 
     mean = ks.interpolate(chain(1, 1), chain(2, 3), 0.5)
     assert mean.is_real
-    assert_allclose(mean.to_matrix(), chain(1.5, 2).to_matrix(), atol=1e-8)
+    assert_allclose(mean.to_matrix(), chain(1.5, bisector(1, 3)).to_matrix(), atol=1e-8)
 
 
 def test_a_rotation_and_a_diagonal_matrix_have_a_real_mean(rng):

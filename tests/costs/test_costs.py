@@ -8,7 +8,7 @@ from koopspace import Chordal, EigenvalueDistance, Geodesic, Law, Martin, Maximu
 from tests.systems import dense_table, jordan_system
 
 AXIOMS = Law.SYMMETRIC | Law.ZERO_ON_DIAGONAL | Law.TRIANGLE
-SHAPES, SPECTRA = Law.SEPARATES_PROJECTORS, Law.SEPARATES_EIGENVALUES | Law.SEPARATES_NILPOTENTS
+SHAPES, SPECTRA = Law.SEPARATES_PROJECTORS | Law.SEPARATES_NILPOTENTS, Law.SEPARATES_EIGENVALUES
 
 
 @frozen
@@ -32,14 +32,14 @@ def problem(rng):
 @pytest.mark.parametrize(
     ("cost", "formula"),
     [
-        (EigenvalueDistance(), lambda z, t, n: np.hypot(abs(z), n)),
-        (EigenvalueDistance(jordan=False), lambda z, t, n: abs(z)),
+        (EigenvalueDistance(jordan=True), lambda z, t, n: np.hypot(abs(z), n)),
+        (EigenvalueDistance(), lambda z, t, n: abs(z)),
         (
-            EigenvalueDistance(real_scale=2),
+            EigenvalueDistance(real_scale=2, jordan=True),
             lambda z, t, n: np.hypot(2 * np.hypot(z.real, n), z.imag),
         ),
         (
-            EigenvalueDistance(imag_scale=3),
+            EigenvalueDistance(imag_scale=3, jordan=True),
             lambda z, t, n: np.hypot(np.hypot(z.real, n), 3 * z.imag),
         ),
         (ks.ProjectorDistance(), lambda z, t, n: np.sqrt(2) * np.sin(t)),
@@ -52,7 +52,7 @@ def problem(rng):
         (Geodesic() ** 0.5, lambda z, t, n: np.sqrt(t)),
         (Geodesic().capped(1.4), lambda z, t, n: np.minimum(t, 1.4)),
         (
-            Maximum(Geodesic(), EigenvalueDistance(jordan=False)),
+            Maximum(Geodesic(), EigenvalueDistance()),
             lambda z, t, n: np.maximum(t, abs(z)),
         ),
         (WeightedNorm([Chordal(), Geodesic()]), lambda z, t, n: np.hypot(np.sin(t), t)),
@@ -83,8 +83,8 @@ def test_each_cost_follows_its_formula(problem, cost, formula):
     [
         (EigenvalueDistance(), AXIOMS | SPECTRA),
         (EigenvalueDistance(real_scale=0), AXIOMS),
-        (EigenvalueDistance(imag_scale=0), AXIOMS | Law.SEPARATES_NILPOTENTS),
-        (EigenvalueDistance(jordan=False), AXIOMS | Law.SEPARATES_EIGENVALUES),
+        (EigenvalueDistance(imag_scale=0, jordan=True), AXIOMS | Law.SEPARATES_NILPOTENTS),
+        (EigenvalueDistance(jordan=True), AXIOMS | SPECTRA | Law.SEPARATES_NILPOTENTS),
         (Chordal() ** 0.5, AXIOMS | SHAPES),
         (Chordal() ** 1, AXIOMS | SHAPES),
         (Chordal() ** 2, AXIOMS & ~Law.TRIANGLE | SHAPES),

@@ -48,8 +48,8 @@ def test_a_kernel_operator_is_exactly_zero_from_its_copy(rng):
         (step(rotation(0.1)), step(rotation(0.5)), 0.2),
         (step(np.diag([0.9, 0])), step(np.diag([0, 0.9])), np.sqrt(2) / 2),
         (step(0.9 * np.eye(2)), step(np.diag([0.9, 0.8])), 0.5 + np.log(9 / 8) / 4),
-        (block(1), block(5), np.sqrt(2)),
-        (block(1), block(0), np.sqrt(2) / 4),
+        (block(1), block(5), 4 / 9),
+        (block(1), block(0), 1 / np.sqrt(6)),
     ],
 )
 def test_closed_forms(a, b, expected):
@@ -120,12 +120,8 @@ def test_a_block_of_huge_costs_does_not_hide_the_optimum(rng):
 def test_distances_match_a_dense_reference(rng, real, eta, p, q, mass):
     structures = [(1,), (2, 1), (1, 1)], [(3,), (1,)]
     (a, atoms), (b, others) = (jordan_system(rng, 7, s, real=real) for s in structures)
-    gap, cosine, nilpotent = (
-        dense_table(atoms, others, k) for k in ("gap", "cosine", "nilpotent_gap")
-    )
-    costs = (
-        eta * np.hypot(abs(gap), nilpotent) ** q + (1 - eta) * (2 - 2 * cosine**2) ** (q / 2)
-    ) ** (1 / q)
+    gap, cosine = (dense_table(atoms, others, k) for k in ("gap", "cosine"))
+    costs = (eta * abs(gap) ** q + (1 - eta) * (2 - 2 * cosine**2) ** (q / 2)) ** (1 / q)
     expected = linear_program(costs**p, np.array([1, 3, 2]), np.array([3, 1]), mass) ** (1 / p)
     metric = ks.SGOT(eta=eta, p=p, q=q, mass=mass)
     transport = metric.transport(a, b)
@@ -176,8 +172,8 @@ def test_moves_are_the_entries_of_a_plan_that_splits_and_crosses(rng):
         assert move.shape_share * move.cost == approx(shapes[i, j])
 
 
-def test_a_jordan_part_counts_with_the_eigenvalue():
-    assert d.transport(block(1), block(5)).moves[0].eigenvalue_share == 1
+def test_a_jordan_part_counts_with_the_shape():
+    assert d.transport(block(1), block(5)).moves[0].shape_share == 1
     still = d.transport(block(1), block(1)).moves[0]
     assert (still.cost, still.eigenvalue_share, still.shape_share) == (0, 0, 0)
 

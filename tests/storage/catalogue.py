@@ -31,7 +31,7 @@ def public_classes(*packages):
 def configured():
     """For each spec class, objects with every option away from its default."""
     rng = np.random.default_rng(0)
-    eigenvalue = ks.EigenvalueDistance(real_scale=2, imag_scale=1 / 3, jordan=False)
+    eigenvalue = ks.EigenvalueDistance(real_scale=2, imag_scale=1 / 3, jordan=True)
     shapes = [ks.Chordal(), ks.Geodesic(), ks.Procrustes(), ks.ProjectorDistance()]
     norm = ks.WeightedNorm([eigenvalue, ks.Martin(eps=1e-3)], weights=[0.1, 3], order=1.5)
     costs = [eigenvalue, *shapes, ks.Martin(eps=1e-3), norm, ks.Maximum(*shapes)]

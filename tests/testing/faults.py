@@ -129,7 +129,8 @@ def ties_broken_at_random(pairs):
 
 @cost_fault("separates_nilpotents", ALL_LAWS)
 def dropped_nilpotent_part(pairs):
-    return eigenvalue_gap(pairs) + pairs.sine
+    one_sided = 2 - pairs.right_cosine**2 - pairs.left_cosine**2
+    return eigenvalue_gap(pairs) + np.sqrt(np.where(one_sided < 1e-14, 0, one_sided))
 
 
 @cost_fault("separates_eigenvalues", ks.Law.SEPARATES_EIGENVALUES)

@@ -36,7 +36,7 @@ def test_a_report_tells_what_held_from_what_was_never_tried():
     assert report.skipped["triangle_inequality"] == "not claimed"
     assert report.skipped["repeatable"] == "listed in skip"
     assert sorted([*report.passed, *report.skipped]) == sorted(kt.COST_LAWS)
-    assert str(report).count("skipped: not claimed") == 3
+    assert str(report).count("skipped: not claimed") == 2
     assert pickle.loads(pickle.dumps(report)) == report
 
 
@@ -49,7 +49,7 @@ def test_a_law_that_does_not_apply_is_a_skip_in_pytest_and_never_a_pass(tmp_path
     )
     command = [sys.executable, "-m", "pytest", "-q", "--disable-plugin-autoload"]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
-    assert "11 passed, 3 skipped" in run.stdout
+    assert "12 passed, 2 skipped" in run.stdout
 
 
 def seen_by_the_estimator(**options):
