@@ -88,7 +88,10 @@ def result_of(
     else:
         operator, order = operator_of(problem, outcome.modes)
         _require_unchanged(metric, operator, problem.time_unit)
-        plans = dict(zip(inputs.active, problem.split(outcome.matching.plan[order]), strict=True))
+        plan = outcome.matching.plan
+        if metric.unmatched is not None:  # as in `Transport`, a move at the cap is no move
+            plan = plan * (outcome.matching.powers < (1 - 1e-15) * metric.unmatched**metric.p)
+        plans = dict(zip(inputs.active, problem.split(plan[order]), strict=True))
     history = np.maximum(search.history, best.value)
     history[-1] = best.value
     if outcome.residual > (tol := search.tolerance(problem)):

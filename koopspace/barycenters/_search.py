@@ -209,7 +209,7 @@ def scores(problem: Problem, among: Sequence[int]) -> FloatArray:
             SpectralMeasure(table, measure.masses, None, None)
             for table, measure in zip(problem.span.tables, measures, strict=True)
         ]
-    plain = Wasserstein(metric.cost, p=metric.p, mass=metric.mass)
+    plain = Wasserstein(metric.cost, p=metric.p, mass=metric.mass, unmatched=metric.unmatched)
     if len(among) == len(measures):
         return plain.pairwise(measures, n_jobs=1)[list(among)] ** 2 @ problem.weights
     return plain.pairwise([measures[i] for i in among], measures, n_jobs=1) ** 2 @ problem.weights

@@ -102,7 +102,8 @@ def distance_gradient(
             f"the derivative of {metric.normalization!r} is not known: take the gradient between "
             "the measures metric.measure(system), under PhysicalTime()"
         )
-    time_unit = given.dt if isinstance(metric.normalization, PerSample) and given.dt else 1.0
+    normalization = metric.normalization
+    time_unit = normalization.unit if isinstance(normalization, PhysicalTime) else given.dt or 1.0
     kept = np.isin(given.eigenvalues * time_unit, moving.eigenvalues)
 
     span = Span.of([moving.table, fixed.table], real=False, whole=moving.space.has_coordinates)

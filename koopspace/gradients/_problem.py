@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import final
+from typing import NamedTuple, final
 
 import numpy as np
 from attrs import field, frozen
@@ -12,8 +12,8 @@ from koopspace.gradients._chain_rule import Derivatives, differenced, through_ga
 from koopspace.gradients._gap_cost import GapCost, Gaps
 from koopspace.gradients._modes import Modes, split_unknowns
 from koopspace.gradients._span import Span
-from koopspace.metrics import Objective, TransportMetric
-from koopspace.solvers import optimal_plans, worth_compiling
+from koopspace.metrics import Objective, Problems, TransportMetric
+from koopspace.solvers import worth_compiling
 from koopspace.spectra import (
     AtomArray,
     AtomPairs,
@@ -43,18 +43,26 @@ class Matching:
         The objective.
     potentials
         Under a `weighting`, the derivative of the objective in each atom's probability.
+    penalties
+        For each system, what the difference in rank adds to distance^p under `unmatched`.
     """
 
     plan: FloatArray
     powers: FloatArray
     value: float
     potentials: FloatArray | None
+    penalties: FloatArray | float = 0.0
 
     @cached_property
     def pairs(self) -> tuple[IntArray, IntArray]:
         """Where mass moves."""
         rows, columns = np.nonzero(self.plan)
         return rows, columns
+
+
+class _Masses(NamedTuple):
+    masses: FloatArray
+    rank: int
 
 
 @final
@@ -103,7 +111,7 @@ class Problem:
     @cached_property
     def gap_cost(self) -> GapCost | None:
         """The cost as a function of the gaps, or None if it reads whole atoms."""
-        return GapCost.of(self.metric.cost, self.metric.p, self.fixed, swapped=self.swapped)
+        return GapCost.of(self.metric.capped_cost, self.metric.p, self.fixed, swapped=self.swapped)
 
     @cached_property
     def unit(self) -> float:
@@ -139,31 +147,36 @@ class Problem:
 
     def match(self, modes: Modes, smoothing: float = 0.0) -> Matching:
         """The optimal plans, under the cost with its gaps smoothed by `smoothing`."""
-        powers, objective = self._powers(modes, smoothing), Objective(1.0, self.metric.mass)
-        masses, potentials = self._masses(modes), None
+        metric, powers, masses = self.metric, self._powers(modes, smoothing), self._masses(modes)
+        penalty = None if metric.unmatched is None else metric.unmatched**metric.p
+        objective, fixed = Objective(1.0, metric.mass, penalty), self._fixed_side
+        moving, potentials = _Masses(masses, int(modes.layout.sizes @ (masses > 0))), None
+        larger = moving.rank if penalty is None else np.maximum(fixed.ranks, moving.rank)
         if self.is_reweighted or objective.mass < 1 or len(self.measures) == 1:
             couplings = [
-                objective.coupling(block, masses, measure.masses)
+                objective.coupling(block, moving, measure)
                 for block, measure in zip(self.split(powers), self.measures, strict=True)
             ]
             plan = np.hstack([coupling.plan for coupling in couplings])
             potentials = np.array([coupling.source_potential for coupling in couplings])
         else:
             size = _ROUNDS * len(self.measures), len(masses), len(self.fixed) / len(self.measures)
-            plan = optimal_plans(
-                powers,
-                np.array([0, len(masses)]),
-                self.offsets,
-                masses,
-                self._fixed_masses,
-                compiled=worth_compiling(*size),
+            plan = objective.plans(
+                powers, Problems.one(*moving), fixed, compiled=worth_compiling(*size)
             )
-        value, slopes = self._total(np.arange(len(self.fixed)), (plan * powers).sum(axis=0))
-        return Matching(plan, powers, value, None if potentials is None else slopes @ potentials)
+        penalties = 0.0 if penalty is None else penalty * np.abs(fixed.ranks - moving.rank) / larger
+        value, slopes = self._total(
+            np.arange(len(self.fixed)), (plan * powers).sum(axis=0), penalties
+        )
+        if potentials is not None:
+            potentials = (slopes * (moving.rank / larger)) @ potentials
+        return Matching(plan, powers, value, potentials, penalties)
 
     def value_under(self, plan: FloatArray, matching: Matching) -> float:
         """The objective at the modes of `matching`, under another `plan`."""
-        return self._total(np.arange(len(self.fixed)), (plan * matching.powers).sum(axis=0))[0]
+        return self._total(
+            np.arange(len(self.fixed)), (plan * matching.powers).sum(axis=0), matching.penalties
+        )[0]
 
     def derivatives(
         self, modes: Modes, matching: Matching, smoothing: float
@@ -174,7 +187,9 @@ class Problem:
         pairs = matching.pairs
         flows = matching.plan[pairs]
         if self.gap_cost is None:
-            value, slopes = self._total(pairs[1], flows * self._whole_powers(modes, pairs))
+            value, slopes = self._total(
+                pairs[1], flows * self._whole_powers(modes, pairs), matching.penalties
+            )
             shares = flows * slopes[self._owner[pairs[1]]]
             membership = np.equal.outer(np.arange(len(matching.plan)), pairs[0])
             derivatives = differenced(
@@ -187,7 +202,7 @@ class Problem:
             geometry = self.geometry(modes)
             gaps = Gaps.between(modes, self.fixed, geometry, pairs, wanted=self.gap_cost.reads)
             local = self.gap_cost.derivatives(gaps, smoothing)
-            value, slopes = self._total(pairs[1], flows * local.powers)
+            value, slopes = self._total(pairs[1], flows * local.powers, matching.penalties)
             shares = flows * slopes[self._owner[pairs[1]]]
             derivatives = through_gaps(modes, geometry, pairs, gaps, local, shares)
         if self.is_reweighted:
@@ -210,16 +225,19 @@ class Problem:
         return np.repeat(np.arange(len(self.measures)), np.diff(self.offsets))
 
     @cached_property
-    def _fixed_masses(self) -> FloatArray:
-        return np.concatenate([measure.masses for measure in self.measures])
+    def _fixed_side(self) -> Problems:
+        masses = np.concatenate([measure.masses for measure in self.measures])
+        return Problems(self.offsets, masses, np.array([measure.rank for measure in self.measures]))
 
     @cached_property
     def _whole_fixed(self) -> Atoms:
         return Atoms.concatenate([measure.table for measure in self.measures])
 
-    def _total(self, atoms: IntArray, terms: FloatArray) -> tuple[float, FloatArray]:
+    def _total(
+        self, atoms: IntArray, terms: FloatArray, penalties: FloatArray | float
+    ) -> tuple[float, FloatArray]:
         """The objective from terms of distance^p at fixed `atoms`, and its slope in each sum."""
-        sums = np.bincount(self._owner[atoms], terms, len(self.weights))
+        sums = np.bincount(self._owner[atoms], terms, len(self.weights)) + penalties
         exponent = 2 / self.metric.p
         squares = self.weights * sums**exponent
         if exponent == 1:
@@ -247,7 +265,7 @@ class Problem:
             AtomArray.of((fixed,), columns),
             LazyGeometry(lambda quantity: whole[quantity][rows, columns], whole.has_nilpotents),
         )
-        return self.metric.cost(atoms.swapped() if self.swapped else atoms) ** self.metric.p
+        return self.metric.capped_cost(atoms.swapped() if self.swapped else atoms) ** self.metric.p
 
     def _masses(self, modes: Modes) -> FloatArray:
         if self.metric.weighting is not None:

@@ -4,8 +4,9 @@ from koopspace.metrics._baselines import HilbertSchmidt, MartinDistance, Operato
 from koopspace.metrics._metric import BatchedMetric, Metric, as_operator, as_systems
 from koopspace.metrics._normalization import ModulusWeights, Normalization, PerSample, PhysicalTime
 from koopspace.metrics._objective import Objective
+from koopspace.metrics._padding import Problems
 from koopspace.metrics._sweep import sweep_eta
-from koopspace.metrics._transport import Move, Transport
+from koopspace.metrics._transport import Move, Transport, Unmatched
 from koopspace.metrics._views import Views, ViewSum
 from koopspace.metrics._wasserstein import (
     GOT,
@@ -39,9 +40,11 @@ __all__ = [
     "OperatorNorm",
     "PerSample",
     "PhysicalTime",
+    "Problems",
     "System",
     "Transport",
     "TransportMetric",
+    "Unmatched",
     "ViewSum",
     "Views",
     "Wasserstein",

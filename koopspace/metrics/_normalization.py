@@ -4,7 +4,6 @@ import math
 from abc import ABC, abstractmethod
 from typing import final
 
-import attrs
 import numpy as np
 from attrs import field, frozen
 
@@ -40,6 +39,11 @@ class Normalization(ABC):
         return False
 
     @property
+    def is_lossless(self) -> bool:
+        """Whether different measures stay different."""
+        return self.is_identity
+
+    @property
     def time_unit(self) -> str:
         """The unit of time of the resulting measures, for labels."""
         return "s"
@@ -58,26 +62,36 @@ class PhysicalTime(Normalization):
         In Hz: usually the lowest Nyquist frequency of the collection.
     max_decay_rate
         In 1/s.
+    unit
+        The metric's unit of time, in seconds. λ and N are multiplied by it, after the limits.
 
     Examples
     --------
     >>> measure = ks.Operator.from_ode(np.diag([-1, -50]), dt=0.1).spectrum()
     >>> ks.PhysicalTime(max_decay_rate=10)(measure).decay_rates
     array([1.])
+    >>> ks.PhysicalTime(unit=60)(measure).decay_rates
+    array([  60., 3000.])
     """
 
     max_frequency: float | None = field(default=None, validator=checked(optional(check.positive)))
     max_decay_rate: float | None = field(default=None, validator=checked(optional(check.positive)))
+    unit: float = field(default=1.0, validator=checked(check.positive))
 
     @property
     def is_identity(self) -> bool:
+        """Whether there are no limits, and the unit is one second."""
+        return self.unit == 1 and self.is_lossless
+
+    @property
+    def is_lossless(self) -> bool:
         """Whether there are no limits."""
         return self.max_frequency is None and self.max_decay_rate is None
 
     def __call__(self, measure: SpectralMeasure, /) -> SpectralMeasure:
-        """The atoms within the limits."""
-        if self.is_identity:
-            return measure
+        """The atoms within the limits, per `unit`."""
+        if self.is_lossless:
+            return in_unit(measure, self.unit)
         slack = rounding_radius(measure.eigenvalues, check.EPS)
         kept = measure.in_band(0, self.max_frequency or math.inf)
         kept &= measure.decay_rates <= (self.max_decay_rate or math.inf) + slack
@@ -85,7 +99,7 @@ class PhysicalTime(Normalization):
             raise EmptySpectrumError(
                 f"{self!r} leaves no atom, so there is no distance: raise the limits"
             )
-        return measure.select(kept)
+        return in_unit(measure.select(kept), self.unit)
 
 
 @final
@@ -107,7 +121,7 @@ class PerSample(Normalization):
 
     def __call__(self, measure: SpectralMeasure, /) -> SpectralMeasure:
         """The measure with one sample as its unit of time."""
-        return attrs.evolve(measure, table=measure.table.in_time_unit(_step(measure, self)), dt=1.0)
+        return in_unit(measure, _step(measure, self))
 
 
 @final
@@ -135,6 +149,16 @@ class ModulusWeights:
         exponents = np.where(measure.masses > 0, -measure.decay_rates, -np.inf)
         horizon = self.horizon or _step(measure, self)
         return np.asarray(measure.masses * np.exp((exponents - exponents.max()) * horizon))
+
+
+def in_unit(measure: SpectralMeasure, seconds: float) -> SpectralMeasure:
+    """The same system, with time counted in so many `seconds`."""
+    if seconds == 1:
+        return measure
+    step = None if measure.dt is None else measure.dt / seconds
+    return SpectralMeasure(
+        measure.table.in_time_unit(seconds), measure.masses, step, measure.partners
+    )
 
 
 def _step(measure: SpectralMeasure, user: object) -> float:

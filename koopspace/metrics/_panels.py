@@ -16,6 +16,7 @@ from typing import final
 import numpy as np
 from attrs import frozen
 
+from koopspace.metrics._padding import Problems
 from koopspace.spectra import (
     AtomArray,
     AtomPairs,
@@ -33,14 +34,12 @@ from koopspace.typing import BoolArray, FloatArray, IntArray
 @final
 @frozen(eq=False)
 class Side:
-    """The rows, or the columns, of a tile of transport problems.
+    """The rows, or the columns, of a tile, with their atoms.
 
-    Problem i has the atoms from `offsets[i]` to `offsets[i + 1]`. Where pairs have been folded,
-    `atoms` has a second row for the conjugates.
+    Where pairs have been folded, `atoms` has a second row for the conjugates.
     """
 
-    offsets: IntArray
-    masses: FloatArray
+    problems: Problems
     atoms: AtomArray
 
     @property
@@ -70,7 +69,9 @@ class MeasurePanel:
         """Every atom."""
         masses = np.concatenate([measure.masses for measure in self.measures])
         atoms = AtomArray.of([m.table for m in self.measures], np.arange(len(masses))[None])
-        return Side(np.cumsum([0, *map(len, self.measures)]), masses, atoms)
+        offsets = np.cumsum([0, *map(len, self.measures)])
+        ranks = np.add.reduceat(atoms.multiplicity[0] * (masses > 0), offsets[:-1])
+        return Side(Problems(offsets, masses, ranks), atoms)
 
     @cached_property
     def folded(self) -> Side:
@@ -79,11 +80,12 @@ class MeasurePanel:
         if kept.all():
             return whole
         position = np.stack([np.flatnonzero(kept), self._conjugates[kept]])
-        return Side(
-            np.concatenate([[0], np.cumsum(kept)])[whole.offsets],
-            whole.masses[kept] * (1 + (position[0] != position[1])),
-            AtomArray.of(whole.atoms.tables, position),
+        problems = Problems(
+            np.concatenate([[0], np.cumsum(kept)])[whole.problems.offsets],
+            whole.problems.masses[kept] * (1 + (position[0] != position[1])),
+            whole.problems.ranks,
         )
+        return Side(problems, AtomArray.of(whole.atoms.tables, position))
 
     @property
     def shapes(self) -> Shapes:
@@ -115,7 +117,7 @@ class MeasurePanel:
     @cached_property
     def _candidates(self) -> IntArray:
         """The position of each atom's conjugate by eigenvalue, or its own."""
-        offsets = self.whole.offsets
+        offsets = self.whole.problems.offsets
         within = np.concatenate(
             [m.table.conjugates if m.partners is None else m.partners for m in self.measures]
         )

@@ -139,7 +139,11 @@ class TransportBatch(MeasureBatch):
         ceilings: FloatArray | None = None,
     ) -> FloatArray:
         """The distances of a tile, from its ground costs."""
-        offsets, masses = (rows.offsets, columns.offsets), (rows.masses, columns.masses)
         return self.objective.distances(
-            costs, offsets, masses, wanted=wanted, ceilings=ceilings, compiled=self.compiled
+            costs,
+            rows.problems,
+            columns.problems,
+            wanted=wanted,
+            ceilings=ceilings,
+            compiled=self.compiled,
         )

@@ -12,6 +12,8 @@ from koopspace.costs import GroundCost, WeightedNorm
 from koopspace.spectra import SpectralAtom, SpectralMeasure
 from koopspace.typing import FloatArray
 
+_ROUNDING = 1e-12  # of a share of the mass
+
 
 @final
 @frozen(eq=False)
@@ -40,6 +42,23 @@ class Move:
 
 
 @final
+@frozen(eq=False)
+class Unmatched:
+    """Some mass that has no counterpart in the other system, and costs the metric's `unmatched`.
+
+    Attributes
+    ----------
+    atom
+        The atom.
+    mass
+        Its part that is left over, on the scale of the plan.
+    """
+
+    atom: SpectralAtom
+    mass: float
+
+
+@final
 @frozen(eq=False, repr=False, kw_only=True)
 class Transport(HoldsArrays, PrintsAsTable):
     """Which mode went where, and what each move cost. `print` shows it as a table.
@@ -47,18 +66,21 @@ class Transport(HoldsArrays, PrintsAsTable):
     Attributes
     ----------
     distance
-        (Σ cost_matrix^p · plan)^(1/p).
+        (Σ cost_matrix^p · plan)^(1/p). With `unmatched`, unmatched^p · (1 − Σ plan) joins the sum.
     plan
         The mass that moves from each atom of `source`, down the rows, to each atom of `target`.
+        With `unmatched`, masses are shares of the larger rank, and a move at the cap is left out.
     cost_matrix
-        The ground costs, before the power p.
+        The ground costs, capped at `unmatched` and before the power p.
     source_potential, target_potential
         Dual variables u and v that prove the plan optimal: uᵢ + vⱼ ≤ cost_matrixᵢⱼ^p, with equality
         wherever mass moves.
     source, target
-        The two measures, after the metric's weighting and normalisation.
-    cost, p
+        The two measures, after the metric's weighting and normalisation, but without its `unit`.
+    cost, p, unmatched
         Those of the metric.
+    unit
+        The `unit` of its `PhysicalTime`, in which the costs were taken.
     time_unit
         What the measures' rates are per: "s", or "sample" under `PerSample`.
     """
@@ -73,6 +95,8 @@ class Transport(HoldsArrays, PrintsAsTable):
     cost: GroundCost
     p: float
     time_unit: str
+    unmatched: float | None = None
+    unit: float = 1.0
 
     def __repr__(self) -> str:
         return f"<{self._title()}>"
@@ -91,12 +115,31 @@ class Transport(HoldsArrays, PrintsAsTable):
                 moves.append(Move(*atoms, float(self.plan[i, j]), cost, bool(cost) - shape, shape))
         return tuple(moves)
 
+    @property
+    def vanished(self) -> tuple[Unmatched, ...]:
+        """Under `unmatched`, the modes of `source` that have no counterpart in `target`."""
+        return self._left_over(self.source, self.plan.sum(axis=1))
+
+    @property
+    def appeared(self) -> tuple[Unmatched, ...]:
+        """Under `unmatched`, the modes of `target` that have no counterpart in `source`."""
+        return self._left_over(self.target, self.plan.sum(axis=0))
+
+    def _left_over(self, measure: SpectralMeasure, moved: FloatArray) -> tuple[Unmatched, ...]:
+        if self.unmatched is None:
+            return ()
+        rest = measure.weights * (measure.rank / max(self.source.rank, self.target.rank)) - moved
+        atoms = np.flatnonzero(rest > _ROUNDING).tolist()
+        return tuple(Unmatched(measure.atoms[atom], float(rest[atom])) for atom in atoms)
+
     def _shape_costs(self, atom: int) -> FloatArray:
         """The costs from one source atom, had every atom its eigenvalue."""
         tables = self.source.table.select(np.arange(len(self.source)) == atom), self.target.table
         eigenvalue = self.source.eigenvalues[atom]
         source, target = (
-            SpectralMeasure.from_table(table.with_eigenvalues(np.full(len(table), eigenvalue)))
+            SpectralMeasure.from_table(
+                table.with_eigenvalues(np.full(len(table), eigenvalue)).in_time_unit(self.unit)
+            )
             for table in tables
         )
         return self.cost.matrix(source, target).ravel()
@@ -109,11 +152,20 @@ class Transport(HoldsArrays, PrintsAsTable):
         rate = "Hz" if self.time_unit == "s" else f"cycles/{self.time_unit}"
         decay = f"decay/{self.time_unit}"
         header = f"from {rate}", decay, f"to {rate}", decay, "mass", "cost", "eigenvalue", "shape"
-        rows = [
+        rows: list[tuple[float | str, ...]] = [
             (
                 *(x for atom in (m.source, m.target) for x in (atom.frequency, atom.decay_rate)),
                 *(m.mass, m.cost, f"{m.eigenvalue_share:.0%}", f"{m.shape_share:.0%}"),
             )
             for m in self.moves
+        ]
+        price = self.unmatched or 0.0, "", ""
+        rows += [
+            (m.atom.frequency, m.atom.decay_rate, "vanished", "", m.mass, *price)
+            for m in self.vanished
+        ]
+        rows += [
+            ("appeared", "", m.atom.frequency, m.atom.decay_rate, m.mass, *price)
+            for m in self.appeared
         ]
         return Table(self._title(), header, rows)

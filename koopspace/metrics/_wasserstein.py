@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Final, TypeAlias, final
 
 import attrs
+import numpy as np
 from attrs import field, frozen
 
 from koopspace import _checks as check
@@ -19,15 +20,22 @@ from koopspace.costs import (
     check_cost,
 )
 from koopspace.errors import InvalidTypeError, InvalidValueError
-from koopspace.metrics._metric import Metric
-from koopspace.metrics._normalization import Normalization, PhysicalTime
+from koopspace.metrics._metric import Metric, as_systems
+from koopspace.metrics._normalization import Normalization, PhysicalTime, in_unit
 from koopspace.metrics._objective import Objective
+from koopspace.metrics._scales import (
+    FARTHEST_GAP,
+    LEAST_GAP,
+    LEAST_SHAPE,
+    time_scale,
+    typical_costs,
+)
 from koopspace.metrics._tiles import TransportBatch
 from koopspace.metrics._transport import Transport
 from koopspace.metrics.engine._batch import prepare
 from koopspace.operators import Operator
 from koopspace.spectra import AtomPairs, SpectralMeasure, require_atoms
-from koopspace.typing import ArrayLike
+from koopspace.typing import ArrayLike, FloatArray
 
 System: TypeAlias = Operator | SpectralMeasure
 """What a transport metric compares."""
@@ -61,12 +69,18 @@ class TransportMetric(Metric[System]):
     mass
         The fraction of the mass that must move. Below 1 this is partial transport: the costliest
         remainder, such as a spurious mode, is left unmatched.
+    unmatched
+        The cost of a mode that has no counterpart. Every move is capped at this, and the system of
+        lower rank is padded with modes that cost this much to reach: the OSPA metric of Schuhmacher,
+        Vo and Vo (2008). One extra mode then drags no other, and the result is still a metric.
 
     Examples
     --------
     >>> a, b = (ks.Operator.from_ode(np.diag([-1, rate]), dt=0.1) for rate in (-9, -2))
     >>> ks.SOT()(a, b), ks.SOT(mass=0.5)(a, b)
     (3.5, 0.0)
+    >>> ks.SOT(unmatched=3)(a, ks.Operator.from_ode([[-1]], dt=0.1))
+    1.5
     """
 
     p: float = field(default=1.0, validator=checked(check.at_least_one))
@@ -80,6 +94,14 @@ class TransportMetric(Metric[System]):
         default=1.0,
         validator=checked(check.number_where(lambda x: 0 < x <= 1, "above 0 and at most 1")),
     )
+    unmatched: float | None = field(default=None, validator=checked(optional(check.positive)))
+
+    def __attrs_post_init__(self) -> None:
+        if self.unmatched is not None and self.mass < 1:
+            raise InvalidValueError(
+                f"unmatched={self.unmatched:g} and mass={self.mass:g} are two ways to leave modes "
+                "out: pass only one. unmatched= keeps the triangle inequality"
+            )
 
     def __repr__(self) -> str:
         """The call that builds this metric, with its own options first and no defaults."""
@@ -96,6 +118,11 @@ class TransportMetric(Metric[System]):
     def cost(self) -> GroundCost:
         """The ground cost between atoms."""
 
+    @cached_property
+    def capped_cost(self) -> GroundCost:
+        """What a move costs: `cost`, up to `unmatched`."""
+        return self.cost if self.unmatched is None else self.cost.capped(self.unmatched)
+
     @property
     def is_pseudometric(self) -> bool:
         """Whether the cost is one, and all the mass moves."""
@@ -104,14 +131,14 @@ class TransportMetric(Metric[System]):
     @property
     def is_metric(self) -> bool:
         """Whether it is a metric on spectral measures: it must also see every atom as it is."""
-        sees_all = self.normalization.is_identity and self.weighting is None
+        sees_all = self.normalization.is_lossless and self.weighting is None
         return self.is_pseudometric and self.cost.is_metric and sees_all
 
     def __call__(self, a: System, b: System, /) -> float:
         """The distance from `a` to `b`, each an operator or a spectral measure."""
         source, target = self._measure(a, "a"), self._measure(b, "b")
-        costs = self.cost(AtomPairs.between(source, target))
-        return self._objective.distance(costs, source.masses, target.masses)
+        costs = self.capped_cost(AtomPairs.between(source, target))
+        return self._objective.distance(costs, source, target)
 
     def transport(self, a: System, b: System, /) -> Transport:
         """The distance from `a` to `b`, with the plan that achieves it.
@@ -135,18 +162,21 @@ class TransportMetric(Metric[System]):
               0        1      0        3     1     1        100%     0%
         """
         source, target = self._measure(a, "a"), self._measure(b, "b")
-        costs = self.cost.matrix(source, target)
-        coupling = self._objective.coupling(costs, source.masses, target.masses)
+        costs = self.capped_cost.matrix(source, target)
+        coupling = self._objective.coupling(costs, source, target)
+        unit = self.normalization.unit if isinstance(self.normalization, PhysicalTime) else 1.0
         return Transport(
             distance=float(coupling.value ** (1 / self.p)),
-            plan=coupling.plan,
+            plan=np.where(costs < (self.unmatched or math.inf), coupling.plan, 0),
             cost_matrix=costs,
             source_potential=coupling.source_potential,
             target_potential=coupling.target_potential,
-            source=source,
-            target=target,
+            source=in_unit(source, 1 / unit),
+            target=in_unit(target, 1 / unit),
             cost=self.cost,
             p=self.p,
+            unmatched=self.unmatched,
+            unit=unit,
             time_unit=self.normalization.time_unit,
         )
 
@@ -165,11 +195,11 @@ class TransportMetric(Metric[System]):
 
     def batch(self) -> TransportBatch:
         """Tiles of transport problems. Lower bounds let a search skip most of them."""
-        return TransportBatch(self._measure, self.cost, self._objective)
+        return TransportBatch(self._measure, self.capped_cost, self._objective)
 
     @cached_property
     def _objective(self) -> Objective:
-        return Objective(self.p, self.mass)
+        return Objective(self.p, self.mass, self.unmatched)
 
     def _measure(self, system: object, name: str) -> SpectralMeasure:
         measure = spectrum_of(system, name)
@@ -193,7 +223,7 @@ class Wasserstein(TransportMetric):
     ----------
     cost
         The cost of moving unit mass between two atoms.
-    p, normalization, weighting, mass
+    p, normalization, weighting, mass, unmatched
         As in `TransportMetric`.
 
     Examples
@@ -236,6 +266,47 @@ class SGOT(TransportMetric):
     eigenvalue: GroundCost = field(default=EigenvalueDistance(), validator=checked(check_cost))
 
     @staticmethod
+    def from_data(systems: Iterable[System], *, p: float = 1.0, q: float = 1.0) -> "SGOT":
+        """The metric whose unit of time, η and `unmatched` suit a collection, without labels.
+
+        The unit is 1 / |λ| for the median mode. η gives equal say to the typical gap in eigenvalue
+        and the typical gap in shape, between a mode and the nearest mode of another system.
+        `unmatched` is twice the cost of such a move. No distance depends on the unit of `dt`.
+
+        Parameters
+        ----------
+        systems
+            Operators or spectral measures in one space.
+        p, q
+            As in `SGOT`.
+
+        Returns
+        -------
+        SGOT
+            A plain metric, which keeps nothing of the systems.
+
+        Examples
+        --------
+        >>> days = [ks.Operator.from_ode([[-1 / (t * 86400)]], dt=3600) for t in (1, 2, 4)]
+        >>> metric = ks.SGOT.from_data(days)
+        >>> round(metric.normalization.unit / 86400), round(metric(days[0], days[1]), 3)
+        (2, 0.2)
+        """
+        plain = SGOT(p=p, q=q)
+        measures = plain.measures(as_systems(systems, "systems"))
+        normalization = PhysicalTime(unit=time_scale(measures))
+
+        def costs(a: SpectralMeasure, b: SpectralMeasure) -> list[FloatArray]:
+            pairs = AtomPairs.between(a, b)
+            return [plain.eigenvalue.capped(FARTHEST_GAP)(pairs), plain.grassmann(pairs)]
+
+        gap, shape = typical_costs(list(map(normalization, measures)), costs)
+        gap, shape = max(gap, LEAST_GAP), max(shape, LEAST_SHAPE)
+        eta = 1 / (1 + (gap / shape) ** plain.q)
+        unmatched = 2 * gap * (2 * eta) ** (1 / plain.q)
+        return attrs.evolve(plain, eta=eta, normalization=normalization, unmatched=unmatched)
+
+    @staticmethod
     def balanced(sampling_rate: float, *, p: float = 1.0, q: float = 1.0) -> "SGOT":
         """The paper's default trade-off, η = 1 / (1 + rate / 2√2), with frequencies in Hz.
 
@@ -276,7 +347,7 @@ class SOT(TransportMetric):
 
     Parameters
     ----------
-    p, normalization, weighting, mass
+    p, normalization, weighting, mass, unmatched
         As in `TransportMetric`.
 
     Examples
@@ -299,7 +370,7 @@ class GOT(TransportMetric):
     ----------
     grassmann
         The cost between shapes.
-    p, normalization, weighting, mass
+    p, normalization, weighting, mass, unmatched
         As in `TransportMetric`.
 
     Examples

@@ -126,7 +126,8 @@ def transport(
 ) -> Axes:
     """Draw two clouds of atoms, and each move as an arrow whose width is in proportion to its mass.
 
-    A move that changes only the shape of a mode has no length: its two markers coincide.
+    A move that changes only the shape of a mode has no length: its two markers coincide. Under
+    `unmatched`, a mode that vanished or appeared has no arrow, and is labelled so.
 
     Parameters
     ----------
@@ -177,6 +178,17 @@ def transport(
                 ha="center",
                 va="center",
                 bbox={"boxstyle": "round,pad=0.15", "color": ax.get_facecolor()},
+                fontsize="small",
+                color="0.25",
+            )
+    for word, modes in ("vanished", plan.vanished), ("appeared", plan.appeared):
+        for mode in modes:
+            ax.annotate(
+                word,
+                (mode.atom.frequency, mode.atom.decay_rate),
+                xytext=(0, 8),
+                textcoords="offset points",
+                ha="center",
                 fontsize="small",
                 color="0.25",
             )

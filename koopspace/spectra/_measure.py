@@ -253,6 +253,11 @@ class SpectralMeasure(HoldsArrays, PrintsAsTable):
         """The rank of each atom's projector."""
         return self.table.multiplicities
 
+    @cached_property
+    def rank(self) -> int:
+        """The number of modes that have weight, counted with their multiplicities."""
+        return int(self.multiplicities @ (self.masses > 0))
+
     @property
     def right(self) -> Vectors:
         """The right vectors of all atoms, in order."""

@@ -156,6 +156,7 @@ class _BarycenterTrial:
         for index, (plan, best) in enumerate(zip(plans, transports, strict=True)):
             name, shape = f"plans[{index}]", best.plan.shape
             require(plan.shape == shape, f"{name} has shape {plan.shape}, and not {shape}")
+            left_out = (best.unmatched or 0) ** best.p * max(1 - plan.sum() - 1e-15, 0)
             excess = max(
                 -plan.min(),
                 (plan.sum(axis=1) - best.source.weights).max(),
@@ -163,7 +164,7 @@ class _BarycenterTrial:
                 abs(plan.sum() - best.plan.sum()),
             )
             require(excess <= 1e-9, f"{name} misses the weights of the atoms by {excess:.3g}")
-            distance = np.sum(plan * best.cost_matrix**best.p) ** (1 / best.p)
+            distance = (np.sum(plan * best.cost_matrix**best.p) + left_out) ** (1 / best.p)
             require(
                 distance <= best.distance + self._slack,
                 f"{name} gives the distance {distance:.9g}, but the best gives {best.distance:.9g}",

@@ -36,7 +36,7 @@ def configured():
     norm = ks.WeightedNorm([eigenvalue, ks.Martin(eps=1e-3)], weights=[0.1, 3], order=1.5)
     costs = [eigenvalue, *shapes, ks.Martin(eps=1e-3), norm, ks.Maximum(*shapes)]
     costs += [norm + shapes[0], 0.3 * norm, norm**0.5, norm.capped(2)]
-    limits = ks.PhysicalTime(max_frequency=3, max_decay_rate=10)
+    limits = ks.PhysicalTime(max_frequency=3, max_decay_rate=10, unit=0.5)
     weighting = ks.ModulusWeights(horizon=0.5)
     options = {"p": 2, "normalization": limits, "weighting": weighting, "mass": 0.9}
     kernels = [
@@ -64,6 +64,7 @@ def configured():
         storage.MetricSpec: [
             ks.SGOT(eta=0.2, q=2, grassmann=shapes[1], eigenvalue=eigenvalue, **options),
             ks.SGOT.balanced(100),
+            ks.SGOT(unmatched=2),
             ks.Wasserstein(norm + shapes[0], **options),
             ks.SOT(normalization=ks.PerSample()),
             ks.GOT(grassmann=shapes[0], **options),
