@@ -1,6 +1,11 @@
 """Means and interpolation of dynamical systems."""
 
-from koopspace.barycenters._barycenter import DEFAULT_METRIC, barycenter, interpolate
+from koopspace.barycenters._barycenter import (
+    DEFAULT_METRIC,
+    barycenter,
+    interpolate,
+    shared_mode_barycenter,
+)
 from koopspace.barycenters._compression import Compression, compress
 from koopspace.barycenters._hilbert_schmidt import hilbert_schmidt_mean
 from koopspace.barycenters._inputs import is_real_system, smallest_step
@@ -19,5 +24,6 @@ __all__ = [
     "hilbert_schmidt_mean",
     "interpolate",
     "is_real_system",
+    "shared_mode_barycenter",
     "smallest_step",
 ]

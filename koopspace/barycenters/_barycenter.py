@@ -1,23 +1,23 @@
 """The weighted mean of dynamical systems under a transport metric."""
 
 from collections.abc import Callable, Iterable
-from typing import Final
+from typing import Final, final
 
 import attrs
+import numpy as np
 
 from koopspace import _checks as check
 from koopspace._blas import one_blas_thread
 from koopspace.barycenters._inputs import Inputs, is_real_system, problem_for
 from koopspace.barycenters._result import Barycenter, mean_of_one, result_of
-from koopspace.barycenters._search import MultiStart, Progress, best_of_each, perturbed
-from koopspace.barycenters._starts import start_at, structure
+from koopspace.barycenters._search import Candidate, MultiStart, Progress, best_of_each, perturbed
+from koopspace.barycenters._shared import SharedModes
+from koopspace.barycenters._starts import Starts
 from koopspace.errors import InvalidValueError
-from koopspace.gradients import Modes, Problem
+from koopspace.gradients import Problem
 from koopspace.metrics import SGOT, System, TransportMetric
 from koopspace.operators import Operator
-from koopspace.spectra import (
-    SpectralMeasure,
-)
+from koopspace.spectra import SpectralMeasure
 from koopspace.typing import ArrayLike, Seed
 
 DEFAULT_METRIC: Final[TransportMetric] = SGOT(p=2, q=2)
@@ -27,7 +27,7 @@ def barycenter(
     systems: Iterable[System],
     weights: ArrayLike | None = None,
     *,
-    metric: TransportMetric = DEFAULT_METRIC,
+    metric: TransportMetric | None = None,
     rank: int | None = None,
     dt: float | None = None,
     tol: float | None = None,
@@ -49,7 +49,9 @@ def barycenter(
     weights
         One non-negative number for each system, normalised here. The default is equal weights.
     metric
-        Any transport metric. Under the default, frequencies and decay rates average linearly.
+        Any transport metric. The default is `SGOT(p=2, q=2)`, under which frequencies and decay
+        rates average linearly. It gains an `unmatched` if ranks differ, or if a mode on which all
+        inputs agree would otherwise move; the result's `metric` is the one that was minimised.
     rank
         The rank of the result. The default tries each structure among the inputs (rank, real modes,
         multiplicities and Jordan blocks) and keeps the lowest objective.
@@ -80,40 +82,102 @@ def barycenter(
     >>> mean.operator.spectrum().decay_rates.round(6), mean.converged
     (array([1.5]), True)
     """
-    inputs = Inputs.of(systems, weights, metric, dt)
-    rank = check.optional(check.count)(rank, "rank")
-    search = MultiStart(tol=tol, max_iterations=max_iterations, callback=callback)
-    restarts, generator = check.count(restarts, "restarts", minimum=0), check.generator(rng, "rng")
-    origins = [inputs.systems[index] for index in inputs.active]
-    measures = [inputs.measures[index] for index in inputs.active]
-    if init is not None:
-        origins.append(init)
-        measures.append(_initial_measure(inputs, init))
+    solver = _Solver(
+        rank=check.optional(check.count)(rank, "rank"),
+        search=MultiStart(tol=tol, max_iterations=max_iterations, callback=callback),
+        restarts=check.count(restarts, "restarts", minimum=0),
+        rng=check.generator(rng, "rng"),
+    )
+    inputs = Inputs.of(systems, weights, DEFAULT_METRIC if metric is None else metric, dt)
+    return solver.mean(inputs, init, holds_shared=metric is None)
 
-    is_alone = len(origins) == 1 and rank in {None, len(measures[0].right)}
-    if is_alone and (itself := mean_of_one(inputs, origins[0])) is not None:
-        return itself
 
-    problem, tables = problem_for(inputs, measures, rank)
-    with one_blas_thread():
+def shared_mode_barycenter(
+    systems: Iterable[System],
+    *,
+    metric: TransportMetric,
+    rank: int | None = None,
+    tol: float | None = None,
+    max_iterations: int = 2000,
+    init: System | None = None,
+) -> Barycenter:
+    """`barycenter`, with `metric.unmatched` lowered as the default's is, to hold shared modes."""
+    solver = _Solver(
+        rank=check.optional(check.count)(rank, "rank"),
+        search=MultiStart(tol=tol, max_iterations=max_iterations),
+    )
+    return solver.mean(Inputs.of(systems, None, metric, None), init, holds_shared=True)
 
-        def start(origin: int) -> tuple[Problem, Modes, int]:
-            modes = start_at(tables[origin], problem.fixed, real=inputs.is_real, rank=rank)
-            step = inputs.step_for(modes.lone_eigenvalues, origins[origin])
-            return problem if step == problem.dt else attrs.evolve(problem, dt=step), modes, origin
 
-        if init is None:
-            structures = [structure(table, real=inputs.is_real) for table in tables]
-            starts = [start(origin) for origin in best_of_each(problem, structures)]
-        else:
-            starts = [start(len(tables) - 1)]
-        best = search.best_from(starts)
-        for _ in range(restarts):
-            own, modes, origin = start(generator.choice(len(problem.weights), p=problem.weights))
-            other = search.best_from([(own, perturbed(modes, 0.3, own.unit, generator), origin)])
+@final
+@attrs.frozen(eq=False, kw_only=True)
+class _Solver:
+    """The options of `barycenter` that stay the same when its metric is changed."""
+
+    rank: int | None
+    search: MultiStart
+    restarts: int = 0
+    rng: np.random.Generator | None = None
+
+    def mean(self, inputs: Inputs, init: System | None, *, holds_shared: bool) -> Barycenter:
+        """The result. If it `holds_shared` modes, `unmatched` is set and lowered as needed."""
+        origins = [inputs.systems[index] for index in inputs.active]
+        measures = [inputs.measures[index] for index in inputs.active]
+        if init is not None:
+            origins.append(init)
+            measures.append(_initial_measure(inputs, init))
+
+        is_alone = len(origins) == 1 and self.rank in {None, len(measures[0].right)}
+        if is_alone and (itself := mean_of_one(inputs, origins[0])) is not None:
+            return itself
+
+        problem, tables = problem_for(inputs, measures, self.rank)
+        if inputs.metric.weighting is not None:  # the mean is weighted too, when it is compared
+            measures = attrs.evolve(inputs.metric, weighting=None).measures(origins)
+        starts = Starts(inputs, origins, measures, tables, self.rank)
+        with one_blas_thread():
+            if holds_shared:
+                best, search = self._holding_shared(problem, starts)
+            else:
+                best, search = self._best(problem, starts, starts.has_init)
+        is_whole = self.rank in {None, len(measures[best.origin].right)}
+        inputs = attrs.evolve(inputs, metric=best.problem.metric)
+        return result_of(best, inputs, search, origins[best.origin] if is_whole else None)
+
+    def _holding_shared(self, problem: Problem, starts: Starts) -> tuple[Candidate, MultiStart]:
+        def capped(cap: float) -> Problem:
+            return attrs.evolve(problem, metric=attrs.evolve(problem.metric, unmatched=cap))
+
+        shared, ranks = SharedModes.of(problem), {measure.rank for measure in problem.measures}
+        if len(ranks) > 1 and problem.metric.unmatched is None:
+            problem = capped(shared.reach)
+        first = self._best(problem, starts, starts.has_init)
+        if shared.are_held_by(first[0].outcome.modes) or shared.rank > (self.rank or np.inf):
+            return first
+        for cap in shared.caps_below(problem.metric.unmatched):
+            # An `init` that lacks a shared mode feels no pull towards it from beyond a cap.
+            other = self._best(capped(cap), starts, from_init=False)
+            if shared.are_held_by(other[0].outcome.modes):
+                return other
+        return first
+
+    def _best(
+        self, problem: Problem, starts: Starts, from_init: bool
+    ) -> tuple[Candidate, MultiStart]:
+        search = attrs.evolve(self.search, history=[])
+        origins = (
+            [len(starts.tables) - 1] if from_init else best_of_each(problem, starts.structures)
+        )
+        best = search.best_from(
+            [start for origin in origins for start in starts.at(problem, origin)]
+        )
+        for _ in range(self.restarts):
+            assert self.rng is not None
+            drawn = self.rng.choice(len(problem.weights), p=problem.weights)
+            own, modes, origin = starts.at(problem, drawn)[0]
+            other = search.best_from([(own, perturbed(modes, 0.3, own.unit, self.rng), origin)])
             best = best.or_better(attrs.evolve(other, is_unmoved=False))
-    is_whole = rank in {None, len(measures[best.origin].right)}
-    return result_of(best, inputs, search, origins[best.origin] if is_whole else None)
+        return best, search
 
 
 def interpolate(
@@ -121,7 +185,7 @@ def interpolate(
     b: System,
     t: float,
     *,
-    metric: TransportMetric = DEFAULT_METRIC,
+    metric: TransportMetric | None = None,
     rank: int | None = None,
     dt: float | None = None,
     tol: float | None = None,

@@ -14,6 +14,7 @@ from koopspace.barycenters._inputs import Inputs, problem_in
 from koopspace.barycenters._result import Barycenter, result_of
 from koopspace.barycenters._search import MultiStart
 from koopspace.barycenters._starts import start_at
+from koopspace.barycenters._weights import own_masses
 from koopspace.errors import InvalidValueError
 from koopspace.gradients import Modes, Span
 from koopspace.operators import Operator
@@ -102,6 +103,7 @@ def compress(mean: Barycenter, /, *, points: int, moves: int = 200) -> Compressi
     moves = check.count(moves, "moves", minimum=0)
     inputs = Inputs.of(mean.systems, mean.weights, metric, mean.operator.dt)
     inputs = attrs.evolve(inputs, is_real=mean.operator.is_real)
+    unweighted = attrs.evolve(metric, weighting=None)
     with one_blas_thread():
         both = Vectors.concatenate([stack.right, stack.left])
         wanted = both.with_array(np.ascontiguousarray(both.array).view(np.float64))
@@ -119,6 +121,7 @@ def compress(mean: Barycenter, /, *, points: int, moves: int = 200) -> Compressi
         projected = start.with_directions(right, left)
         modes = start_at(projected, problem.fixed, real=inputs.is_real, rank=None)
         modes = Modes(attrs.evolve(modes.layout, free_dim=len(basis)), modes.array)
+        problem = attrs.evolve(problem, masses=own_masses(modes, unweighted.measure(mean.operator)))
         search = MultiStart(tol=None, max_iterations=2000)
         result = result_of(search.best_from([(problem, modes, 0)]), inputs, search, None)
     return Compression(

@@ -9,6 +9,7 @@ import numpy as np
 from attrs import define, field, frozen
 
 from koopspace._linalg import least_norm_weights
+from koopspace.barycenters._wall import overshoot, stiffness
 from koopspace.errors import InvalidCostError
 from koopspace.gradients import Matching, Modes, Problem, Tangent
 from koopspace.typing import ComplexArray, FloatArray
@@ -27,6 +28,13 @@ _HIGHEST_CURVATURE = 1e6
 
 # Where user code has a kink, the gradients at points this near count as its subgradients.
 _REACH = 1e-6
+
+# With differences, a descent ends after so many steps that neither gain this share of the objective
+# nor halve the residual.
+_PATIENCE, _LEAST_GAIN = 20, 1e-7
+
+# A mean leaves its inputs' range only for this share of the objective, times the squared move.
+_WORTH_LEAVING = 0.1
 
 _Memory: TypeAlias = deque[tuple[ComplexArray, ComplexArray, float]]
 
@@ -102,9 +110,26 @@ class Descent:
     max_condition: float
     report: Callable[[float, float], None]
     _recent: deque[_State] = field(factory=deque, init=False)
+    _idle: int = field(default=0, init=False)
+    _last_progress: tuple[float, float] = field(default=(np.inf, np.inf), init=False)
+    _stiffness: float = field(default=0.0, init=False)
 
     def run(self, start: Outcome, smoothings: Sequence[float], tol: float) -> Outcome:
         """Descend under each of `smoothings` in turn, to a residual of `tol` under the last."""
+        self._stiffness = stiffness(self.problem, start.matching.value)
+        end = self._through(start, smoothings, tol)
+        if self._stiffness:
+            outside = overshoot(self.problem, end.modes, end.matching)
+            if 2 * self._stiffness * np.linalg.norm(outside) > tol:  # the cost itself leads out
+                self._stiffness = 0.0
+                freed = self._through(end, smoothings[2:] or smoothings, tol)
+                move = np.abs(freed.modes.eigenvalues - end.modes.eigenvalues).max()
+                gain = 1 - freed.matching.value / (end.matching.value or np.inf)
+                if gain >= _WORTH_LEAVING * (move / self.problem.unit) ** 2:
+                    return freed
+        return end
+
+    def _through(self, start: Outcome, smoothings: Sequence[float], tol: float) -> Outcome:
         for smoothing in smoothings[:-1]:
             # A coarse smoothing can leave the domain of a user's cost.
             with suppress(InvalidCostError):
@@ -118,6 +143,7 @@ class Descent:
         self._recent = deque(maxlen=0 if problem.has_exact_gradient else length)
         matching = problem.match(modes, smoothing) if smoothing else origin.matching
         state, best = self._state(modes, matching, smoothing), matching
+        self._idle, self._last_progress = 0, (state.value, state.bound)
         while True:
             start, state = state, self._round(state, matching, smoothing, memory, tol)
             if state is not start:
@@ -127,12 +153,18 @@ class Descent:
             gain = problem.value_under(matching.plan, best) - best.value
             if not problem.is_reweighted and gain > rounding_error(best.value):
                 self._recent.clear()
+                self._idle = 0
                 matching, state = best, self._state(state.modes, best, smoothing)
                 continue
             is_stuck = state.value >= start.value - rounding_error(start.value) and (
                 state.bound >= start.bound / 2
             )
-            if is_stuck or not self.steps_left or self._is_settled(state, tol):
+            if (
+                is_stuck
+                or self._idle >= _PATIENCE
+                or not self.steps_left
+                or self._is_settled(state, tol)
+            ):
                 return Outcome(state.modes, exact, self._residual(state), self._advice(state))
 
     def _is_degenerate(self, state: _State) -> bool:
@@ -163,10 +195,24 @@ class Descent:
             if stepped is None:
                 break
             state, self.steps_left = stepped, self.steps_left - 1
+            if not self.problem.has_exact_gradient and self._has_stalled(state):
+                break
         return state
+
+    def _has_stalled(self, state: _State) -> bool:
+        """Count a step, and say whether too many in a row have made no progress."""
+        value, bound = self._last_progress
+        self._idle += 1
+        if state.value < (1 - _LEAST_GAIN) * value or state.bound < bound / 2:
+            self._idle, self._last_progress = 0, (state.value, min(state.bound, bound))
+        return self._idle >= _PATIENCE
 
     def _state(self, modes: Modes, matching: Matching, smoothing: float) -> _State:
         value, derivatives = self.problem.derivatives(modes, matching, smoothing)
+        if self._stiffness:
+            outside = overshoot(self.problem, modes, matching)
+            value += self._stiffness * _dot(outside, outside)
+            derivatives.gradient[-1, modes.layout.starts] += 2 * self._stiffness * outside
         curvature = usable_curvature(derivatives.curvature, modes)
         tangent = Tangent(modes, curvature)
         gradient = curvature * tangent.nearest(
@@ -190,7 +236,7 @@ class Descent:
         longest = LONGEST_TURN / max(float(turn), 1e-6)
         low, high, length, found = 0.0, np.inf, min(1.0, longest), None
         for _ in range(_TRIALS):
-            trial = self._trial(state.modes, length * direction, matching, smoothing)
+            trial = self._trial(state, length * direction, matching, smoothing)
             onward = np.inf if trial is None else _dot(trial.gradient, direction)
             rise = np.inf if trial is None else trial.value - state.value
             if abs(rise) <= rounding_error(state.value):  # too small to trust, unlike the slopes
@@ -213,11 +259,13 @@ class Descent:
         return found
 
     def _trial(
-        self, modes: Modes, step: ComplexArray, matching: Matching, smoothing: float
+        self, state: _State, step: ComplexArray, matching: Matching, smoothing: float
     ) -> _State | None:
         try:
-            moved = modes.moved(step)
+            moved = state.modes.moved(step)
             if moved.condition_number() > self.max_condition:
+                return None
+            if self.problem.rises_above(state.value + rounding_error(state.value), moved, matching):
                 return None
             return self._state(moved, matching, smoothing)
         except (np.linalg.LinAlgError, InvalidCostError):

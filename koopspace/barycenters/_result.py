@@ -15,7 +15,14 @@ from koopspace.gradients import Modes, Problem
 from koopspace.metrics import System, TransportMetric
 from koopspace.operators import Operator
 from koopspace.spaces import Vectors
-from koopspace.spectra import Atoms, SpectralMeasure, equal_groups, jordan_blocks, rounding_radius
+from koopspace.spectra import (
+    Atoms,
+    SpectralMeasure,
+    conjugate_positions,
+    equal_groups,
+    jordan_blocks,
+    rounding_radius,
+)
 from koopspace.typing import ComplexArray, FloatArray, IntArray
 
 
@@ -83,7 +90,7 @@ def result_of(
     problem, outcome, metric = best.problem, best.outcome, inputs.metric
     assert problem.dt is not None
     plans: dict[int, FloatArray] = {}
-    if best.is_unmoved and isinstance(origin, Operator):
+    if best.is_unmoved and isinstance(origin, Operator) and problem.masses is None:
         operator = _at_step(origin, problem.dt, per_sample=inputs.is_per_sample)
     else:
         operator, order = operator_of(problem, outcome.modes)
@@ -147,7 +154,9 @@ def _at_step(operator: Operator, dt: float, *, per_sample: bool) -> Operator:
     if not per_sample:
         return operator.resample(dt)
     table = operator.spectrum().table.in_time_unit(operator.dt / dt)
-    return Operator.from_spectrum(SpectralMeasure.from_table(table), dt=dt)
+    return Operator.from_spectrum(
+        SpectralMeasure.from_table(table, weights=operator.spectrum().masses), dt=dt
+    )
 
 
 def operator_of(problem: Problem, modes: Modes) -> tuple[Operator, IntArray]:
@@ -169,8 +178,21 @@ def operator_of(problem: Problem, modes: Modes) -> tuple[Operator, IntArray]:
             blocks[position] = jordan_blocks(block, noise=floor)
     table = Atoms.build(values[order], layout.sizes[order], sides[0], sides[1], cores, blocks)
     is_real = layout.partners is not None
-    measure = SpectralMeasure.from_table(problem.span.lift_atoms(table), known_real=is_real)
-    return Operator.from_spectrum(measure, dt=problem.dt), order
+    table, masses = problem.span.lift_atoms(table), problem.masses
+    weights = None if masses is None else masses[order]
+    measure = SpectralMeasure.from_table(table, weights=weights, known_real=is_real)
+    operator = Operator.from_spectrum(measure, dt=problem.dt)
+    if operator.is_real and not is_real:  # a complex descent has ended within rounding of real
+        table = table.with_eigenvalues(_exactly_paired(table.eigenvalues))
+        measure = SpectralMeasure.from_table(table, weights=weights, known_real=True)
+        operator = Operator.from_spectrum(measure, dt=problem.dt)
+    return operator, order
+
+
+def _exactly_paired(values: ComplexArray) -> ComplexArray:
+    """Each eigenvalue averaged with the conjugate of its partner, if it has one."""
+    partners = conjugate_positions(values, 1e-8)
+    return np.where(partners < 0, values, (values + values[partners].conj()) / 2)
 
 
 def _distinct(modes: Modes, unit: float) -> ComplexArray:

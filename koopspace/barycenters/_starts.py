@@ -1,18 +1,69 @@
 """From a system's atoms to the start of a descent, at the system's own rank or another."""
 
 from collections.abc import Hashable, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, final
 
 import numpy as np
-from attrs import evolve
+from attrs import evolve, frozen
 
 from koopspace._linalg import real_basis
-from koopspace.gradients import Modes, kernel_steps
-from koopspace.spectra import NO_COLUMNS, Atoms, SpectralAtom
+from koopspace.barycenters._inputs import Inputs
+from koopspace.barycenters._weights import mean_masses, own_masses
+from koopspace.gradients import Modes, Problem, kernel_steps
+from koopspace.metrics import System
+from koopspace.spectra import NO_COLUMNS, Atoms, SpectralAtom, SpectralMeasure
 from koopspace.typing import Array
 
 _Group: TypeAlias = tuple[SpectralAtom, ...]
 """One atom, or the two conjugates of a real system, which are kept or dropped together."""
+
+
+@final
+@frozen(eq=False)
+class Starts:
+    """The systems that a descent can start from: the active inputs, and then any `init`.
+
+    Attributes
+    ----------
+    inputs, rank
+        As given to `barycenter`.
+    origins, measures, tables
+        Those systems, their measures before any `weighting`, and their atoms in the problem's span.
+    """
+
+    inputs: Inputs
+    origins: Sequence[System]
+    measures: Sequence[SpectralMeasure]
+    tables: Sequence[Atoms]
+    rank: int | None
+
+    @property
+    def has_init(self) -> bool:
+        """Whether the last system is an `init`."""
+        return len(self.origins) > len(self.inputs.active)
+
+    @property
+    def structures(self) -> list[Hashable]:
+        """The `structure` of each input."""
+        tables = self.tables[: len(self.inputs.active)]
+        return [structure(table, real=self.inputs.is_real) for table in tables]
+
+    def at(self, problem: Problem, origin: int) -> list[tuple[Problem, Modes, int]]:
+        """The starts at one system: under the inputs' mean weights, and its own if those differ."""
+        modes = start_at(
+            self.tables[origin], problem.fixed, real=self.inputs.is_real, rank=self.rank
+        )
+        step = self.inputs.step_for(modes.lone_eigenvalues, self.origins[origin])
+        if step != problem.dt:
+            problem = evolve(problem, dt=step)
+        own = own_masses(modes, self.measures[origin])
+        mean = mean_masses(problem, modes, self.measures[: len(problem.measures)])
+        choices = [own]
+        if mean is not None and (own is None or not np.allclose(mean, own, rtol=1e-12, atol=0)):
+            choices = [mean, own]
+        return [
+            (problem if m is None else evolve(problem, masses=m), modes, origin) for m in choices
+        ]
 
 
 def structure(table: Atoms, *, real: bool) -> Hashable:

@@ -26,6 +26,7 @@ from koopspace.costs import (
     WeightedNorm,
     geometry_of_gaps,
 )
+from koopspace.errors import InvalidCostError
 from koopspace.gradients._modes import Modes
 from koopspace.spectra import AtomArray, AtomPairs, Atoms, Geometry
 from koopspace.typing import ComplexArray, FloatArray, IntArray
@@ -44,6 +45,10 @@ _LEAST_SMOOTHING = 1e-30
 
 # The slopes of a norm lose as many digits as its order has.
 _HIGHEST_ORDER = 1e6
+
+# Smoothing and differences look this far from an eigenvalue, as a share of the unit.
+_WIDEST_PROBE = 3e-2
+_MOST_RETREATS = 12
 
 # Fourth-order central differences, with steps of this share of the gap.
 _STENCIL, _STENCIL_WEIGHTS = np.array([-2, -1, 1, 2]), np.array([1, -8, 8, -1]) / 12
@@ -120,7 +125,8 @@ class GapCost:
     cost, p
         Those of the metric.
     unit
-        The size of the eigenvalues, in 1/s. Their gaps are smoothed in proportion to it.
+        The size of the eigenvalues, in 1/s. Their gaps are smoothed in proportion to it, so it is
+        less where the cost is undefined close to one of them.
     swapped
         Whether the moving atom is the cost's target and not its source.
     reads
@@ -144,7 +150,21 @@ class GapCost:
             return None
         gaps = REAL, IMAG, *(gap for flag, gap in _GAP_OF.items() if flag in reads)
         unit = float(np.abs(fixed.eigenvalues).max()) or 1.0
-        return GapCost(cost, p, unit, swapped, gaps, has_slopes(cost))
+        function = GapCost(cost, p, unit, swapped, gaps, has_slopes(cost))
+        for _ in range(0 if function.is_exact else _MOST_RETREATS):
+            if function._is_defined_around(fixed):
+                break
+            function = evolve(function, unit=function.unit / 4)
+        return function
+
+    def _is_defined_around(self, fixed: Atoms) -> bool:
+        """Whether the coarsest smoothing stays in the cost's domain, such as the stable modes."""
+        sizes, values = fixed.multiplicities, np.zeros((6, len(fixed)))
+        try:
+            self.powers(Gaps(values, fixed.eigenvalues, sizes, sizes, False), _WIDEST_PROBE)
+        except InvalidCostError:
+            return False
+        return True
 
     def has_kinks(self, fixed: Atoms) -> bool:
         """Whether smoothing changes the cost by more than second order when some gaps are zero."""
@@ -166,7 +186,7 @@ class GapCost:
             return self._smoothed(smoothing).evaluate(self._pairs_at_sizes(gaps, sizes)) ** self.p
         geometry, fixed = geometry_of_gaps(sizes, gaps.has_nilpotents), gaps.fixed_eigenvalues
         total = np.zeros(sizes.shape[1:])
-        for share, difference in _signed_gaps(gaps.values[:2], sizes[:2], smoothing):
+        for share, difference in _signed_gaps(gaps.values[:2], smoothing * self.unit):
             pairs = AtomPairs(
                 AtomArray(fixed + difference, gaps.moving_multiplicities),
                 AtomArray(fixed, gaps.fixed_multiplicities),
@@ -230,11 +250,12 @@ class GapCost:
         reads = [gap for gap in self.reads if gap != NILPOTENT or gaps.has_nilpotents]
         # Without smoothing there is no kink to resolve, and longer steps lose fewer digits.
         sizes = np.hypot(gaps.values, (smoothing or 1e-3) * self._units)[reads]
-        # For each gap: the stencil, then two places that give the parabola.
+        # For each gap: the stencil, then two places that give the parabola. They lie towards the
+        # fixed atom, where the cost is known to be defined.
         places = np.concatenate(
             [
                 gaps.values[reads, None] + _STEP * sizes[:, None] * _STENCIL[:, None],
-                sizes[:, None] * np.array([[1.0], [1.1]]),
+                np.copysign(sizes, gaps.values[reads])[:, None] * np.array([[0.9], [1.0]]),
             ],
             axis=1,
         )
@@ -243,7 +264,7 @@ class GapCost:
         powers = self.powers(evolve(gaps, values=moved), smoothing)
         slopes, curvature = np.zeros((2, *gaps.values.shape))
         slopes[reads] = _STENCIL_WEIGHTS @ powers[:, :4] / (_STEP * sizes)
-        curvature[reads] = 2 * (powers[:, 5] - powers[:, 4]) / ((1.1**2 - 1) * sizes**2)
+        curvature[reads] = 2 * (powers[:, 5] - powers[:, 4]) / ((1 - 0.9**2) * sizes**2)
         return GapDerivatives(self.powers(gaps, smoothing), slopes, curvature)
 
 
@@ -282,16 +303,18 @@ def _shrink(smoothing: float) -> float:
 
 
 def _signed_gaps(
-    values: FloatArray, sizes: FloatArray, smoothing: float
+    values: FloatArray, radius: float
 ) -> Iterator[tuple[FloatArray | float, ComplexArray]]:
     """The smoothed eigenvalue gap with each pair of signs, and shares whose mean is the true gap.
 
-    A cost that is not even in the gap is then smoothed without a jump.
+    A cost that is not even in the gap is then smoothed without a jump. The sign that the gap does
+    not have stays near zero, since a cost may be undefined far out on that side.
     """
-    if not smoothing:
+    if not radius:
         yield 1.0, values[REAL] + 1j * values[IMAG]
         return
-    signs = values / sizes  # ±1 far from zero, and passing smoothly between the two
-    for real, imag in product((1, -1), repeat=2):
-        share = (1 + real * signs[REAL]) * (1 + imag * signs[IMAG]) / 4
-        yield share, real * sizes[REAL] + 1j * imag * sizes[IMAG]
+    sizes = np.hypot(values, radius)
+    above, below = (np.hypot((sizes + sign * values) / 2, radius) for sign in (1, -1))
+    upper = np.clip((values + below) / (above + below), 0, 1)
+    for (x, x_share), (y, y_share) in product([(above, upper), (-below, 1 - upper)], repeat=2):
+        yield x_share[REAL] * y_share[IMAG], x[REAL] + 1j * y[IMAG]

@@ -178,6 +178,13 @@ class Problem:
             np.arange(len(self.fixed)), (plan * matching.powers).sum(axis=0), matching.penalties
         )[0]
 
+    def rises_above(self, ceiling: float, modes: Modes, matching: Matching) -> bool:
+        """Whether the objective is seen to, where that is far cheaper than `derivatives`."""
+        if self.gap_cost is not None or self.is_reweighted:
+            return False
+        terms = matching.plan[matching.pairs] * self._whole_powers(modes, matching.pairs)
+        return self._total(matching.pairs[1], terms, matching.penalties)[0] > ceiling
+
     def derivatives(
         self, modes: Modes, matching: Matching, smoothing: float
     ) -> tuple[float, Derivatives]:

@@ -1,29 +1,27 @@
 """Classification and clustering around barycenters."""
 
 import warnings
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterable, Sequence
 from itertools import compress
-from typing import NamedTuple, Self, cast, final
+from typing import ClassVar, NamedTuple, Self, cast, final
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from koopspace import _checks as check
 from koopspace._warnings import warn
-from koopspace.barycenters import DEFAULT_METRIC, barycenter
+from koopspace.barycenters import barycenter, shared_mode_barycenter
 from koopspace.errors import ConvergenceWarning
 from koopspace.learn._estimator import (
     Distance,
     Labels,
     SystemEstimator,
     Systems,
-    as_metric,
     count_up_to,
     encode_labels,
 )
 from koopspace.learn._sklearn import ClassifierMixin, ClusterMixin, TransformerMixin
-from koopspace.metrics import TransportMetric, as_systems, check_transport_metric
+from koopspace.metrics import SGOT, TransportMetric, as_systems, check_transport_metric
 from koopspace.operators import Operator
 from koopspace.typing import ArrayLike, FloatArray, IntArray, Seed
 
@@ -36,27 +34,54 @@ _TOLERANCE = 1e-5
 class CentreEstimator(TransformerMixin, SystemEstimator):
     """An estimator that represents each class or cluster by one system."""
 
-    metric: Distance
+    metric: Distance | None
+    metric_: Distance
     n_jobs: int
     centers_: list[Operator]
 
     def transform(self, X: Systems) -> FloatArray:
         """The (systems, centres) distances."""
         check_is_fitted(self)
-        return as_metric(self.metric).pairwise(as_systems(X), self.centers_, n_jobs=self.n_jobs)
+        return self.metric_.pairwise(as_systems(X), self.centers_, n_jobs=self.n_jobs)
 
     def _nearest(self, X: Systems) -> IntArray:
         return np.asarray(self.transform(X).argmin(axis=1))
 
 
+class _MeanEstimator(CentreEstimator):
+    """One whose centres are barycenters."""
+
+    _plain_metric: ClassVar[SGOT] = SGOT(p=2, q=2)
+
+    def _choose_metric(self, systems: Sequence[Operator]) -> None:
+        check.optional(check_transport_metric)(self.metric, "metric")
+        self.metric_ = self._chosen_metric(self.metric, systems)
+
+    def _mean(
+        self,
+        systems: Iterable[Operator],
+        *,
+        rank: int | None = None,
+        steps: int = _FINE_STEPS,
+        init: Operator | None = None,
+    ) -> Operator:
+        mean = shared_mode_barycenter if self.metric is None else barycenter
+        metric = cast("TransportMetric", self.metric_)
+        return mean(
+            systems, metric=metric, rank=rank, tol=_TOLERANCE, max_iterations=steps, init=init
+        ).operator
+
+
 @final
-class NearestBarycenter(ClassifierMixin, CentreEstimator):
+class NearestBarycenter(ClassifierMixin, _MeanEstimator):
     """Give each system the class whose barycenter is nearest.
 
     Parameters
     ----------
     metric
-        Any `TransportMetric`, for both the barycenters and the distances to them.
+        Any `TransportMetric`, for both the barycenters and the distances to them. The default is
+        `SGOT.from_data(X, p=2, q=2)`, and then no centre moves a mode on which its members agree.
+        `metric_` is the one in use.
     rank
         The rank of the barycenters, as in `barycenter`.
     n_jobs
@@ -80,20 +105,19 @@ class NearestBarycenter(ClassifierMixin, CentreEstimator):
     centers_: list[Operator]
 
     def __init__(
-        self, *, metric: TransportMetric = DEFAULT_METRIC, rank: int | None = None, n_jobs: int = -1
+        self, *, metric: TransportMetric | None = None, rank: int | None = None, n_jobs: int = -1
     ) -> None:
-        self.metric: Distance = metric
+        self.metric: Distance | None = metric
         self.rank: int | None = rank
         self.n_jobs: int = n_jobs
 
     def fit(self, X: Systems, y: ArrayLike) -> Self:
         """Average the systems of each class."""
-        check_transport_metric(self.metric, "metric")
         systems = as_systems(X)
         classes, codes = encode_labels(y, len(systems))
-        metric = cast("TransportMetric", self.metric)
-        mean = partial(barycenter, metric=metric, rank=self.rank, tol=_TOLERANCE)
-        self.centers_ = [mean(compress(systems, codes == c)).operator for c in range(len(classes))]
+        self._choose_metric(systems)
+        members = (compress(systems, codes == code) for code in range(len(classes)))
+        self.centers_ = [self._mean(group, rank=self.rank) for group in members]
         self.classes_ = classes
         return self
 
@@ -112,7 +136,7 @@ class _Clustering(NamedTuple):
 
 
 @final
-class KMeans(ClusterMixin, CentreEstimator):
+class KMeans(ClusterMixin, _MeanEstimator):
     """Lloyd's algorithm with barycenters for centres, from k-means++ starts.
 
     If there are fewer distinct systems than clusters, the spare centres repeat one and stay empty.
@@ -122,7 +146,7 @@ class KMeans(ClusterMixin, CentreEstimator):
     n_clusters
         The number of clusters.
     metric
-        Any `TransportMetric`.
+        As in `NearestBarycenter`.
     n_init
         The number of starts, of which the best is kept.
     max_iter
@@ -159,14 +183,14 @@ class KMeans(ClusterMixin, CentreEstimator):
         self,
         n_clusters: int = 2,
         *,
-        metric: TransportMetric = DEFAULT_METRIC,
+        metric: TransportMetric | None = None,
         n_init: int = 3,
         max_iter: int = 100,
         rng: Seed = 0,
         n_jobs: int = -1,
     ) -> None:
         self.n_clusters: int = n_clusters
-        self.metric: Distance = metric
+        self.metric: Distance | None = metric
         self.n_init: int = n_init
         self.max_iter: int = max_iter
         self.rng: Seed = rng
@@ -174,10 +198,10 @@ class KMeans(ClusterMixin, CentreEstimator):
 
     def fit(self, X: Systems, y: object = None) -> Self:
         """Cluster the systems."""
-        check_transport_metric(self.metric, "metric")
         systems, rng = as_systems(X), check.generator(self.rng, "rng")
         count_up_to(self.n_clusters, "n_clusters", len(systems))
         check.count(self.max_iter, "max_iter")
+        self._choose_metric(systems)
         starts = [self._seeds(systems, rng) for _ in range(check.count(self.n_init, "n_init"))]
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             runs = [self._lloyd(systems, seeds, _ROUGH_STEPS) for seeds in starts]
@@ -199,7 +223,7 @@ class KMeans(ClusterMixin, CentreEstimator):
         return -float(np.sum(self.transform(X).min(axis=1) ** 2))
 
     def _squares(self, systems: Sequence[Operator], centres: Sequence[Operator]) -> FloatArray:
-        return as_metric(self.metric).pairwise(systems, centres, n_jobs=self.n_jobs) ** 2
+        return self.metric_.pairwise(systems, centres, n_jobs=self.n_jobs) ** 2
 
     def _seeds(self, systems: Sequence[Operator], rng: np.random.Generator) -> list[Operator]:
         """Greedy k-means++: of a few systems drawn by squared distance, take the most helpful."""
@@ -218,16 +242,14 @@ class KMeans(ClusterMixin, CentreEstimator):
         self, systems: Sequence[Operator], centres: list[Operator], steps: int
     ) -> _Clustering:
         """Rounds from `centres`, each of which takes up to `steps` steps towards every mean."""
-        metric = cast("TransportMetric", self.metric)
-        mean = partial(barycenter, metric=metric, tol=_TOLERANCE, max_iterations=steps)
         squares, rounds, is_settled = self._squares(systems, centres), 0, False
         while not is_settled and rounds < self.max_iter:
             labels, before = squares.argmin(axis=1), squares.min(axis=1)
             farthest = iter(np.argsort(-before).tolist())  # where empty clusters start again
             centres = [
-                mean(compress(systems, labels == cluster), init=centre).operator
+                self._mean(compress(systems, labels == cluster), steps=steps, init=centre)
                 if cluster in labels
-                else mean([systems[next(farthest)]]).operator
+                else self._mean([systems[next(farthest)]])
                 for cluster, centre in enumerate(centres)
             ]
             squares, rounds = self._squares(systems, centres), rounds + 1

@@ -9,12 +9,12 @@ from sklearn import manifold
 
 from koopspace import _checks as check
 from koopspace.learn._estimator import (
-    DEFAULT_METRIC,
     Distance,
     SystemEstimator,
     Systems,
     symmetric_distances,
 )
+from koopspace.metrics import as_systems
 from koopspace.typing import FloatArray
 
 # scikit-learn's tree for t-SNE stops at three dimensions, and pays only for many points.
@@ -25,14 +25,17 @@ class _Embedding(SystemEstimator, ABC):
     """Points that scikit-learn refines from classical scaling, so that nothing is random."""
 
     n_components: int
-    metric: Distance
+    metric: Distance | None
+    metric_: Distance
     n_jobs: int
     embedding_: FloatArray
 
     def fit(self, X: Systems, y: object = None) -> Self:
         """Place the systems, in `embedding_`."""
         dimensions = check.count(self.n_components, "n_components")
-        distances = symmetric_distances(self.metric, X, self.n_jobs)
+        systems = as_systems(X)
+        self.metric_ = self._chosen_metric(self.metric, systems)
+        distances = symmetric_distances(self.metric_, systems, self.n_jobs)
         self.embedding_ = np.zeros((len(distances), dimensions))
         if unit := distances.max():
             distances /= unit
@@ -70,7 +73,8 @@ class MDS(_Embedding):
     n_components
         The dimension of the points.
     metric
-        Any `Metric`, a `ViewSum` included.
+        Any `Metric`, a `ViewSum` included. The default is `SGOT.from_data` of the training
+        systems. `metric_` is the one in use.
     n_jobs
         The number of workers for the distances, as in joblib.
 
@@ -84,10 +88,10 @@ class MDS(_Embedding):
     """
 
     def __init__(
-        self, n_components: int = 2, *, metric: Distance = DEFAULT_METRIC, n_jobs: int = -1
+        self, n_components: int = 2, *, metric: Distance | None = None, n_jobs: int = -1
     ) -> None:
         self.n_components: int = n_components
-        self.metric: Distance = metric
+        self.metric: Distance | None = metric
         self.n_jobs: int = n_jobs
 
     def _refine(self, distances: FloatArray, start: FloatArray, unit: float) -> FloatArray:
@@ -120,12 +124,12 @@ class TSNE(_Embedding):
         self,
         n_components: int = 2,
         *,
-        metric: Distance = DEFAULT_METRIC,
+        metric: Distance | None = None,
         perplexity: float = 30.0,
         n_jobs: int = -1,
     ) -> None:
         self.n_components: int = n_components
-        self.metric: Distance = metric
+        self.metric: Distance | None = metric
         self.perplexity: float = perplexity
         self.n_jobs: int = n_jobs
 

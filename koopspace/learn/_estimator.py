@@ -1,7 +1,7 @@
 """What every estimator here shares: nested parameters, and the checks on its input."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Final, Self, TypeAlias, cast
+from typing import Any, ClassVar, Self, TypeAlias, cast
 
 import attrs
 import numpy as np
@@ -24,14 +24,15 @@ Systems: TypeAlias = Iterable[System] | Iterable[Views]
 
 Labels: TypeAlias = NDArray[np.generic]
 
-DEFAULT_METRIC: Final[Distance] = SGOT()
-
 
 class NestedEstimator(BaseEstimator):
     """An estimator whose parameters reach into frozen objects, as `metric__eta` does.
 
     Setting such a parameter replaces the object with a changed copy.
     """
+
+    # A default metric is chosen from the data, so it has no fields yet. They are set on this one.
+    _plain_metric: ClassVar[SGOT] = SGOT()
 
     def get_params(self, deep: bool = True) -> dict[str, object]:
         """The constructor's arguments, and if `deep` the fields of those that are frozen."""
@@ -40,13 +41,20 @@ class NestedEstimator(BaseEstimator):
 
     def set_params(self, **params: object) -> Self:
         """Set any of the parameters that `get_params` lists. If one is refused, none is set."""
-        for name, value in _updated(self.get_params(deep=False), params, self).items():
+        current = self.get_params(deep=False)
+        has_no_metric = "metric" in current and params.get("metric", current["metric"]) is None
+        if has_no_metric and any(key.startswith("metric__") for key in params):
+            params["metric"] = self._plain_metric
+        for name, value in _updated(current, params, self).items():
             setattr(self, name, value)
         return self
 
 
 class SystemEstimator(NestedEstimator):
     """An estimator whose samples are systems, and not rows of numbers."""
+
+    def _chosen_metric(self, metric: object, systems: Iterable[object]) -> Distance:
+        return metric_for(metric, systems, self._plain_metric)
 
     def __sklearn_tags__(self) -> object:
         tags = cast("Tags", super().__sklearn_tags__())
@@ -99,17 +107,18 @@ def _updated(
     return values
 
 
-def as_metric(metric: object) -> Distance:
-    """`metric`, checked."""
+def metric_for(metric: object, systems: Iterable[object], like: SGOT = SGOT()) -> Distance:  # noqa: B008
+    """`metric`, checked. For None, one with the exponents of `like` is chosen from `systems`."""
+    if metric is None:
+        return SGOT.from_data(like.measures(as_systems(systems), name="X"), p=like.p, q=like.q)
     check.instance(Metric, "SGOT()")(metric, "metric")
     return cast("Distance", metric)
 
 
-def symmetric_distances(metric: object, systems: Iterable[object], n_jobs: int) -> FloatArray:
+def symmetric_distances(metric: Distance, systems: Iterable[object], n_jobs: int) -> FloatArray:
     """The distances among `systems`, averaged over both directions if those differ."""
-    checked = as_metric(metric)
-    distances = checked.pairwise(as_systems(systems), n_jobs=n_jobs)
-    return distances if checked.is_pseudometric else (distances + distances.T) / 2
+    distances = metric.pairwise(as_systems(systems), n_jobs=n_jobs)
+    return distances if metric.is_pseudometric else (distances + distances.T) / 2
 
 
 def require_one_each(targets: int, samples: int) -> None:

@@ -8,11 +8,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from koopspace import _checks as check
 from koopspace.learn._estimator import (
-    DEFAULT_METRIC,
     Distance,
     SystemEstimator,
     Systems,
-    as_metric,
     symmetric_distances,
 )
 from koopspace.learn._sklearn import TransformerMixin
@@ -45,7 +43,8 @@ class DistanceKernel(TransformerMixin, SystemEstimator):
     Parameters
     ----------
     metric
-        Any `Metric`, a `ViewSum` included.
+        Any `Metric`, a `ViewSum` included. The default is `SGOT.from_data` of the training
+        systems. `metric_` is the one in use.
     gamma
         γ. Larger values make the kernel more local.
     n_jobs
@@ -67,9 +66,9 @@ class DistanceKernel(TransformerMixin, SystemEstimator):
     scale_: float
 
     def __init__(
-        self, *, metric: Distance = DEFAULT_METRIC, gamma: float = 1.0, n_jobs: int = -1
+        self, *, metric: Distance | None = None, gamma: float = 1.0, n_jobs: int = -1
     ) -> None:
-        self.metric: Distance = metric
+        self.metric: Distance | None = metric
         self.gamma: float = gamma
         self.n_jobs: int = n_jobs
 
@@ -81,7 +80,8 @@ class DistanceKernel(TransformerMixin, SystemEstimator):
     def fit_transform(self, X: Iterable[object], y: object = None) -> FloatArray:
         """The (n, n) positive semidefinite kernel of the training systems."""
         gamma, systems = check.positive(self.gamma, "gamma"), as_systems(X)
-        distances = symmetric_distances(self.metric, systems, self.n_jobs)
+        self.metric_: Distance = self._chosen_metric(self.metric, systems)
+        distances = symmetric_distances(self.metric_, systems, self.n_jobs)
         self._systems, self.scale_ = systems, typical_distance(distances)
         self._rate = gamma / self.scale_
         values, vectors = signed_spectrum(np.exp(-self._rate * distances))
@@ -91,7 +91,7 @@ class DistanceKernel(TransformerMixin, SystemEstimator):
     def transform(self, X: Systems) -> FloatArray:
         """The (len(X), n) kernel values to the n training systems."""
         check_is_fitted(self)
-        metric, systems = as_metric(self.metric), as_systems(X)
+        metric, systems = self.metric_, as_systems(X)
         distances = metric.pairwise(systems, self._systems, n_jobs=self.n_jobs)
         if not metric.is_pseudometric:
             back = metric.pairwise(self._systems, systems, n_jobs=self.n_jobs)

@@ -5,7 +5,7 @@ from typing import Self, final
 import numpy as np
 
 from koopspace.learn._centroids import CentreEstimator
-from koopspace.learn._estimator import DEFAULT_METRIC, Distance, Systems, as_metric, count_up_to
+from koopspace.learn._estimator import Distance, Systems, count_up_to
 from koopspace.learn._sklearn import ClusterMixin
 from koopspace.metrics import as_systems
 from koopspace.operators import Operator
@@ -27,7 +27,8 @@ class KMedoids(ClusterMixin, CentreEstimator):
     n_clusters
         The number of clusters.
     metric
-        Any `Metric`, a `ViewSum` included.
+        Any `Metric`, a `ViewSum` included. The default is `SGOT.from_data` of the training
+        systems. `metric_` is the one in use.
     n_jobs
         The number of workers, as in joblib.
 
@@ -53,17 +54,18 @@ class KMedoids(ClusterMixin, CentreEstimator):
     inertia_: float
 
     def __init__(
-        self, n_clusters: int = 2, *, metric: Distance = DEFAULT_METRIC, n_jobs: int = -1
+        self, n_clusters: int = 2, *, metric: Distance | None = None, n_jobs: int = -1
     ) -> None:
         self.n_clusters: int = n_clusters
-        self.metric: Distance = metric
+        self.metric: Distance | None = metric
         self.n_jobs: int = n_jobs
 
     def fit(self, X: Systems, y: object = None) -> Self:
         """Cluster the systems."""
         systems = as_systems(X)
         count = count_up_to(self.n_clusters, "n_clusters", len(systems))
-        distances = as_metric(self.metric).pairwise(systems, n_jobs=self.n_jobs)
+        self.metric_ = self._chosen_metric(self.metric, systems)
+        distances = self.metric_.pairwise(systems, n_jobs=self.n_jobs)
         self.medoid_indices_ = np.sort(_swapped(distances, _greedy(distances, count)))
         self.centers_: list[Operator] = [systems[index] for index in self.medoid_indices_]
         to_medoids = distances[:, self.medoid_indices_]

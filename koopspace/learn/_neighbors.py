@@ -8,12 +8,10 @@ from sklearn.utils.validation import check_is_fitted
 from koopspace import _checks as check
 from koopspace.errors import InvalidValueError
 from koopspace.learn._estimator import (
-    DEFAULT_METRIC,
     Distance,
     Labels,
     SystemEstimator,
     Systems,
-    as_metric,
     count_up_to,
     encode_labels,
     require_one_each,
@@ -31,12 +29,12 @@ class _Neighbors(SystemEstimator):
         self,
         n_neighbors: int = 1,
         *,
-        metric: Distance = DEFAULT_METRIC,
+        metric: Distance | None = None,
         weights: Literal["uniform", "distance"] = "uniform",
         n_jobs: int = -1,
     ) -> None:
         self.n_neighbors: int = n_neighbors
-        self.metric: Distance = metric
+        self.metric: Distance | None = metric
         self.weights: Literal["uniform", "distance"] = weights
         self.n_jobs: int = n_jobs
 
@@ -51,7 +49,8 @@ class _Neighbors(SystemEstimator):
             raise InvalidValueError(
                 f'weights must be "uniform" or "distance", got {check.describe(self.weights)}'
             )
-        self._index = as_metric(self.metric).index(systems)
+        self.metric_: Distance = self._chosen_metric(self.metric, systems)
+        self._index = self.metric_.index(systems)
         self.n_samples_fit_: int = len(systems)
 
     def _shares(self, distances: FloatArray) -> FloatArray:
@@ -71,7 +70,8 @@ class KNeighborsClassifier(ClassifierMixin, _Neighbors):
     n_neighbors
         The number of voters.
     metric
-        Any `Metric`, a `ViewSum` included.
+        Any `Metric`, a `ViewSum` included. The default is `SGOT.from_data` of the training
+        systems. `metric_` is the one in use.
     weights
         "uniform", or "distance" for votes in proportion to 1 / distance.
     n_jobs

@@ -7,7 +7,7 @@ from attrs import frozen
 
 from koopspace import _checks as check
 from koopspace._frozen import HoldsArrays
-from koopspace.learn._estimator import DEFAULT_METRIC, Distance, Systems, symmetric_distances
+from koopspace.learn._estimator import Distance, Systems, metric_for, symmetric_distances
 from koopspace.metrics import as_systems
 from koopspace.typing import FloatArray, Seed
 
@@ -38,7 +38,7 @@ def two_sample_test(
     xs: Systems,
     ys: Systems,
     *,
-    metric: Distance = DEFAULT_METRIC,
+    metric: Distance | None = None,
     permutations: int = 9999,
     rng: Seed = 0,
     n_jobs: int = -1,
@@ -53,7 +53,8 @@ def two_sample_test(
     xs, ys
         The two collections.
     metric
-        Any `Metric`, a `ViewSum` included.
+        Any `Metric`, a `ViewSum` included. The default is `SGOT.from_data` of both samples
+        together.
     permutations
         The number of random groupings. The smallest p-value is 1 / (permutations + 1).
     rng
@@ -76,7 +77,7 @@ def two_sample_test(
     """
     first, second = as_systems(xs, "xs"), as_systems(ys, "ys")
     count, random = check.count(permutations, "permutations"), check.generator(rng, "rng")
-    distances = symmetric_distances(metric, first + second, n_jobs)
+    distances = symmetric_distances(metric_for(metric, first + second), first + second, n_jobs)
     signs = np.repeat([1 / len(first), -1 / len(second)], [len(first), len(second)])
 
     def energies(groupings: FloatArray) -> FloatArray:

@@ -83,7 +83,7 @@ class Objective:
         ceilings: FloatArray | None,
         compiled: bool,
     ) -> FloatArray:
-        """`distance` for each wanted block of a tile. One above its row's ceiling may be infinite."""
+        """`distance` for each wanted block of a tile. Above its row's ceiling it may be inf."""
         with np.errstate(over="ignore"):
             limits = None if ceilings is None else ceilings**self.p
         powers = self._powers(costs)

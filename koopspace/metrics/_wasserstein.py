@@ -71,8 +71,8 @@ class TransportMetric(Metric[System]):
         remainder, such as a spurious mode, is left unmatched.
     unmatched
         The cost of a mode that has no counterpart. Every move is capped at this, and the system of
-        lower rank is padded with modes that cost this much to reach: the OSPA metric of Schuhmacher,
-        Vo and Vo (2008). One extra mode then drags no other, and the result is still a metric.
+        lower rank is padded with modes that cost this much to reach: the OSPA metric of
+        Schuhmacher, Vo and Vo (2008). One extra mode then drags no other, and it is still a metric.
 
     Examples
     --------

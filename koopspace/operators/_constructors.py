@@ -288,7 +288,7 @@ class OperatorBase(HoldsArrays, PrintsAsTable):
     ) -> Self:
         """The inverse of `spectrum`: T = Σ exp(λ dt) exp(N dt) P, real if the spectrum allows.
 
-        An operator has no weights of its own, so its spectrum is weighted by multiplicity again.
+        The operator's spectrum keeps the weights and the further columns of `measure`.
 
         Parameters
         ----------
@@ -328,7 +328,7 @@ class OperatorBase(HoldsArrays, PrintsAsTable):
     @classmethod
     def _from_measure(cls, measure: SpectralMeasure, dt: float, precision: float) -> Self:
         factors, generator = _spectral.factors_of_measure(measure, dt)
-        spectrum = attrs.evolve(measure, masses=measure.multiplicities.astype(float), dt=dt)
+        spectrum = attrs.evolve(measure, dt=dt)
         return cls._unchecked(factors, dt, precision, generator, spectrum)
 
     @classmethod

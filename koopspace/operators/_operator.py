@@ -156,7 +156,7 @@ class Operator(OperatorBase):
         Returns
         -------
         SpectralMeasure
-            Its atoms are weighted by their multiplicities.
+            Its atoms are weighted by multiplicity, unless `from_spectrum` was given weights.
 
         Examples
         --------
@@ -242,7 +242,7 @@ class Operator(OperatorBase):
         factors, given = self.factors, self.given_spectrum
         if given is not None:
             atoms = given.table.with_vectors(move_right(given.right), move_left(given.left))
-            given = SpectralMeasure.from_table(atoms, dt=given.dt)
+            given = SpectralMeasure.from_table(atoms, weights=given.masses, dt=given.dt)
         moved = Factors(move_right(factors.right), factors.core, move_left(factors.left))
         return self._changed(factors=moved, given_spectrum=given)
 

@@ -112,4 +112,5 @@ def adjoint_measure(measure: SpectralMeasure, dt: float) -> SpectralMeasure:
     """The spectrum of the adjoint, on which a negative multiplier keeps Im λ = +π / dt."""
     values = measure.eigenvalues
     conjugates = np.where(at_nyquist(measure, dt), values, values.conj())
-    return SpectralMeasure.from_table(measure.table.adjoint().with_eigenvalues(conjugates), dt=dt)
+    table = measure.table.adjoint().with_eigenvalues(conjugates)
+    return SpectralMeasure.from_table(table, weights=measure.masses, dt=dt)

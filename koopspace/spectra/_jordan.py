@@ -1,4 +1,4 @@
-"""Block sizes, logarithms and exponentials of nilpotent matrices that are known only up to noise."""
+"""Block sizes, logarithms and exponentials of nilpotent matrices known only up to noise."""
 
 import math
 

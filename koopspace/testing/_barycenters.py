@@ -173,7 +173,7 @@ class _BarycenterTrial:
     def no_input_is_better(self) -> None:
         problem = self.problem
         rivals = {
-            index: measure.with_weights(measure.multiplicities)
+            index: measure
             for index, measure in enumerate(problem.measures[1:])
             if measure.multiplicities.sum() == problem.mean.multiplicities.sum()
         }
