@@ -45,6 +45,7 @@ NOT_CALLED = {
     "Space",
     "Transport",
     "TwoSampleResult",
+    "Unmatched",
 }
 
 

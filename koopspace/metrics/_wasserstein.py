@@ -79,7 +79,7 @@ class TransportMetric(Metric[System]):
     >>> a, b = (ks.Operator.from_ode(np.diag([-1, rate]), dt=0.1) for rate in (-9, -2))
     >>> ks.SOT()(a, b), ks.SOT(mass=0.5)(a, b)
     (3.5, 0.0)
-    >>> ks.SOT(unmatched=3)(a, ks.Operator.from_ode([[-1]], dt=0.1))
+    >>> ks.SOT(unmatched=3)(a, a.truncate(1))
     1.5
     """
 

@@ -37,7 +37,10 @@ def test_each_eigenvalue_is_the_mean_of_those_that_it_is_matched_with(systems, w
     result = ks.barycenter(systems, weights)
     mean = result.operator.spectrum()
     terms = zip(systems, result.weights, result.plans, strict=True)
-    expected = sum(w * plan @ s.spectrum().eigenvalues for s, w, plan in terms) / mean.weights
+    flows = [(w * plan, s.spectrum().eigenvalues) for s, w, plan in terms]
+    moved = sum(flow.sum(axis=1) for flow, _ in flows)
+    pull = sum(flow @ values for flow, values in flows) - moved * mean.eigenvalues
+    expected = mean.eigenvalues + pull / mean.weights
     if result.operator.is_real:  # the plans of a real problem may be mirrored at no cost
         expected = (expected + expected[mean.partners].conj()) / 2
     assert_allclose(mean.eigenvalues, expected, atol=1e-7)
@@ -50,11 +53,12 @@ def test_the_result_is_an_operator_no_higher_than_any_input(systems, weights):
     mean = result.operator.spectrum()
     assert_allclose(mean.left.inner(mean.right), np.eye(len(mean.right)), atol=1e-10)
     assert result.operator.is_real or not all(system.is_real for system in systems)
-    best_input = min(objective(system, systems, weights) for system in systems)
+    best_input = min(objective(system, systems, weights, result.metric) for system in systems)
     assert_allclose(result.history[0], best_input, rtol=1e-6, atol=1e-20)
     assert result.history[-1] == result.objective
-    assert_allclose(result.objective, objective(result.operator, systems, weights), atol=1e-12)
-    assert objective(result.operator, systems, weights) <= best_input + 1e-12
+    measured = objective(result.operator, systems, weights, result.metric)
+    assert_allclose(result.objective, measured, atol=1e-12)
+    assert measured <= best_input + 1e-12
 
 
 @pytest.mark.filterwarnings("ignore::koopspace.errors.ConvergenceWarning")

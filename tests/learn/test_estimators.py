@@ -79,7 +79,8 @@ def test_k_means_finds_the_groups_and_their_inertia(rng):
     fitted = learn.KMeans(3).fit(X)
     values = np.reshape([upper_eigenvalue(x) for x in X], (3, -1))
     assert adjusted_rand_score(y, fitted.labels_) == 1
-    assert fitted.inertia_ == pytest.approx(0.5 * values.var(axis=1).sum() * 6, rel=1e-6)
+    scale = fitted.metric_.eta * fitted.metric_.normalization.unit**2
+    assert fitted.inertia_ == pytest.approx(scale * values.var(axis=1).sum() * 6, rel=1e-6)
     assert fitted.score(X) == pytest.approx(-fitted.inertia_)
     assert_array_equal(fitted.predict(X), fitted.labels_)
 
