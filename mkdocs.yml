@@ -35,6 +35,7 @@ nav:
   - examples.md
   - Tasks:
       - estimating.md
+      - recordings.md
       - method.md
       - features.md
       - encoder.md

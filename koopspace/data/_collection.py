@@ -83,7 +83,7 @@ def read_collection(
     )
     names = (after and after.channel_names) or first_labels(recordings)
     owner = repr(after) if after and after.channel_names else "the first named series"
-    recordings = [recording.aligned(names, owner) for recording in recordings]
+    recordings = [recording.unbridged().aligned(names, owner) for recording in recordings]
     first = recordings[0]
     for index, recording in enumerate(recordings):
         if recording.channels != first.channels:
@@ -119,7 +119,11 @@ def read_members(
 
 
 def read_each(
-    members: Sequence[tuple[object, float | None]], name: str, *, stand_in: float | None
+    members: Sequence[tuple[object, float | None]],
+    name: str,
+    *,
+    stand_in: float | None,
+    keep_glitches: bool = False,
 ) -> list[Recording]:
     """The recording of each member at its step. Each kind of warning is given once."""
     notices: dict[type[KoopspaceWarning], list[str]] = {}
@@ -128,7 +132,14 @@ def read_each(
         notices.setdefault(kind, []).append(message)
 
     recordings = [
-        Recording.read(member, step, f"{name}[{index}]", stand_in=stand_in, notify=note)
+        Recording.read(
+            member,
+            step,
+            f"{name}[{index}]",
+            stand_in=stand_in,
+            keep_glitches=keep_glitches,
+            notify=note,
+        )
         for index, (member, step) in enumerate(members)
     ]
     for kind, messages in notices.items():

@@ -20,9 +20,12 @@ if TYPE_CHECKING:
 TIME_NAME = re.compile(
     r"(t|time|times|time_?stamps?|date|date_?time|seconds|secs?|elapsed|year|age)([ _(\[].*)?", re.I
 )
-_IN_SECONDS = re.compile(r"(t|times?|time_?stamps?)([ _(\[]+(s|sec|seconds)[)\]]?)?|seconds", re.I)
+# A capital T is more often a temperature.
+_IN_SECONDS = re.compile(r"(t|(?i:times?|time_?stamps?))([ _(\[]+(s|sec|seconds)[)\]]?)?|seconds")
 # A column that climbs evenly over this many rows counts them, whatever it is called.
 _SHORTEST_RAMP = 16
+# A clock may skip rows or start again, so only this share of its steps need be in line.
+_MOSTLY = 0.75
 
 
 def read_frame(
@@ -143,18 +146,17 @@ def _counts_time(label: str, column: "nw.Series[Any]") -> bool:
     """Whether a column runs one way under a name for time, or climbs evenly under any name."""
     if not column.dtype.is_numeric() or len(column) < 2:
         return False
-    numbers, is_named = column.to_numpy(), TIME_NAME.fullmatch(label) is not None
-    for stop in (_SHORTEST_RAMP, None):  # the first few rows clear nearly every channel
-        with np.errstate(all="ignore"):
-            steps = np.diff(numbers[:stop].astype(np.float64))
-            steps = steps[~np.isnan(steps)] if is_named else steps
-            is_one_way = steps.any() and ((steps >= 0).all() or (steps <= 0).all())
-            is_ramp = len(numbers) >= _SHORTEST_RAMP and np.all(
-                abs(steps - steps[:1]) < 1e-6 * steps
-            )
-        if not (is_one_way if is_named else is_ramp):
+    numbers = column.to_numpy().astype(np.float64, copy=False)
+    with np.errstate(all="ignore"):
+        if TIME_NAME.fullmatch(label):
+            steps = np.diff(numbers)
+            rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+            return bool(max(rises, falls) > _MOSTLY * (rises + falls))
+        # The first few rows clear nearly every channel.
+        if len(numbers) < _SHORTEST_RAMP or not (np.diff(numbers[:_SHORTEST_RAMP]) > 0).all():
             return False
-    return True
+        step = np.median(steps := np.diff(numbers))
+        return bool(steps.min() > 0 and np.mean(np.abs(steps - step) < 1e-6 * step) > _MOSTLY)
 
 
 def _array(frame: "nw.DataFrame[Any]", labels: Sequence[str], name: str) -> NDArray[np.generic]:

@@ -1,8 +1,11 @@
 """The rows of a trial that a fit must leave out: those with NaN, and lone wild samples."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import NDArray
 
+from koopspace._frozen import read_only
 from koopspace.data._series import doubles
 from koopspace.errors import InvalidValueError
 from koopspace.typing import FloatArray, IntArray
@@ -16,7 +19,7 @@ _GROUPS, _GROUP_STEPS = 4, 8
 _RARE, _FEW = 0.004, 4
 
 _CHUNK_ENTRIES = 2**15
-_NONE = np.empty(0, np.intp)
+_NONE = read_only(np.empty(0, np.intp))
 
 
 def bad_rows(
@@ -30,12 +33,12 @@ def bad_rows(
     with np.errstate(over="ignore", invalid="ignore"):
         usual = _usual_steps(values)
         # A flat comparison is several times quicker than one that broadcasts over short rows.
-        bounds = np.tile(-np.square(_WILD * usual), min(size, len(values)))
+        bounds = (-(_WILD**2) * usual * usual)[None].repeat(min(size, len(values)), axis=0).ravel()
         for start in range(0, len(values) - 2, size):
             rows = _reals(values[start : start + size + 2])
             steps = rows[1:] - rows[:-1]
             turns = (steps[1:] * steps[:-1]).ravel()
-            if (turns >= bounds[: len(turns)]).all():  # which NaN is not
+            if (turns > bounds[: len(turns)]).all():  # which no NaN or infinity is
                 continue
             is_finite = is_finite and bool(np.isfinite(rows).all())
             places, columns = np.divmod(np.flatnonzero(turns < bounds[: len(turns)]), len(usual))
@@ -57,12 +60,18 @@ def _reals(rows: NDArray[np.generic]) -> FloatArray:
 
 def _usual_steps(values: NDArray[np.generic]) -> FloatArray:
     """For each channel, a large ordinary step. It is infinite where most steps are zero."""
-    count = _GROUPS * _GROUP_STEPS
-    starts = np.arange(count) * (len(values) - 2) // (count - 1)
-    steps = np.abs(_reals(values[starts + 1]) - _reals(values[starts]))
+    pairs = _reals(values[_probes(len(values))])
+    steps = np.abs(pairs[1] - pairs[0])
     # A glitch spoils only the group that it falls in.
     usual = np.fmin.reduce(np.fmax.reduce(steps.reshape(_GROUP_STEPS, _GROUPS, -1)))
     return np.where(usual > 0, usual, np.inf)
+
+
+@lru_cache(maxsize=64)
+def _probes(rows: int) -> IntArray:
+    """The rows before and after steps from all along a trial."""
+    count = _GROUPS * _GROUP_STEPS
+    return np.add.outer([0, 1], np.arange(count) * (rows - 2) // (count - 1))
 
 
 def _wild(

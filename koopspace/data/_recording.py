@@ -147,6 +147,7 @@ class Recording(HoldsArrays):
         name: str = "trajectory",
         *,
         stand_in: float | None = None,
+        keep_glitches: bool = False,
         notify: Notify = warn,
     ) -> "Recording":
         """Any trajectory, which errors call `name`. `stand_in` is the step if it has none."""
@@ -163,7 +164,7 @@ class Recording(HoldsArrays):
                 given += member._given
                 labels += [member.labels] * len(member._given)
             else:
-                fresh.append(Trial.of(read_source(member, label), keep_glitches=False))
+                fresh.append(Trial.of(read_source(member, label), keep_glitches=keep_glitches))
                 given.append(fresh[-1])
                 labels.append(fresh[-1].source.labels)
         recording = object.__new__(Recording)
@@ -274,6 +275,11 @@ class Recording(HoldsArrays):
         return 0 if forcing is None else int(forcing.shape[1])
 
     @property
+    def trial_count(self) -> int:
+        """The number of trials that were given, before any was cut at a gap."""
+        return len(self._given or self.trials)
+
+    @property
     def precision(self) -> float:
         """The rounding unit of the least precise trial."""
         return max(max(check.precision(t.values), t.column_precision) for t in self.trials)
@@ -303,7 +309,7 @@ class Recording(HoldsArrays):
 
     def bridged(self, rows: float = 0) -> "Recording":
         """The same samples, with short holes, and any of up to `rows` rows, filled by lines."""
-        if len(self.trials) <= len(self._given) or not self._given:
+        if len(self.trials) <= self.trial_count:
             return self
         return self._from(self._given, self.labels, max(rows, self._hole or 0))
 
@@ -314,7 +320,7 @@ class Recording(HoldsArrays):
     def for_windows(self, rows: int) -> "Recording":
         """`bridged` if most samples lie in runs that are too short for windows of `rows` rows."""
         if (
-            len(self.trials) <= len(self._given)
+            len(self.trials) <= self.trial_count
             or typical_length(list(map(len, self.trials))) > rows
         ):
             return self

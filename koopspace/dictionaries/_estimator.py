@@ -121,7 +121,7 @@ class BarycentricEstimator:
     def _transitions(self, recording: Recording) -> Transitions:
         """The data in the features of the references, of which nothing has been read yet."""
         space, channels, dt = self.references[0].space, recording.channels, recording.dt
-        recording = recording.aligned(space.names, "the references")
+        recording = recording.unbridged().aligned(space.names, "the references")
         own = space.domain if isinstance(space, KernelSpace) else space
         features, dim = None, channels
         if isinstance(own, CoordinateSpace):

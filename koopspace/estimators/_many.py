@@ -115,7 +115,7 @@ def _size(series: Trajectory) -> int:
 
 
 def estimate(estimator: Estimator, recording: Recording) -> Operator:
-    """Call any estimator. One from elsewhere gets clean copies: an array, or a list for trials."""
+    """Call any estimator. One from elsewhere gets clean copies: an array, or a list of runs."""
     if isinstance(estimator, Regressor):
         return estimator._estimate(recording)[0].operator
     if recording.input_count:
@@ -123,7 +123,7 @@ def estimate(estimator: Estimator, recording: Recording) -> Operator:
             f"estimator {check.describe(estimator)} takes bare arrays, so it would not see the "
             "inputs: use a Regressor, or leave inputs= out"
         )
-    trials = [trial.samples().copy() for trial in recording.trials]
+    trials = [trial.samples().copy() for trial in recording.unbridged().trials]
     given = cast("FloatArray", trials[0] if len(trials) == 1 else trials)
     operator = estimator(given, dt=recording.dt)
     _check_result(operator, "the estimator's result")

@@ -26,6 +26,7 @@ def read_series(
     channels: int | None = None,
     names: Names = None,
     needs_dt: bool = True,
+    keep_glitches: bool = False,
 ) -> list[Recording]:
     """Each series of `X`, uncopied, with its channels in one order.
 
@@ -49,7 +50,9 @@ def read_series(
         )
     if channels_first:
         members = [(_time_first(member), step) for member, step in members]
-    collection = read_each(members, "X", stand_in=None if needs_dt else 1.0)
+    collection = read_each(
+        members, "X", stand_in=None if needs_dt else 1.0, keep_glitches=keep_glitches
+    )
     owner = "the series in fit" if names else "the first named series"
     names, expected = names or first_labels(collection), f"{channels} in fit"
     collection = [series.aligned(names, owner) for series in collection]

@@ -153,6 +153,12 @@ def test_a_transposed_array_gets_a_warning_that_suggests_transposing():
         (lambda: FIT(pd.DataFrame(COLUMNS).reset_index(), dt=0.01), "'index' .* clock"),
         (lambda: FIT(pd.DataFrame({"t": TIMES, **COLUMNS}, STAMPS)), "'t' .* clock"),
         (lambda: FIT(pd.DataFrame({"a": STAMPS, "b": STAMPS, **COLUMNS})), "'a' .* clock"),
+        (lambda: FIT(pd.DataFrame({"time": TIMES % 5, **COLUMNS}), dt=0.01), "'time' .* increase"),
+        (lambda: FIT(pd.DataFrame({"T": TIMES**1.1, **COLUMNS}), dt=0.01), "'T' .* clock"),
+        (
+            lambda: FIT(pl.DataFrame({"n": np.arange(2000) * 11 // 10, **COLUMNS}), dt=1),
+            "'n' .* clock",
+        ),
         (lambda: FIT(pd.DataFrame({"note": "a", **COLUMNS}), dt=0.01), "'note' .* not numbers"),
         (lambda: FIT(pl.DataFrame({"note": "1", **COLUMNS}), dt=0.01), "'note' .* not numbers"),
         (lambda: FIT(pl.LazyFrame(COLUMNS), dt=0.01), "collect it"),

@@ -70,6 +70,21 @@ def test_a_forecast_starts_from_the_end_of_a_history_with_gaps():
         model.eigenfunctions(holed(500))
 
 
+def test_infinity_is_refused_wherever_it_is():
+    for row in range(40):
+        for rest in np.cos(np.arange(40)), np.arange(40) // 30 * np.arange(40.0):
+            with pytest.raises(ks.InvalidValueError, match=f"got inf at sample {row} "):
+                ks.Recording(np.where(np.arange(40) == row, np.inf, rest), 1)
+
+
+def test_an_estimator_from_elsewhere_gets_only_recorded_samples(rng):
+    def counting(trials, *, dt):
+        return ks.Operator.from_matrix([[sum(map(len, trials))]], dt=dt)
+
+    rows = np.flatnonzero(rng.random(2000) < 0.2)
+    assert ks.fit_many(counting, [holed(rows)], dt=1)[0].trace() == pytest.approx(2000 - len(rows))
+
+
 def test_a_dead_channel_is_named():
     with pytest.raises(ks.InvalidValueError, match=r"NaN throughout the channels \(u\)"):
         FIT(pd.DataFrame(holed(slice(None)), columns=["v", "u"]), dt=0.01)

@@ -120,3 +120,15 @@ def test_using_an_encoder_needs_no_torch():
 def test_bad_input_is_named(collection, options, message):
     with pytest.raises(ks.KoopspaceError, match=message):
         train(collection, **{"dim": 2, "dt": 0.1, **options})
+
+
+def test_the_encoder_reads_recordings_with_gaps_and_remembers_their_names(rng):
+    x = rng.normal(size=(300, 2)).cumsum(axis=0)
+    x[100] = np.nan
+    named = [
+        ks.Recording(x, 1, channels=["p", "q"]),
+        ks.Recording(x[:, ::-1], 1, channels=["q", "p"]),
+    ]
+    network = train(named, dim=2, hidden=[4], iterations=3)
+    assert network.channel_names == ("p", "q")
+    assert network == train([[x[:100], x[101:]]] * 2, dt=1, dim=2, hidden=[4], iterations=3)

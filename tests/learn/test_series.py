@@ -2,6 +2,7 @@
 
 import pickle
 
+import attrs
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +13,7 @@ from sklearn.model_selection import cross_val_score
 
 import koopspace as ks
 from koopspace import learn
-from koopspace.learn.classifier import _classifier, _ridge, _view
+from koopspace.learn.classifier import _classifier, _ridge, _samples, _view
 from tests.learn.samples import tone, tones
 
 ESTIMATOR = ks.ReducedRank(2, features=ks.Delay(0.5, max_frequency=3))
@@ -225,3 +226,31 @@ def test_public_sets_are_classified(public_data, name, least):
     data = public_data(name)
     X, y, n = data["X"], data["y"], data["n_train"]
     assert learn.SpectralClassifier().fit(X[:n], y[:n]).score(X[n:], y[n:]) > least
+
+
+def test_the_classifier_takes_gaps(rng):
+    X, y = tones(rng, 16)
+    X = np.array(X)
+    for x in X:
+        x[rng.random(len(x)) < 0.1] = np.nan
+        x[(start := rng.integers(5, 40)) : start + 12, 0] = np.nan
+    classifier = learn.SpectralClassifier().fit(X[:8], y[:8], dt=0.1)
+    assert_array_equal(classifier.predict(X[8:]), y[8:])
+    frames = [pd.DataFrame(x, 0.1 * np.arange(len(x))).dropna() for x in X[8:]]
+    assert_allclose(classifier.predict_proba(frames), classifier.predict_proba(X[8:]))
+
+
+def test_a_view_of_a_long_series_leaves_out_the_windows_that_touch_a_gap():
+    x = np.cos(0.3 * np.arange(20_000))
+    x[3000:12_000] = np.nan
+    view = _view.View("level", window=8, samples=8, cosines=8)
+    for values in x, x[2000:13_000]:
+        series = _samples.Samples.of(ks.Recording(values, 1))
+        overwritten = attrs.evolve(series, values=series.values + 9 * series.is_gap[:, None])
+        assert ks.SGOT()(*view.measures([series, overwritten])) == 0
+
+
+def test_a_lone_spike_may_be_the_class(rng):
+    X, y = rng.normal(size=(24, 60)), np.arange(24) % 2
+    X[:, 30] += 100 * y
+    assert learn.SpectralClassifier().fit(X[:12], y[:12]).score(X[12:], y[12:]) == 1

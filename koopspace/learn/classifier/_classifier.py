@@ -13,7 +13,7 @@ from koopspace import _checks as check
 from koopspace._blas import one_blas_thread
 from koopspace._jobs import job_count
 from koopspace.costs import Procrustes
-from koopspace.data import Names, Steps, first_labels
+from koopspace.data import Names, Recording, Steps, first_labels
 from koopspace.errors import InvalidValueError
 from koopspace.learn._estimator import Labels, SeriesEstimator, encode_labels
 from koopspace.learn._kernel import typical_distance
@@ -112,8 +112,7 @@ class SpectralClassifier(ClassifierMixin, SeriesEstimator):
             sampling rates differ, and is read from any clock that a series carries.
         """
         job_count(self.n_jobs, "n_jobs")
-        recordings = read_series(X, dt, channels_first=self.channels_first, needs_dt=False)
-        require_real(recordings)
+        recordings = self._read(X, dt)
         given = list(map(Samples.of, recordings))
         classes, codes = encode_labels(y, len(given))
         steps = {series.dt for series in given}
@@ -138,15 +137,7 @@ class SpectralClassifier(ClassifierMixin, SeriesEstimator):
         `dt` may be left out if it is the one step that all the training series had.
         """
         check_is_fitted(self)
-        given = read_series(
-            X,
-            dt,
-            channels_first=self.channels_first,
-            channels=self.n_channels_,
-            names=self.channel_names_,
-            needs_dt=False,
-        )
-        require_real(given)
+        given = self._read(X, dt, self.n_channels_, self.channel_names_)
         scores = self._projected([self._timed(Samples.of(x)) for x in given], self._coefficients)
         return np.asarray(softmax(scores + self._intercept, axis=1))
 
@@ -166,6 +157,21 @@ class SpectralClassifier(ClassifierMixin, SeriesEstimator):
         """The accuracy of `predict`."""
         predicted = self.predict(cast("RawSeries", X), dt=dt)
         return accuracy_score(y, predicted, sample_weight=sample_weight)
+
+    def _read(
+        self, X: RawSeries, dt: Steps, channels: int | None = None, names: Names = None
+    ) -> list[Recording]:
+        recordings = read_series(
+            X,
+            dt,
+            channels_first=self.channels_first,
+            channels=channels,
+            names=names,
+            needs_dt=False,
+            keep_glitches=True,  # a lone spike may be what tells the classes apart
+        )
+        require_real(recordings)
+        return recordings
 
     def _choose_settings(
         self, sample: Sequence[Samples], targets: FloatArray

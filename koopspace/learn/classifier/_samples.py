@@ -1,7 +1,6 @@
 """A recording as one array from its first sample to its last, with its gaps marked."""
 
 import itertools
-import math
 from typing import cast, final
 
 import numpy as np
@@ -12,8 +11,8 @@ from koopspace.data import Recording
 from koopspace.errors import InvalidValueError
 from koopspace.typing import BoolArray, FloatArray
 
-# A longer gap is shortened to the length of all that was recorded.
-_LONGEST_GAP = 1.0
+# A series with fewer samples loses more by the windows that it leaves out than by a filled gap.
+_SHORTEST_SKIPPING = 512
 
 
 @final
@@ -28,7 +27,7 @@ class Samples:
     dt
         The step, if one is known.
     is_gap
-        For each row, whether it lies in a gap that is too long to bridge; None if none does.
+        For each row, whether windows are to avoid it; None if they avoid none.
     """
 
     values: NDArray[np.floating]
@@ -40,7 +39,7 @@ class Samples:
     def of(recording: Recording) -> "Samples":
         """The samples of one trial."""
         runs, dt = recording.bridged().trials, recording.dt if recording.is_timed else None
-        if len(recording.glitches) > 1:
+        if recording.trial_count > 1:
             raise InvalidValueError(
                 f"{runs[0].name} is one of several trials, and a series has one label: list each "
                 "trial by itself, as (time, channels)"
@@ -48,14 +47,15 @@ class Samples:
         if len(runs) == 1:
             values = runs[0].values if runs[0].order is None else runs[0].samples()
             return Samples(cast("FloatArray", values), runs[0].name, dt)
-        longest = math.ceil(_LONGEST_GAP * sum(map(len, runs)))
+        recorded = sum(map(len, runs))  # a gap is drawn no longer than this
         parts = [runs[0].samples()]
         for before, run in itertools.pairwise(runs):
             rows, samples = round(run.offset - before.offset) - len(before), run.samples()
-            line = np.linspace(parts[-1][-1], samples[0], min(rows, longest) + 2)
+            line = np.linspace(parts[-1][-1], samples[0], min(rows, recorded) + 2)
             parts += [line[1:-1], samples]
         is_gap = np.repeat(np.arange(len(parts)) % 2 == 1, list(map(len, parts)))
-        return Samples(np.concatenate(parts).real, runs[0].name, dt, is_gap)
+        is_long = recorded >= _SHORTEST_SKIPPING
+        return Samples(np.concatenate(parts).real, runs[0].name, dt, is_gap if is_long else None)
 
     def __len__(self) -> int:
         return len(self.values)

@@ -34,7 +34,12 @@ _ANCHOR = 0.4
 # A long series is fitted on this many stretches of so many rows, which bounds the work.
 _STRETCHES, _STRETCH_ROWS = 8, 1024
 _MAX_REFINEMENT = 1000
+# A resampled row is in a gap if more than this share of it is.
+_GAP_SHARE = 0.25
+# Windows that touch a gap are left out if this share of all remains. Otherwise a line fills it.
+_CLEAR_SHARE = 0.25
 
+_Spans: TypeAlias = list[tuple[int, int]]
 Signal: TypeAlias = Literal["level", "centred", "shape", "change"]
 
 
@@ -108,21 +113,47 @@ class View(HoldsArrays):
         rows = len(signal) - self.samples + 1
         start = int(self.part[0] * rows)
         stop = min(max(round(self.part[1] * rows), start + self._lag + 1), rows)
-        spans = [(min(start, stop - self._lag - 1), stop)]
-        if stop - start > _STRETCHES * _STRETCH_ROWS:
-            starts = np.linspace(start, stop - _STRETCH_ROWS, _STRETCHES, dtype=int)
-            spans = [(first, first + _STRETCH_ROWS) for first in starts.tolist()]
+        first = min(start, stop - self._lag - 1)
+        spans = self._between_gaps(series, len(signal), first, stop) or [(first, stop)]
+        if sum(end - begin for begin, end in spans) > _STRETCHES * _STRETCH_ROWS:
+            spans = [(a, b) for a, b in _stretches(spans) if b - a > self._lag]
         trials = [self._observables(signal, *span) for span in spans]
-        rank = min(self.rank, len(trials[0]) - self._lag)
+        rank = min(self.rank, sum(len(trial) - self._lag for trial in trials))
         estimator = ReducedRank(rank, ridge=_RIDGE, lag=_LAG, center=False, debias=False)
         runs = (Series(trial, _LAG / self._lag, series.name) for trial in trials)
         return estimator(Recording.of_runs(runs)).spectrum()
+
+    def _between_gaps(self, series: Samples, count: int, start: int, stop: int) -> _Spans:
+        """The runs of these rows whose windows touch no gap, unless that leaves too few.
+
+        `count` is the length of the embedded signal.
+        """
+        if series.is_gap is None:
+            return []
+        kept = None if self.duration is None else unpadded_length(series.values)
+        is_gap = _resampled(series.is_gap[:kept, None].astype(float), count)[:, 0] > _GAP_SHARE
+        gaps = np.append(0, np.cumsum(is_gap))
+        is_clear = (gaps[self.samples :] == gaps[: -self.samples])[start:stop]
+        edges = start + np.flatnonzero(np.diff(is_clear, prepend=False, append=False))
+        spans = [(a, b) for a, b in edges.reshape(-1, 2).tolist() if b - a > self._lag]
+        return spans if sum(b - a for a, b in spans) >= _CLEAR_SHARE * (stop - start) else []
 
     def _observables(self, signal: FloatArray, start: int, stop: int) -> FloatArray:
         delay = Delay.with_cosines(1.0, self.cosines)
         z = delay(signal[start : stop + self.samples - 1], dt=1 / self.samples)
         time = (np.arange(start, stop) + 0.5) / (len(signal) - self.samples + 1)
         return np.hstack([z, np.abs(z), _ANCHOR * np.cos(np.pi * np.outer(time, range(3)))])
+
+
+def _stretches(spans: _Spans) -> _Spans:
+    """A bounded number of rows from all along `spans`. Some of the stretches may be empty."""
+    ends = np.cumsum([stop - start for start, stop in spans])
+    stretches = []
+    for first in np.linspace(0, ends[-1] - _STRETCH_ROWS, _STRETCHES, dtype=int).tolist():
+        for (start, stop), end in zip(spans, ends.tolist(), strict=True):
+            begin = stop - end + first
+            stretches.append((max(begin, start), min(begin + _STRETCH_ROWS, stop)))
+    return stretches
 
 
 def typical_size(signals: Sequence[FloatArray]) -> float:
