@@ -8,7 +8,7 @@ from koopspace.barycenters._barycenter import (
 )
 from koopspace.barycenters._compression import Compression, compress
 from koopspace.barycenters._hilbert_schmidt import hilbert_schmidt_mean
-from koopspace.barycenters._inputs import is_real_system, smallest_step
+from koopspace.barycenters._inputs import in_one_space, is_real_system, smallest_step
 from koopspace.barycenters._local import LocalModel
 from koopspace.barycenters._result import Barycenter
 from koopspace.barycenters._search import Progress
@@ -22,6 +22,7 @@ __all__ = [
     "barycenter",
     "compress",
     "hilbert_schmidt_mean",
+    "in_one_space",
     "interpolate",
     "is_real_system",
     "shared_mode_barycenter",

@@ -87,7 +87,7 @@ class Inputs:
         """Check the arguments of `barycenter` that have these names."""
         check_transport_metric(metric, "metric")
         members, shares = weighted(systems, weights)
-        measures = tuple(metric.measures(members))
+        measures = tuple(in_one_space(metric.measures(members), "systems"))
         totals = _merged(measures, shares)
         active = tuple(sorted(totals, key=lambda i: _order(measures[i], totals[i])))
         step = smallest_step(members) if dt is None else check.positive(dt, "dt")
@@ -115,6 +115,13 @@ class Inputs:
         if self.is_dt_fixed or self.is_per_sample or not self.is_real or origin.dt is None:
             return self.dt
         return self.dt if is_real_at(lone, self.dt / seconds_in(self.metric)) else origin.dt
+
+
+def in_one_space(measures: list[SpectralMeasure], name: str) -> list[SpectralMeasure]:
+    """`measures`, which errors call `name`. A mean has vectors, whatever its metric reads."""
+    for index, measure in enumerate(measures):
+        measures[0].space.require_same(measure.space, f"{name}[0] and {name}[{index}]")
+    return measures
 
 
 def seconds_in(metric: TransportMetric) -> float:

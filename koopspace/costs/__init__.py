@@ -10,18 +10,32 @@ from koopspace.costs._builtin import (
     Procrustes,
     ProjectorDistance,
 )
-from koopspace.costs._declarations import READ_WITH, Gap, Reads, Slopes, Symmetry, geometry_of_gaps
+from koopspace.costs._declarations import (
+    NEEDS_ONE_SPACE,
+    NEEDS_TABLES,
+    READ_WITH,
+    Gap,
+    Reads,
+    Slopes,
+    Symmetry,
+    geometry_of_gaps,
+)
+from koopspace.costs._fitted import Coupling, ModalAssurance, ValueDistribution
 from koopspace.costs._laws import ALL_LAWS, NO_LAWS, PSEUDOMETRIC, Law
+from koopspace.costs._names import named_terms, with_terms
 from koopspace.costs._norms import Maximum, WeightedNorm
 
 __all__ = [
     "ALL_LAWS",
+    "NEEDS_ONE_SPACE",
+    "NEEDS_TABLES",
     "NO_LAWS",
     "PSEUDOMETRIC",
     "READ_WITH",
     "Capped",
     "Chordal",
     "Combination",
+    "Coupling",
     "EigenvalueDistance",
     "FunctionCost",
     "Gap",
@@ -30,6 +44,7 @@ __all__ = [
     "Law",
     "Martin",
     "Maximum",
+    "ModalAssurance",
     "Power",
     "Procrustes",
     "ProjectorDistance",
@@ -38,7 +53,10 @@ __all__ = [
     "Slopes",
     "Sum",
     "Symmetry",
+    "ValueDistribution",
     "WeightedNorm",
     "check_cost",
     "geometry_of_gaps",
+    "named_terms",
+    "with_terms",
 ]

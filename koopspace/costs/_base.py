@@ -12,9 +12,17 @@ from attrs import field, frozen
 
 from koopspace import _checks as check
 from koopspace._checks import checked
-from koopspace.costs._declarations import NO_SYMMETRY, Gap, Reads, Slopes, Symmetry, observed_reads
+from koopspace.costs._declarations import (
+    NEEDS_ONE_SPACE,
+    NO_SYMMETRY,
+    Gap,
+    Reads,
+    Slopes,
+    Symmetry,
+    observed_reads,
+)
 from koopspace.costs._laws import ALL_LAWS, NO_LAWS, PSEUDOMETRIC, Law, joined
-from koopspace.errors import InvalidCostError, InvalidValueError
+from koopspace.errors import InvalidCostError, InvalidValueError, SpaceMismatchError
 from koopspace.spectra import AtomPairs, Atoms, SpectralMeasure
 from koopspace.typing import FloatArray
 
@@ -26,7 +34,7 @@ class GroundCost(ABC):
     """The cost of moving unit mass from one spectral atom to another: a distance, never squared.
 
     A custom cost writes `evaluate`, and overrides `laws` to claim what it guarantees. Costs combine
-    with `+`, `c *`, `**`, `capped`, `Maximum` and `WeightedNorm`.
+    with `+`, `sum`, `c *`, `/ c`, `**`, `capped`, `Maximum` and `WeightedNorm`.
 
     `reads`, `symmetries`, `is_monotone` and `slopes` are optional. They make bulk distances,
     searches and barycenters faster or more precise, and `check_ground_cost` tests them. They
@@ -107,6 +115,16 @@ class GroundCost(ABC):
         return observed_reads(self, atoms) if (declared := self.reads) is None else declared
 
     @final
+    def atom_pairs(self, source: SpectralMeasure, target: SpectralMeasure) -> AtomPairs:
+        """`AtomPairs.between`, across spaces too unless the cost reads what needs them to agree."""
+        try:
+            return AtomPairs.between(source, target)
+        except SpaceMismatchError:
+            if self.reads_from(source.table) & NEEDS_ONE_SPACE:
+                raise
+        return AtomPairs.between(source, target, across_spaces=True)
+
+    @final
     def __call__(self, pairs: AtomPairs) -> FloatArray:
         """`evaluate`, checked and broadcast to `pairs.shape`."""
         values, shape = np.asarray(self.evaluate(pairs)), pairs.shape
@@ -126,7 +144,7 @@ class GroundCost(ABC):
     @final
     def matrix(self, source: SpectralMeasure, target: SpectralMeasure) -> FloatArray:
         """The cost from each atom of `source`, down the rows, to each atom of `target`."""
-        return self(AtomPairs.between(source, target)).copy()
+        return self(self.atom_pairs(source, target)).copy()
 
     def capped(self, limit: float) -> "GroundCost":
         """min(cost, limit), so that no single stray mode dominates a distance."""
@@ -134,6 +152,15 @@ class GroundCost(ABC):
 
     def __add__(self, other: "GroundCost") -> "GroundCost":
         return Sum((self, other)) if isinstance(other, GroundCost) else NotImplemented
+
+    def __radd__(self, zero: int) -> "GroundCost":
+        """The cost itself when added to 0, which is where `sum` starts."""
+        return self if isinstance(zero, int) and zero == 0 else NotImplemented
+
+    def __truediv__(self, divisor: float) -> "GroundCost":
+        if not isinstance(divisor, numbers.Real):
+            return NotImplemented
+        return Scaled(self, 1 / check.positive(divisor, "the divisor"))
 
     def __mul__(self, factor: float) -> "GroundCost":
         if not isinstance(factor, numbers.Real):

@@ -1,8 +1,8 @@
 """What a cost says about its own formula, so that the engine and the gradients can save work."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from enum import Flag, IntEnum, auto
-from typing import Final, TypeAlias, final
+from typing import Final, TypeAlias, cast, final
 
 import numpy as np
 
@@ -33,7 +33,9 @@ class Reads(Flag):
     LEFT_VECTORS = auto()
     """`left_cosine`."""
     ATOMS = auto()
-    """The `atom` of either side, or a further `column`."""
+    """The `atom` of either side. It covers `COLUMNS` too."""
+    COLUMNS = auto()
+    """A further `column` of either side, a value from a fit, `dt` or `multiplier`."""
 
 
 @final
@@ -72,6 +74,12 @@ Slopes: TypeAlias = Mapping[Gap, FloatArray | float]
 NO_SYMMETRY: Final = Symmetry(0)
 ALL_SYMMETRIES: Final = ~NO_SYMMETRY
 
+NEEDS_TABLES: Final = Reads.ATOMS | Reads.COLUMNS
+"""What cannot be had from the gaps between two atoms."""
+
+NEEDS_ONE_SPACE: Final = ~(Reads.EIGENVALUES | Reads.COLUMNS)
+"""What has no meaning between systems in different spaces."""
+
 READ_WITH: Final[Mapping[Quantity, Reads]] = {
     "cosine": Reads.PROJECTORS,
     "sine": Reads.PROJECTORS,
@@ -83,14 +91,18 @@ READ_WITH: Final[Mapping[Quantity, Reads]] = {
 
 
 @final
-class _WatchedTables(list[Atoms]):
-    """The tables of an `AtomArray`, which note whether anything looked at them."""
+class _WatchedTable:
+    """A stand-in for a table of an `AtomArray`, which notes what was read from it."""
 
-    was_read = False
+    def __init__(self, table: Atoms) -> None:
+        self._table, self.reads = table, Reads(0)
 
-    def __iter__(self) -> Iterator[Atoms]:
-        self.was_read = True
-        return super().__iter__()
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def __getattr__(self, name: str) -> object:
+        self.reads |= Reads.COLUMNS if name in {"columns", "steps", "space"} else Reads.ATOMS
+        return getattr(self._table, name)
 
 
 def observed_reads(evaluate: Callable[[AtomPairs], object], atoms: Atoms) -> Reads:
@@ -102,10 +114,11 @@ def observed_reads(evaluate: Callable[[AtomPairs], object], atoms: Atoms) -> Rea
         reads |= READ_WITH[name]
         return EQUAL_SHAPES[name]
 
-    tables = _WatchedTables([first])
+    watched = _WatchedTable(first)
+    tables = [cast("Atoms", watched)]
     side = AtomArray(first.eigenvalues, first.multiplicities, tables, np.zeros(1, np.intp))
     evaluate(AtomPairs(side, side, LazyGeometry(quantity, has_nilpotents=True)))
-    return reads | Reads.ATOMS if tables.was_read else reads
+    return reads | watched.reads
 
 
 def geometry_of_gaps(gaps: FloatArray, has_nilpotents: bool) -> Geometry:

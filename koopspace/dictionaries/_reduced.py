@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 from attrs import frozen
 
-from koopspace.barycenters import is_real_system
+from koopspace.barycenters import in_one_space, is_real_system
 from koopspace.costs import Reads
 from koopspace.gradients import Span
 from koopspace.metrics import System, TransportMetric, check_transport_metric, spectrum_of
@@ -38,7 +38,7 @@ class ReducedSystems:
     def of(systems: Sequence[System], metric: TransportMetric, name: str) -> "ReducedSystems":
         """Check `systems`, which errors call `name`, and find their span."""
         check_transport_metric(metric, "metric")
-        seen = metric.measures(systems, name=name)
+        seen = in_one_space(metric.measures(systems, name=name), name)
         if all(system.dt is None for system in systems):
             # A barycenter needs a step, and this one neither aliases nor underflows.
             step = 1 / (max(float(np.abs(each.eigenvalues).max()) for each in seen) or 1.0)

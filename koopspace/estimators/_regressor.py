@@ -1,14 +1,17 @@
 """The extension points for estimators."""
 
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from typing import Protocol
 
 import attrs
+import numpy as np
 from attrs import field, frozen
 
 from koopspace import _checks as check
 from koopspace._checks import checked, optional
 from koopspace.data import Recording, Trajectory, nearest_whole
+from koopspace.estimators._atom_values import with_atom_values
 from koopspace.estimators._estimate import Estimate
 from koopspace.estimators._model import FittedModel, build_model
 from koopspace.estimators._transitions import Transitions
@@ -83,7 +86,8 @@ class Regressor(ABC):
         Returns
         -------
         Operator
-            The operator for one lag, on the space of the features.
+            The operator for one lag, on the space of the features. Its atoms carry an `amplitude`
+            and other fitted values; with `debias=False`, only those of `fit(...).operator` do.
         """
         return self._estimate(Recording.read(trajectory, dt))[0].operator
 
@@ -107,8 +111,11 @@ class Regressor(ABC):
         array([-0.5+12.6j, -0.5-12.6j])
         """
         recording = Recording.read(trajectory, dt)
-        estimate, transitions = self._estimate(recording)
-        return build_model(estimate, transitions, self.features, recording, center=self.center)
+        return self._model(*self._regressed(recording), recording)
+
+    def _model(self, estimate: Estimate, transitions: Transitions, given: Recording) -> FittedModel:
+        model = build_model(estimate, transitions, self.features, given, center=self.center)
+        return with_atom_values(model, transitions) if len(model.eigenvalues) else model
 
     def _transitions(self, recording: Recording) -> tuple[Transitions, CoordinateSpace]:
         """The data in feature space, of which nothing has been read yet, and that space."""
@@ -121,6 +128,16 @@ class Regressor(ABC):
         return transitions, space.with_names(transitions.recording.names)
 
     def _estimate(self, recording: Recording) -> tuple[Estimate, Transitions]:
+        """`_regressed`, whose atoms carry what the recording says of them if that can be had."""
+        estimate, transitions = self._regressed(recording)
+        # Plain regression is chosen for its speed, and reading the data again would halve that.
+        if getattr(self, "debias", True) and len(estimate.operator.spectrum()):
+            with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
+                operator = self._model(estimate, transitions, recording).operator
+                estimate = attrs.evolve(estimate, operator=operator)
+        return estimate, transitions
+
+    def _regressed(self, recording: Recording) -> tuple[Estimate, Transitions]:
         transitions, space = self._transitions(recording)
         estimate = self.regress(transitions, space)
         _check_estimate(estimate, f"the result of {type(self).__name__}.regress")

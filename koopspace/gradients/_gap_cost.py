@@ -13,6 +13,7 @@ import numpy as np
 from attrs import evolve, field, frozen
 
 from koopspace.costs import (
+    NEEDS_TABLES,
     Capped,
     Combination,
     Gap,
@@ -145,8 +146,8 @@ class GapCost:
 
     @staticmethod
     def of(cost: GroundCost, p: float, fixed: Atoms, *, swapped: bool) -> "GapCost | None":
-        """The function for atoms like those of `fixed`, or None if the cost reads whole atoms."""
-        if Reads.ATOMS in (reads := cost.reads_from(fixed)):
+        """The function for atoms like those of `fixed`, or None if the cost reads more."""
+        if (reads := cost.reads_from(fixed)) & NEEDS_TABLES:
             return None
         gaps = REAL, IMAG, *(gap for flag, gap in _GAP_OF.items() if flag in reads)
         unit = float(np.abs(fixed.eigenvalues).max()) or 1.0
@@ -271,7 +272,7 @@ class GapCost:
 def has_slopes(cost: GroundCost) -> bool:
     """Whether `cost` declares that it reads the sizes of the gaps alone, and gives its slopes."""
     reads, is_even = cost.reads, Symmetry.SHIFT | Symmetry.REFLECTION in cost.symmetries
-    if reads is None or Reads.ATOMS in reads or not is_even:
+    if reads is None or reads & NEEDS_TABLES or not is_even:
         return False
     source, target = (AtomArray(np.full(1, value), np.ones(1, np.intp)) for value in (1 + 1j, 0j))
     pairs = AtomPairs(source, target, geometry_of_gaps(np.ones((6, 1)), has_nilpotents=True))

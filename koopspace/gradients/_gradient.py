@@ -94,6 +94,7 @@ def distance_gradient(
     moving, fixed = (metric.measure(a, name="a"), metric.measure(b, name="b"))[
         :: -1 if swapped else 1
     ]
+    moving.space.require_same(fixed.space, "a and b")
     distance = metric(a, b)
     system = b if swapped else a
     given = system.spectrum() if isinstance(system, Operator) else system

@@ -79,7 +79,7 @@ class Problem:
     measures, weights
         The systems as the metric transports them, and their weights.
     dt
-        The step of the moving operator if its masses follow `metric.weighting`, and otherwise None.
+        The step of the moving operator in seconds, if it has one.
     time_unit
         The seconds in the metric's unit of time.
     masses
@@ -225,7 +225,8 @@ class Problem:
 
     def atoms(self, modes: Modes) -> Atoms:
         """The atoms of `modes` in the whole space, in the metric's unit of time."""
-        return self.span.lift_atoms(modes.to_atoms())
+        step = None if self.dt is None else self.dt / self.time_unit
+        return self.span.lift_atoms(modes.to_atoms()).with_step(step)
 
     @cached_property
     def _owner(self) -> IntArray:

@@ -96,8 +96,9 @@ class Span:
         return self.basis @ coordinates
 
 
-def _sides(tables: Sequence[Atoms]) -> list[Vectors]:
-    return [side for table in tables for side in (table.directions.right, table.directions.left)]
+def _sides(tables: Sequence[Atoms]) -> Sequence[Vectors]:
+    stacks = [table.directions for table in tables]
+    return Vectors.all_aligned([side for stack in stacks for side in (stack.right, stack.left)])
 
 
 def _rewritten(tables: Sequence[Atoms], arrays: Sequence[Array]) -> tuple[Atoms, ...]:

@@ -11,6 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from koopspace import _checks as check
+from koopspace.costs import named_terms, with_terms
 from koopspace.errors import InvalidValueError
 from koopspace.learn._sklearn import BaseEstimator
 from koopspace.metrics import SGOT, Metric, System, Views, as_systems
@@ -72,10 +73,12 @@ class SeriesEstimator(NestedEstimator):
 
 
 def _fields(value: object) -> dict[str, object]:
-    """The constructor arguments of an attrs object, and none for anything else."""
+    """The constructor arguments of an attrs object, and the terms of a composed cost."""
     kind = type(value)
     fields = attrs.fields(kind) if attrs.has(kind) else ()
-    return {field.alias: getattr(value, field.name) for field in fields if field.init}
+    return {
+        field.alias: getattr(value, field.name) for field in fields if field.init
+    } | named_terms(value)
 
 
 def _flattened(parameters: Mapping[str, object]) -> Iterator[tuple[str, object]]:
@@ -103,8 +106,14 @@ def _updated(
             values[name] = value
     for name, inner in nested.items():
         old: Any = values.get(name, current[name])
-        values[name] = attrs.evolve(old, **_updated(_fields(old), inner, old))
+        values[name] = _changed(old, _updated(_fields(old), inner, old))
     return values
+
+
+def _changed(old: Any, changes: dict[str, Any]) -> object:  # noqa: ANN401
+    if terms := {name: changes.pop(name) for name in named_terms(old) if name in changes}:
+        old = with_terms(old, terms)
+    return attrs.evolve(old, **changes) if changes else old
 
 
 def metric_for(metric: object, systems: Iterable[object], like: SGOT = SGOT()) -> Distance:  # noqa: B008

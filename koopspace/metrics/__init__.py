@@ -1,8 +1,15 @@
 """Distances between dynamical systems."""
 
 from koopspace.metrics._baselines import HilbertSchmidt, MartinDistance, OperatorNorm
+from koopspace.metrics._intrinsic import IntrinsicDistance
 from koopspace.metrics._metric import BatchedMetric, Metric, as_operator, as_systems
-from koopspace.metrics._normalization import ModulusWeights, Normalization, PerSample, PhysicalTime
+from koopspace.metrics._normalization import (
+    AmplitudeWeights,
+    ModulusWeights,
+    Normalization,
+    PerSample,
+    PhysicalTime,
+)
 from koopspace.metrics._objective import Objective
 from koopspace.metrics._padding import Problems
 from koopspace.metrics._sweep import sweep_eta
@@ -26,9 +33,11 @@ __all__ = [
     "PANEL_WIDTH",
     "SGOT",
     "SOT",
+    "AmplitudeWeights",
     "Batch",
     "BatchedMetric",
     "HilbertSchmidt",
+    "IntrinsicDistance",
     "MartinDistance",
     "Metric",
     "ModulusWeights",

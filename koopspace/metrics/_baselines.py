@@ -22,9 +22,18 @@ _SMALLEST_COSINE_SQUARED = 1e-12
 _STABLE_BELOW, _ENDLESS = 1 - 1e-10, 2**40
 
 
+class _OperatorMetric(BatchedMetric[Operator]):
+    __slots__ = ()
+
+    @property
+    def requires_same_space(self) -> bool:
+        """True."""
+        return True
+
+
 @final
 @frozen
-class HilbertSchmidt(BatchedMetric[Operator]):
+class HilbertSchmidt(_OperatorMetric):
     """‖T − T'‖ in the Hilbert–Schmidt norm. It compares single steps, whatever their `dt`.
 
     Examples
@@ -46,7 +55,7 @@ class HilbertSchmidt(BatchedMetric[Operator]):
 
 @final
 @frozen
-class OperatorNorm(BatchedMetric[Operator]):
+class OperatorNorm(_OperatorMetric):
     """The largest singular value of T − T'. It compares single steps, whatever their `dt`.
 
     Examples
@@ -68,7 +77,7 @@ class OperatorNorm(BatchedMetric[Operator]):
 
 @final
 @frozen(kw_only=True)
-class MartinDistance(BatchedMetric[Operator]):
+class MartinDistance(_OperatorMetric):
     """√(−log Π cos² θᵢ), over the principal angles between two observability subspaces.
 
     The subspace of T holds every sequence x, A x, A² x, … with A = Tᵀ and x in the range of A.

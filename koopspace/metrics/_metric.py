@@ -59,6 +59,11 @@ class Metric(ABC, Generic[Compared_contra]):
         """Whether it is a pseudometric that is also positive between different systems."""
         return False
 
+    @property
+    def requires_same_space(self) -> bool:
+        """Whether `pairwise` and `index` refuse systems in different spaces before any distance."""
+        return False
+
     def pairwise(
         self,
         xs: Iterable[Compared_contra],
@@ -73,7 +78,7 @@ class Metric(ABC, Generic[Compared_contra]):
         Parameters
         ----------
         xs, ys
-            Systems in one space, of any mix of ranks and sampling rates.
+            Systems of any mix of ranks and sampling rates, in one space if the metric needs that.
         out
             A path, to build the matrix in a memory-mapped `.npy` file. Repeating an interrupted
             call resumes it, and a file left by other systems or another metric is refused. Or an
@@ -104,7 +109,7 @@ class Metric(ABC, Generic[Compared_contra]):
         Parameters
         ----------
         systems
-            The collection to search, in one space.
+            The collection to search.
 
         Returns
         -------
@@ -170,8 +175,8 @@ class _OneByOne(Batch[Operator, Sequence[Operator]]):
     def prepare(self, system: object, name: str) -> Operator:
         return as_operator(system, name)
 
-    def space(self, item: Operator) -> Space:
-        return item.space
+    def space(self, item: Operator) -> Space | None:
+        return item.space if self.metric.requires_same_space else None
 
     def width(self, item: Operator) -> int:
         return PANEL_WIDTH // 8

@@ -151,6 +151,25 @@ class ModulusWeights:
         return np.asarray(measure.masses * np.exp((exponents - exponents.max()) * horizon))
 
 
+@final
+@frozen
+class AmplitudeWeights:
+    """A `weighting` that multiplies each atom's weight by its fitted `amplitude`.
+
+    Weak modes, which come and go between recordings, then count for little.
+
+    Examples
+    --------
+    >>> operator = ks.Operator.from_matrix(np.diag([0.9, 0.1]), dt=1).with_columns(amplitude=[1, 3])
+    >>> ks.SGOT(weighting=ks.AmplitudeWeights()).measure(operator).weights
+    array([0.25, 0.75])
+    """
+
+    def __call__(self, measure: SpectralMeasure, /) -> FloatArray:
+        """One weight for each atom, up to a common factor."""
+        return np.asarray(measure.masses * measure.table.columns["amplitude"])
+
+
 def in_unit(measure: SpectralMeasure, seconds: float) -> SpectralMeasure:
     """The same system, with time counted in so many `seconds`."""
     if seconds == 1:

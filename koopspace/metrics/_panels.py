@@ -27,6 +27,7 @@ from koopspace.spectra import (
     ShapeGeometry,
     Shapes,
     SpectralMeasure,
+    deferred,
 )
 from koopspace.typing import BoolArray, FloatArray, IntArray
 
@@ -139,7 +140,13 @@ def sides(rows: MeasurePanel, columns: MeasurePanel, *, fold: bool) -> tuple[Sid
 
 
 def geometry_of(rows: MeasurePanel, columns: MeasurePanel, *, fold: bool) -> Geometry:
-    """The geometry between those `sides`."""
+    """The geometry between those `sides`. Until it is read, they may lie in any spaces."""
+    tables = *rows.whole.atoms.tables, *columns.whole.atoms.tables
+    return deferred(lambda: _geometry(rows, columns, fold=fold), tables)
+
+
+def _geometry(rows: MeasurePanel, columns: MeasurePanel, *, fold: bool) -> Geometry:
+    rows.measures[0].space.require_same(columns.measures[0].space, "the two systems")
     if fold:
         return ShapeGeometry(
             rows.shapes, columns.shapes, with_conjugates=rows.folded.has_conjugates

@@ -7,7 +7,8 @@ import attrs
 import numpy as np
 from attrs import frozen
 
-from koopspace.costs import GroundCost, Law, Symmetry
+from koopspace.costs import NEEDS_ONE_SPACE, GroundCost, Law, Symmetry
+from koopspace.errors import SpaceMismatchError
 from koopspace.metrics._objective import Objective
 from koopspace.metrics._panels import MeasurePanel, Side, geometry_of, sides
 from koopspace.metrics.engine._batch import Batch
@@ -80,6 +81,13 @@ class TransportBatch(MeasureBatch):
     cost: GroundCost
     objective: Objective
     compiled: bool = False
+
+    def require_comparable(self, first: SpectralMeasure, other: SpectralMeasure, what: str) -> None:
+        try:
+            first.space.require_same(other.space, what)
+        except SpaceMismatchError:
+            if self.cost.reads_from(first.table) & NEEDS_ONE_SPACE:
+                raise
 
     def tuned(
         self, rows: Sequence[SpectralMeasure], columns: Sequence[SpectralMeasure], pairs: int

@@ -78,6 +78,11 @@ class ViewSum(Metric[Views]):
         """Whether every view's metric is one, and has a positive weight."""
         return all(metric.is_metric for metric in self._metrics) and all(self.weights or ())
 
+    @property
+    def requires_same_space(self) -> bool:
+        """Whether any view's metric does, for that view."""
+        return any(metric.requires_same_space for metric in self._metrics)
+
     def __call__(self, a: Views, b: Views, /) -> float:
         """The distance from `a` to `b`."""
         first, second = self._views(a, "a"), self._views(b, "b")

@@ -13,6 +13,7 @@ from attrs import field, frozen
 from koopspace import _checks as check
 from koopspace._checks import checked, optional
 from koopspace.costs import (
+    NEEDS_ONE_SPACE,
     EigenvalueDistance,
     GroundCost,
     ProjectorDistance,
@@ -129,6 +130,11 @@ class TransportMetric(Metric[System]):
         return self.cost.is_pseudometric and self.mass == 1
 
     @property
+    def requires_same_space(self) -> bool:
+        """Whether the cost reads shapes or whole atoms. One that does not say is watched."""
+        return (reads := self.cost.reads) is None or bool(reads & NEEDS_ONE_SPACE)
+
+    @property
     def is_metric(self) -> bool:
         """Whether it is a metric on spectral measures: it must also see every atom as it is."""
         sees_all = self.normalization.is_lossless and self.weighting is None
@@ -137,7 +143,7 @@ class TransportMetric(Metric[System]):
     def __call__(self, a: System, b: System, /) -> float:
         """The distance from `a` to `b`, each an operator or a spectral measure."""
         source, target = self._measure(a, "a"), self._measure(b, "b")
-        costs = self.capped_cost(AtomPairs.between(source, target))
+        costs = self.capped_cost(self.cost.atom_pairs(source, target))
         return self._objective.distance(costs, source, target)
 
     def transport(self, a: System, b: System, /) -> Transport:
@@ -146,7 +152,7 @@ class TransportMetric(Metric[System]):
         Parameters
         ----------
         a, b
-            Operators or spectral measures in one space.
+            Operators or spectral measures.
 
         Returns
         -------
@@ -190,7 +196,7 @@ class TransportMetric(Metric[System]):
     def measures(
         self, systems: Iterable[System], *, name: str = "systems"
     ) -> list[SpectralMeasure]:
-        """`measure` for each of `systems`, which must act on one space."""
+        """`measure` for each of `systems`, which the cost must be able to compare."""
         return prepare(self.batch(), {name: systems})[0]
 
     def batch(self) -> TransportBatch:

@@ -56,7 +56,7 @@ class Operator(OperatorBase):
     generator_core
         The generator in the same vectors, if T was built from one.
     given_spectrum
-        The spectrum, if T was built from one.
+        The spectrum, if T was built from one or its atoms carry further values.
 
     Examples
     --------
@@ -168,6 +168,10 @@ class Operator(OperatorBase):
             return self._spectrum
         return self._decompose(check.non_negative(tolerance, "tolerance"))
 
+    def with_columns(self, **columns: ArrayLike) -> "Operator":
+        """The same operator, with further values on its atoms: `SpectralMeasure.with_columns`."""
+        return self._changed(given_spectrum=self.spectrum().with_columns(**columns))
+
     def __matmul__(self, other: "Operator") -> "Operator":
         """The product of the two operators, which spans both their steps."""
         if not isinstance(other, Operator):
@@ -218,11 +222,13 @@ class Operator(OperatorBase):
         """The adjoint in the space's inner product, which moves densities forward."""
         generator = None if self.generator_core is None else self.generator_core.conj().T
         is_complex = generator is not None and generator.dtype.kind == "c"
-        if self.given_spectrum is not None or (
+        if (self.given_spectrum is not None and self.is_biorthogonal) or (
             is_complex and _spectral.at_nyquist(self.spectrum(), self.dt).any()
         ):
             return self._with_spectrum(_spectral.adjoint_measure(self.spectrum(), self.dt), self.dt)
-        return self._changed(factors=self.factors.adjoint(), generator_core=generator)
+        return self._changed(
+            factors=self.factors.adjoint(), generator_core=generator, given_spectrum=None
+        )
 
     def resample(self, dt: float) -> "Operator":
         """The same system over a step of `dt` seconds. The generator's spectrum is kept."""

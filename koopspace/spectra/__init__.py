@@ -25,7 +25,7 @@ from koopspace.spectra._geometry import (
 )
 from koopspace.spectra._jordan import jordan_blocks, scaled_exponential
 from koopspace.spectra._measure import SpectralMeasure
-from koopspace.spectra._pairs import AtomPairs, require_atoms
+from koopspace.spectra._pairs import AtomPairs, deferred, require_atoms
 from koopspace.spectra._stack import CANCELLATION, MapStack, block_sums, cross_grams, distances
 from koopspace.spectra.dunford._factors import decompose_biorthogonal, decompose_factors
 
@@ -53,6 +53,7 @@ __all__ = [
     "damping_ratio",
     "decompose_biorthogonal",
     "decompose_factors",
+    "deferred",
     "distances",
     "eigenvalue_errors",
     "equal_groups",

@@ -1,5 +1,6 @@
 """One eigenvalue with its projector and Jordan part."""
 
+import cmath
 import math
 from typing import TypeVar, final
 
@@ -12,6 +13,7 @@ from koopspace.errors import InvalidValueError
 from koopspace.spaces import Factors, Space, Vectors
 from koopspace.spectra._columns import NO_COLUMNS, AtomColumns
 from koopspace.spectra._eigenvectors import dual_basis, paired_vectors
+from koopspace.spectra._fitted import FittedValues
 from koopspace.spectra._jordan import jordan_blocks
 from koopspace.typing import Array, ArrayLike, FloatArray
 
@@ -48,7 +50,7 @@ def damping_ratio(eigenvalues: ArrayLike) -> FloatArray:
 
 @final
 @frozen(eq=False, repr=False)
-class SpectralAtom(HoldsArrays):
+class SpectralAtom(HoldsArrays, FittedValues):
     """One distinct eigenvalue λ of a generator, which acts on its modes as λP + N.
 
     Atoms come from `operator.spectrum().atoms` or from `from_vectors`.
@@ -65,6 +67,8 @@ class SpectralAtom(HoldsArrays):
         Block sizes, largest first: `(1,)` is simple, `(1, 1)` repeated and `(3, 1)` defective.
     columns
         Further values, by name: see `SpectralMeasure.with_columns`.
+    dt
+        The sampling step of its system in seconds, or None if that has none.
 
     Examples
     --------
@@ -79,6 +83,7 @@ class SpectralAtom(HoldsArrays):
     nilpotent_core: Array
     jordan_blocks: tuple[int, ...]
     columns: AtomColumns = NO_COLUMNS
+    dt: float | None = None
 
     @staticmethod
     def from_vectors(
@@ -161,6 +166,17 @@ class SpectralAtom(HoldsArrays):
         return float(damping_ratio(self.eigenvalue))
 
     @property
+    def multiplier(self) -> complex:
+        """ν = exp(λ dt)."""
+        if self.dt is None:
+            raise no_step()
+        return cmath.exp(self.eigenvalue * self.dt)
+
+    def column(self, name: str) -> Array:
+        """`columns[name]`."""
+        return self.columns[name]
+
+    @property
     def multiplicity(self) -> int:
         """The rank of the projector."""
         return len(self.right)
@@ -188,7 +204,15 @@ class SpectralAtom(HoldsArrays):
             right=self.right.conj(),
             left=self.left.conj(),
             nilpotent_core=self.nilpotent_core.conj(),
+            columns=self.columns.mapped("sensor_shape", np.conj),
         )
+
+
+def no_step() -> InvalidValueError:
+    """The error for reading the step of atoms that have none."""
+    return InvalidValueError(
+        "these atoms have no dt, and so no multiplier: build their measure with dt="
+    )
 
 
 def in_basis(matrix: Array, coordinates: Array) -> Array:

@@ -1,7 +1,7 @@
 """Atoms arranged in an array of any shape."""
 
 from collections.abc import Sequence
-from typing import final
+from typing import TypeVar, final
 
 import numpy as np
 from attrs import frozen
@@ -9,14 +9,17 @@ from numpy.typing import NDArray
 
 from koopspace._frozen import HoldsArrays
 from koopspace.errors import InvalidValueError
-from koopspace.spectra._atom import damping_ratio, in_hertz
+from koopspace.spectra._atom import damping_ratio, in_hertz, no_step
 from koopspace.spectra._atoms import Atoms
+from koopspace.spectra._fitted import FittedValues
 from koopspace.typing import Array, ComplexArray, FloatArray, IntArray
+
+Entry = TypeVar("Entry", bound=np.generic)
 
 
 @final
 @frozen(eq=False)
-class AtomArray(HoldsArrays):
+class AtomArray(HoldsArrays, FittedValues):
     """One side of an `AtomPairs`.
 
     Attributes
@@ -63,6 +66,19 @@ class AtomArray(HoldsArrays):
         return damping_ratio(self.eigenvalue)
 
     @property
+    def dt(self) -> FloatArray:
+        """The sampling step of each atom's system, in the metric's unit of time."""
+        steps = [table.steps for table in self.tables if table.steps is not None]
+        if len(steps) < len(self.tables):
+            raise no_step()
+        return np.real(self.arranged(steps))
+
+    @property
+    def multiplier(self) -> ComplexArray:
+        """ν = exp(λ dt)."""
+        return np.exp(self.eigenvalue * self.dt)
+
+    @property
     def atom(self) -> NDArray[np.object_]:
         """The `SpectralAtom` objects themselves, which are slow to work with."""
         atoms = [atom for table in self.tables for atom in table.members]
@@ -70,12 +86,17 @@ class AtomArray(HoldsArrays):
 
     def column(self, name: str) -> Array:
         """A further column of the atoms. If it has a row for each, that is on a last axis."""
-        positions, parts = self._positions, [table.columns[name] for table in self.tables]
+        parts = [table.columns[name] for table in self.tables]
         if len(shapes := {part.shape[1:] for part in parts}) > 1:
             raise InvalidValueError(
                 f"the column {name!r} has rows of shapes {sorted(shapes)}: give every system rows "
                 "of one length"
             )
+        return self.arranged(parts)
+
+    def arranged(self, parts: Sequence[NDArray[Entry]]) -> NDArray[Entry]:
+        """Arrays with an entry or a row for each atom of each of `tables`, in this layout."""
+        positions = self._positions
         return np.concatenate(parts)[positions]
 
     @property
@@ -83,6 +104,6 @@ class AtomArray(HoldsArrays):
         if self.position is None:
             raise InvalidValueError(
                 "these atoms are known only by their eigenvalues and angles: a cost that reads "
-                "`atom` or `column` must have Reads.ATOMS in its `reads`, or declare none"
+                "more must have Reads.COLUMNS or Reads.ATOMS in its `reads`, or declare none"
             )
         return self.position

@@ -10,6 +10,7 @@ import numpy as np
 from attrs import frozen
 
 from koopspace._frozen import HoldsArrays, read_only
+from koopspace.data import channel_order
 from koopspace.errors import InvalidValueError
 from koopspace.spaces import Space, Vectors
 from koopspace.spectra._atom import SpectralAtom, in_basis
@@ -45,6 +46,8 @@ class Atoms(HoldsArrays):
         One tuple for each atom.
     columns
         Further values, by name. Every method but `adjoint` leaves them with their atoms.
+    steps
+        The `dt` of each atom's measure, which sets it; None unless they all have one.
 
     Examples
     --------
@@ -62,6 +65,7 @@ class Atoms(HoldsArrays):
     nilpotent_cores: tuple[Array, ...]
     jordan_blocks: tuple[tuple[int, ...], ...]
     columns: AtomColumns = NO_COLUMNS
+    steps: FloatArray | None = None
 
     @staticmethod
     def build(
@@ -121,7 +125,8 @@ class Atoms(HoldsArrays):
         >>> ks.Atoms.from_members(atoms[::-1]).eigenvalues
         array([-2.+0.j, -1.+0.j])
         """
-        return Atoms.build(
+        steps = [atom.dt for atom in members]
+        table = Atoms.build(
             np.array([atom.eigenvalue for atom in members]),
             np.array([atom.multiplicity for atom in members]),
             Vectors.concatenate([atom.right for atom in members]),
@@ -130,6 +135,7 @@ class Atoms(HoldsArrays):
             [atom.jordan_blocks for atom in members],
             AtomColumns.concatenate([atom.columns.take(None) for atom in members]),
         )
+        return table if None in steps else attrs.evolve(table, steps=np.array(steps))
 
     @staticmethod
     def concatenate(tables: "Sequence[Atoms]") -> "Atoms":
@@ -137,6 +143,7 @@ class Atoms(HoldsArrays):
         if len(tables) == 1:
             return tables[0]
         offsets = np.cumsum([0, *map(len, tables)]).tolist()
+        steps = [table.steps for table in tables if table.steps is not None]
         return Atoms(
             np.concatenate([table.eigenvalues for table in tables]),
             MapStack.concatenate([table.directions for table in tables]),
@@ -144,8 +151,16 @@ class Atoms(HoldsArrays):
             tuple(offsets[i] + atom for i, table in enumerate(tables) for atom in table.defective),
             tuple(chain.from_iterable(table.nilpotent_cores for table in tables)),
             tuple(chain.from_iterable(table.jordan_blocks for table in tables)),
-            AtomColumns.concatenate([table.columns for table in tables]),
+            AtomColumns.concatenate([table._columns_on(tables[0].space) for table in tables]),
+            np.concatenate(steps) if len(steps) == len(tables) else None,
         )
+
+    def _columns_on(self, space: Space) -> AtomColumns:
+        """The further columns, with sensor shapes in the order of the channels of `space`."""
+        order = channel_order(self.space.names, space.names, "the two systems")
+        if order is None:
+            return self.columns
+        return self.columns.mapped("sensor_shape", lambda shapes: shapes[:, order])
 
     def __len__(self) -> int:
         return len(self.eigenvalues)
@@ -191,6 +206,7 @@ class Atoms(HoldsArrays):
                 cores.get(atom, np.zeros((size, size))),
                 self.jordan_blocks[atom],
                 self.columns.take(atom),
+                None if self.steps is None else float(self.steps[atom]),
             )
             for atom, size in enumerate(self.multiplicities.tolist())
         )
@@ -256,6 +272,7 @@ class Atoms(HoldsArrays):
             tuple(cores.values()),
             tuple(compress(self.jordan_blocks, kept.tolist())),
             self.columns.take(kept),
+            None if self.steps is None else self.steps[kept],
         )
 
     def with_columns(self, **columns: ArrayLike) -> "Atoms":
@@ -288,9 +305,24 @@ class Atoms(HoldsArrays):
         return attrs.evolve(self, directions=MapStack(right, left, self.multiplicities))
 
     def in_time_unit(self, seconds: float) -> "Atoms":
-        """The same atoms with λ and N measured per `seconds`."""
+        """The same atoms with λ, N, the errors of λ and the steps measured in `seconds`."""
         cores = tuple(seconds * core for core in self.nilpotent_cores)
-        return attrs.evolve(self, eigenvalues=seconds * self.eigenvalues, nilpotent_cores=cores)
+        return Atoms(
+            seconds * self.eigenvalues,
+            self.directions,
+            self.norms,
+            self.defective,
+            cores,
+            self.jordan_blocks,
+            self.columns.mapped("standard_error", lambda errors: seconds * errors),
+            None if self.steps is None else self.steps / seconds,
+        )
+
+    def with_step(self, dt: float | None) -> "Atoms":
+        """The same atoms in a system with this sampling step. With None they keep their own."""
+        if dt is None or (self.steps is not None and self.steps.tolist().count(dt) == len(self)):
+            return self
+        return attrs.evolve(self, steps=np.full(len(self), dt))
 
     def adjoint(self) -> "Atoms":
         """The atoms of the adjoint generator: another system's, so without further columns."""

@@ -1,6 +1,6 @@
 """Further values that atoms carry, by name."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Final, final
 
 import numpy as np
@@ -10,6 +10,8 @@ from koopspace import _checks as check
 from koopspace._frozen import HoldsArrays
 from koopspace.errors import InvalidValueError
 from koopspace.typing import Array, ArrayLike, BoolArray
+
+_FITTED: Final = "amplitude", "standard_error", "sensor_shape", "coupling", "value_quantiles"
 
 
 @final
@@ -32,6 +34,12 @@ class AtomColumns(HoldsArrays):
         return f"<AtomColumns {list(self.names)}>"
 
     def __getitem__(self, name: str) -> Array:
+        if name in _FITTED and name not in self.names:
+            raise InvalidValueError(
+                f"these atoms have no {name}, which only a fit can measure: use ReducedRank, or "
+                "with debias=False take estimator.fit(x).operator. Sums, products and barycenters "
+                f"have none; to give your own, use with_columns({name}=...)"
+            )
         if name not in self.names:
             raise InvalidValueError(
                 f"these atoms have no column {check.describe(name)}, only {list(self.names)}: add "
@@ -59,6 +67,15 @@ class AtomColumns(HoldsArrays):
         if not self.names:
             return self
         return AtomColumns(self.names, tuple(array[index, ...] for array in self.arrays))
+
+    def mapped(self, name: str, change: Callable[[Array], Array]) -> "AtomColumns":
+        """These columns, with `change` applied to the one of this `name` if there is one."""
+        if name not in self.names:
+            return self
+        arrays = (
+            np.asarray(change(array)) if key == name else array for key, array in self.items()
+        )
+        return AtomColumns(self.names, tuple(arrays))
 
     @staticmethod
     def concatenate(parts: "Sequence[AtomColumns]") -> "AtomColumns":

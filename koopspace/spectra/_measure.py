@@ -61,6 +61,10 @@ class SpectralMeasure(HoldsArrays, PrintsAsTable):
     dt: float | None
     partners: IntArray | None
 
+    def __attrs_post_init__(self) -> None:
+        object.__setattr__(self, "table", self.table.with_step(self.dt))
+        HoldsArrays.__attrs_post_init__(self)
+
     @staticmethod
     def from_table(
         table: Atoms,

@@ -1,5 +1,7 @@
 """What a ground cost sees: many pairs of atoms, as arrays that broadcast."""
 
+from collections.abc import Callable, Iterable
+from functools import cache
 from typing import final
 
 import numpy as np
@@ -8,7 +10,8 @@ from attrs import frozen
 from koopspace import _checks as check
 from koopspace.errors import EmptySpectrumError
 from koopspace.spectra._atom_array import AtomArray
-from koopspace.spectra._geometry import EQUAL_SHAPES, Geometry, ShapeGeometry
+from koopspace.spectra._atoms import Atoms
+from koopspace.spectra._geometry import EQUAL_SHAPES, Geometry, LazyGeometry, ShapeGeometry
 from koopspace.spectra._measure import SpectralMeasure
 from koopspace.typing import FloatArray
 
@@ -40,13 +43,24 @@ class AtomPairs:
     geometry: Geometry = EQUAL_SHAPES
 
     @staticmethod
-    def between(source: SpectralMeasure, target: SpectralMeasure) -> "AtomPairs":
-        """Every atom of `source`, down the rows, with every atom of `target`."""
+    def between(
+        source: SpectralMeasure, target: SpectralMeasure, *, across_spaces: bool = False
+    ) -> "AtomPairs":
+        """Every atom of `source`, down the rows, with every atom of `target`.
+
+        With `across_spaces`, spaces that differ are refused only when an angle or a gap is read.
+        """
         require_atoms(source, "source")
         require_atoms(target, "target")
-        source.space.require_same(target.space, "the two systems")
-        geometry = ShapeGeometry(source.table.shapes, target.table.shapes)
-        return AtomPairs(source._as_column, target._as_row, geometry)
+
+        def geometry() -> Geometry:
+            source.space.require_same(target.space, "the two systems")
+            return ShapeGeometry(source.table.shapes, target.table.shapes)
+
+        if across_spaces:
+            lazy = deferred(geometry, (source.table, target.table))
+            return AtomPairs(source._as_column, target._as_row, lazy)
+        return AtomPairs(source._as_column, target._as_row, geometry())
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -86,6 +100,12 @@ class AtomPairs:
     def swapped(self) -> "AtomPairs":
         """The same array of pairs, with source and target exchanged within each pair."""
         return AtomPairs(self.target, self.source, self.geometry)
+
+
+def deferred(build: Callable[[], Geometry], tables: Iterable[Atoms]) -> Geometry:
+    """The geometry among the atoms of `tables`, which `build` gives only if a quantity is read."""
+    built = cache(build)
+    return LazyGeometry(lambda name: built()[name], any(table.defective for table in tables))
 
 
 _check_measure = check.instance(SpectralMeasure, "operator.spectrum()")

@@ -73,7 +73,7 @@ def cross_gram(source: Vectors, target: Vectors, *, with_conjugates: bool = Fals
         return source.space.inner(source, target)
     rows, columns = (
         np.ascontiguousarray(vectors.array, dtype=complex).view(np.float64)
-        for vectors in (source, target)
+        for vectors in (source, target.aligned(source.space))
     )
     parts = (rows.T @ columns).view(complex)
     from_real, from_imaginary = parts[0::2], 1j * parts[1::2]
@@ -130,8 +130,10 @@ def refine(
     line through a unit A. Identical maps come out exactly 0. A kernel expansion has no residual
     apart from its Gram matrix, so there the other estimates stand.
     """
-    refined = estimates.copy()
-    in_coordinates = source.right.space.has_coordinates
+    refined, space = estimates.copy(), source.right.space
+    if target.right.space.names != space.names:
+        target = MapStack(target.right.aligned(space), target.left.aligned(space), target.ranks)
+    in_coordinates = space.has_coordinates
     if not (source.right.shares_points(target.right) and source.left.shares_points(target.left)):
         return refined
     for chunk in _chunks(source.ranks[pairs[-2]], target.ranks[pairs[-1]], len(source.right.array)):

@@ -158,12 +158,13 @@ def probes(systems: Sequence[KnownSystem]) -> list[KnownSystem]:
 def rescaled(atom: SpectralAtom, seed: int) -> SpectralAtom:
     """The same atom from other eigenvectors: other lengths, phases and bases of both subspaces."""
     right, left = (conditioned(atom.multiplicity, 3, seed=2 * seed + i, real=False) for i in (1, 2))
-    return SpectralAtom.from_vectors(
+    same = SpectralAtom.from_vectors(
         atom.eigenvalue,
         right=atom.right @ (right * 10.0 ** (seed % 5 - 2)),
         left=atom.left @ (left * 7),
         nilpotent=np.linalg.solve(right, atom.nilpotent_core @ right),
     )
+    return attrs.evolve(same, columns=atom.columns, dt=atom.dt)
 
 
 def bent(atom: SpectralAtom, side: str, amount: float) -> SpectralAtom:
@@ -177,7 +178,8 @@ def bent(atom: SpectralAtom, side: str, amount: float) -> SpectralAtom:
     step = amount * moving.norms()[0] / np.linalg.norm(direction) * direction
     moved = moving.with_array(moving.array + step * np.eye(1, atom.multiplicity))
     right, left = (moved, fixed) if side == "right" else (fixed, moved)
-    return SpectralAtom.from_vectors(atom.eigenvalue, right=right, left=left)
+    turned = SpectralAtom.from_vectors(atom.eigenvalue, right=right, left=left)
+    return attrs.evolve(turned, columns=atom.columns, dt=atom.dt)
 
 
 def lookalikes(system: KnownSystem, law: Law) -> dict[str, tuple[SpectralAtom, SpectralAtom]]:

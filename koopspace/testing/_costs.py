@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from koopspace import _checks as check
 from koopspace import costs
 from koopspace.costs import (
+    NEEDS_TABLES,
     READ_WITH,
     Gap,
     GroundCost,
@@ -103,7 +104,7 @@ class _CostTrial:
         def side(atoms: AtomArray) -> AtomArray:
             if Reads.EIGENVALUES not in reads:
                 atoms = evolve(atoms, eigenvalue=np.full_like(atoms.eigenvalue, -1))
-            return atoms if Reads.ATOMS in reads else evolve(atoms, tables=(), position=None)
+            return atoms if reads & NEEDS_TABLES else evolve(atoms, tables=(), position=None)
 
         def quantity(name: Quantity) -> FloatArray:
             return pairs.geometry[name] if READ_WITH[name] in reads else np.full(1, 0.5)

@@ -36,6 +36,8 @@ def configured():
     norm = ks.WeightedNorm([eigenvalue, ks.Martin(eps=1e-3)], weights=[0.1, 3], order=1.5)
     costs = [eigenvalue, *shapes, ks.Martin(eps=1e-3), norm, ks.Maximum(*shapes)]
     costs += [norm + shapes[0], 0.3 * norm, norm**0.5, norm.capped(2)]
+    costs += [ks.Coupling(), ks.ValueDistribution()]
+    costs += [ks.ModalAssurance(channels=each) for each in (["x", "y"], [2, 0], "shared")]
     limits = ks.PhysicalTime(max_frequency=3, max_decay_rate=10, unit=0.5)
     weighting = ks.ModulusWeights(horizon=0.5)
     options = {"p": 2, "normalization": limits, "weighting": weighting, "mass": 0.9}
@@ -68,6 +70,7 @@ def configured():
             ks.Wasserstein(norm + shapes[0], **options),
             ks.SOT(normalization=ks.PerSample()),
             ks.GOT(grassmann=shapes[0], **options),
+            ks.IntrinsicDistance(eigenvalue_weight=2, coupling_weight=0, value_weight=3, **options),
             ks.HilbertSchmidt(),
             ks.OperatorNorm(),
             ks.MartinDistance(horizon=20),
@@ -77,7 +80,7 @@ def configured():
             ViewSum([ks.SOT(), ks.OperatorNorm()], weights=[1, 2]),
         ],
         storage.NormalizationSpec: [limits, ks.PerSample()],
-        storage.WeightingSpec: [weighting],
+        storage.WeightingSpec: [weighting, ks.AmplitudeWeights()],
         storage.KernelSpec: kernels,
         storage.FeatureMapSpec: maps,
         storage.SpaceSpec: [
