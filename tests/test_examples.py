@@ -144,3 +144,7 @@ def test_the_monitor_is_silent_until_the_fault_and_then_names_its_mode(run):
     assert example["alarms"][-5:] == list(range(31, 36))
     assert example["before"] == pytest.approx(5, abs=0.01)
     assert example["after"] < example["before"]
+
+
+def test_kinds_are_told_apart_across_spaces(run):
+    assert run("across_spaces")["accuracy"] == 1

@@ -3,7 +3,7 @@
 import attrs
 import numpy as np
 
-from koopspace.data import channel_order
+from koopspace.data import Recording, channel_order
 from koopspace.estimators._model import FittedModel
 from koopspace.estimators._transitions import Transitions
 from koopspace.spectra import SpectralMeasure
@@ -43,6 +43,21 @@ def with_atom_values(model: FittedModel, transitions: Transitions) -> FittedMode
         columns["sensor_shape"][is_second] = columns["sensor_shape"][is_second].conj()
     known = {name: values for name, values in columns.items() if np.isfinite(values).all()}
     return attrs.evolve(model, operator=model.operator.with_columns(**known))
+
+
+def in_pieces(transitions: Transitions) -> Transitions:
+    """The same transitions in short runs, so that measuring them needs less memory than a fit."""
+    reach = transitions.memory + transitions.lag
+    size = max(_MAX_ROWS, 4 * reach)
+    if transitions.count <= size:
+        return transitions
+    runs = (
+        trial.cut(start, min(start + size + reach, len(trial)))
+        for trial in transitions.trials
+        for start in range(0, len(trial) - reach, size)
+    )
+    recording = Recording.of_runs(runs, like=transitions.recording)
+    return attrs.evolve(transitions, recording=recording, energies={})
 
 
 def _eigenfunctions(model: FittedModel, transitions: Transitions) -> Array:

@@ -11,7 +11,7 @@ from attrs import field, frozen
 from koopspace import _checks as check
 from koopspace._checks import checked, optional
 from koopspace.data import Recording, Trajectory, nearest_whole
-from koopspace.estimators._atom_values import with_atom_values
+from koopspace.estimators._atom_values import in_pieces, with_atom_values
 from koopspace.estimators._estimate import Estimate
 from koopspace.estimators._model import FittedModel, build_model
 from koopspace.estimators._transitions import Transitions
@@ -133,7 +133,7 @@ class Regressor(ABC):
         # Plain regression is chosen for its speed, and reading the data again would halve that.
         if getattr(self, "debias", True) and len(estimate.operator.spectrum()):
             with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
-                operator = self._model(estimate, transitions, recording).operator
+                operator = self._model(estimate, in_pieces(transitions), recording).operator
                 estimate = attrs.evolve(estimate, operator=operator)
         return estimate, transitions
 

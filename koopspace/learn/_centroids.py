@@ -55,7 +55,7 @@ class _MeanEstimator(CentreEstimator):
 
     def _choose_metric(self, systems: Sequence[Operator]) -> None:
         check.optional(check_transport_metric)(self.metric, "metric")
-        self.metric_ = self._chosen_metric(self.metric, systems)
+        self.metric_: Distance = self._chosen_metric(self.metric, systems)
 
     def _mean(
         self,

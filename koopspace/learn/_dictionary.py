@@ -1,8 +1,7 @@
 """Dictionary learning: a few systems whose barycenters describe a collection."""
 
-from typing import ClassVar, Self, cast, final
+from typing import Self, final
 
-import attrs
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
@@ -10,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from koopspace import _checks as check
 from koopspace._jobs import job_count
 from koopspace._warnings import warn
+from koopspace.barycenters import DEFAULT_METRIC
 from koopspace.dictionaries import (
     TOLERANCE,
     BarycenterFamily,
@@ -20,7 +20,7 @@ from koopspace.dictionaries import (
 from koopspace.errors import ConvergenceWarning, InvalidValueError
 from koopspace.learn._estimator import SystemEstimator, Systems, count_up_to
 from koopspace.learn._sklearn import TransformerMixin
-from koopspace.metrics import SGOT, TransportMetric, as_systems
+from koopspace.metrics import TransportMetric, as_systems
 from koopspace.operators import Operator
 from koopspace.typing import ArrayLike, FloatArray
 
@@ -38,8 +38,7 @@ class DictionaryLearning(TransformerMixin, SystemEstimator):
     n_references
         The number of references: n + 1 for a family with n parameters, or more if it bends.
     metric
-        Any `TransportMetric`. The default is `SGOT.from_data(X, p=2, q=2)` without its `unmatched`.
-        `metric_` is the one in use.
+        Any `TransportMetric`.
     max_iter
         The most steps. Running out gives a `ConvergenceWarning`.
     tol
@@ -65,21 +64,18 @@ class DictionaryLearning(TransformerMixin, SystemEstimator):
 
     references_: list[Operator]
     n_iter_: int
-    metric_: TransportMetric
-
-    _plain_metric: ClassVar[SGOT] = SGOT(p=2, q=2)
 
     def __init__(
         self,
         n_references: int = 2,
         *,
-        metric: TransportMetric | None = None,
+        metric: TransportMetric = DEFAULT_METRIC,
         max_iter: int = 100,
         tol: float = 1e-2,
         n_jobs: int = -1,
     ) -> None:
         self.n_references: int = n_references
-        self.metric: TransportMetric | None = metric
+        self.metric: TransportMetric = metric
         self.max_iter: int = max_iter
         self.tol: float = tol
         self.n_jobs: int = n_jobs
@@ -91,20 +87,15 @@ class DictionaryLearning(TransformerMixin, SystemEstimator):
         require_few(count, "n_references")
         max_iter, tol = check.count(self.max_iter, "max_iter"), check.fraction(self.tol, "tol")
         n_jobs = job_count(self.n_jobs, "n_jobs")
-        if self.metric is None:  # a cap would hide distant references from the search
-            chosen = cast("SGOT", self._chosen_metric(None, systems))
-            self.metric_ = attrs.evolve(chosen, unmatched=None)
-        else:
-            self.metric_ = self.metric
-        reduced = ReducedSystems.of(systems, self.metric_, "X")
+        reduced = ReducedSystems.of(systems, self.metric, "X")
         found = learn_references(
-            reduced.systems, count, self.metric_, max_steps=max_iter, tol=tol, n_jobs=n_jobs
+            reduced.systems, count, self.metric, max_steps=max_iter, tol=tol, n_jobs=n_jobs
         )
         if not found.is_settled:
             message = f"the references still improved after max_iter={max_iter} steps: raise it"
             warn(message, ConvergenceWarning)
         references = [reduced.lift(reference) for reference in found.references]
-        self._family = BarycenterFamily.of(tuple(references), self.metric_)
+        self._family = BarycenterFamily.of(tuple(references), self.metric)
         self.references_, self.n_iter_ = references, found.steps
         return self
 

@@ -64,7 +64,7 @@ class KMedoids(ClusterMixin, CentreEstimator):
         """Cluster the systems."""
         systems = as_systems(X)
         count = count_up_to(self.n_clusters, "n_clusters", len(systems))
-        self.metric_ = self._chosen_metric(self.metric, systems)
+        self.metric_: Distance = self._chosen_metric(self.metric, systems)
         distances = self.metric_.pairwise(systems, n_jobs=self.n_jobs)
         self.medoid_indices_ = np.sort(_swapped(distances, _greedy(distances, count)))
         self.centers_: list[Operator] = [systems[index] for index in self.medoid_indices_]

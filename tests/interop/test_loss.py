@@ -105,3 +105,19 @@ def test_the_example_fits_a_system(tmp_path, monkeypatch):
     losses = runpy.run_path(str(example))["main"]()
     assert losses[-1] < 1e-3 * losses[0]
     assert (tmp_path / "gradient_descent.png").stat().st_size > 10_000
+
+
+def test_identical_oscillators_are_at_zero_from_their_own_operator(rng, torch):
+    generator = np.kron(np.eye(2), [[-0.1, 2], [-2, -0.1]])
+    values, right = np.linalg.eig(generator)
+    modes = leaves([values, right, np.linalg.inv(right).conj().T])
+    assert loss(modes, ks.Operator.from_generator(generator, dt=0.1)).item() < 1e-12
+
+    # Moves that keep the eigenvalues equal have a derivative.
+    turn = np.eye(4) + 0.3 * rng.normal(size=(4, 4))
+    other = ks.Operator.from_generator(1.2 * turn @ generator @ np.linalg.inv(turn), dt=0.1)
+    shift = torch.zeros(1, dtype=torch.complex128, requires_grad=True)
+    assert torch.autograd.gradcheck(
+        lambda shift, *vectors: loss([modes[0].detach() + shift, *vectors], other),
+        [shift, *modes[1:]],
+    )

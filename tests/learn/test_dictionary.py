@@ -228,7 +228,7 @@ def test_in_a_flat_space_learning_is_as_good_as_principal_components(rng):
     points = rng.normal(size=(18, 4)) * [0.5, 0.3, 0.05, 0.05]
     left_over = np.linalg.svd(points - points.mean(axis=0), compute_uv=False)[2:] ** 2
     systems = diagonal(points)
-    score = DictionaryLearning(3, metric=METRIC, tol=1e-4).fit(systems).score(systems)
+    score = DictionaryLearning(3, tol=1e-4).fit(systems).score(systems)
     assert -score == pytest.approx(0.5 * left_over.sum() / points.size, rel=1e-3)
 
 
@@ -287,12 +287,10 @@ def test_coordinates_recover_the_parameter_of_new_systems(trained):
 def test_the_transformer_agrees_with_the_public_functions(trained):
     dictionary, systems, _ = trained
     weights, references = dictionary.transform(systems)[[3, 9]], dictionary.references_
-    alone = barycentric_coordinates([systems[3], systems[9]], references, metric=dictionary.metric_)
+    alone = barycentric_coordinates([systems[3], systems[9]], references)
     np.testing.assert_allclose(weights, alone, atol=1e-5)
     pairs = zip(
-        dictionary.inverse_transform(weights),
-        barycenters(references, weights, dictionary.metric_),
-        strict=True,
+        dictionary.inverse_transform(weights), barycenters(references, weights), strict=True
     )
     assert max(METRIC(*pair) for pair in pairs) < 1e-7
 

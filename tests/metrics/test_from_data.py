@@ -69,3 +69,12 @@ def test_hourly_frames_with_one_cycle_are_nearest(seed):
 def test_setting_a_field_of_the_default_metric_starts_from_the_plain_one():
     assert learn.KMedoids().set_params(metric__eta=0.1).metric == ks.SGOT(eta=0.1)
     assert learn.KMeans().set_params(metric__eta=0.1).metric == ks.SGOT(eta=0.1, p=2, q=2)
+
+
+def test_quarters_of_one_eeg_record_are_nearer_than_those_of_two(public_data):
+    data, dt = public_data("RestingEEG"), 1 / 160
+    quarters = [x for name in ("eyes_open", "eyes_closed") for x in np.split(data[name], 4)]
+    systems = ks.fit_many(ks.ReducedRank.from_data(quarters, dt=dt), quarters, dt=dt, n_jobs=1)
+    distances = ks.SGOT.from_data(systems).pairwise(systems)
+    for own in distances[:4, :4], distances[4:, 4:]:
+        assert own.sum() / 12 < distances[:4, 4:].mean()

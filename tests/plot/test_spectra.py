@@ -128,3 +128,14 @@ def test_tracks_follow_modes_whose_order_changes():
     assert segments.shape == (12, 2, 2)
     assert_allclose(segments[:, 0, 0], segments[:, 1, 0])
     assert_allclose(cloud.get_array(), np.repeat([2, 4, 6, 9], 4))
+
+
+def test_unmatched_modes_are_labelled_and_have_no_arrow():
+    a, b = (Oscillators(hertz).operator(dt=0.05) for hertz in ([1.0, 2.0], [1.1]))
+    ax = plot.transport(ks.SOT(unmatched=2).transport(a, b))
+    assert len(arrows(ax)) == 2
+    assert [text.get_text() for text in ax.texts] == ["vanished"] * 2
+    assert_allclose([abs(text.xy[0]) for text in ax.texts], 2)
+    assert not arrows(
+        plot.transport(ks.SOT(unmatched=0.1).transport(a, b), ax=ax.figure.add_subplot())
+    )

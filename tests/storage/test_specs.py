@@ -27,6 +27,7 @@ WITHOUT_SPEC = {
         [ks.Estimate, ks.FittedModel, ks.Move, ks.Neighbors, ks.NoiseFloor, ks.Transport],
         "is a result",
     ),
+    ks.Unmatched: "is a result",
 }
 
 

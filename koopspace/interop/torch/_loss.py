@@ -11,8 +11,8 @@ from koopspace.gradients import distance_gradient
 from koopspace.metrics import SGOT, System, TransportMetric, check_transport_metric
 from koopspace.operators import Operator
 from koopspace.spaces import Space
-from koopspace.spectra import SpectralMeasure
-from koopspace.typing import Array
+from koopspace.spectra import MapStack, SpectralMeasure
+from koopspace.typing import Array, IntArray
 
 with needs_extra("torch"):
     import torch
@@ -23,6 +23,9 @@ _SGOT: Final[TransportMetric] = SGOT()
 @final
 class Eigenpairs(NamedTuple):
     """A generator's modes as real or complex tensors. Each column is an atom of its own.
+
+    The exception is against a constant system with a repeated eigenvalue: equal eigenvalues then
+    form one atom here too, so that a system is at zero from its own operator.
 
     Attributes
     ----------
@@ -74,7 +77,10 @@ def spectral_loss(
     check_transport_metric(metric, "metric")
     spaces = [side.space for side in (a, b) if isinstance(side, Operator | SpectralMeasure)]
     space = spaces[0] if spaces else None
-    systems = _system(a, "a", space), _system(b, "b", space)
+    systems = (
+        _system(a, "a", space, merge=_is_repeated(b)),
+        _system(b, "b", space, merge=_is_repeated(a)),
+    )
     tensors = [x for side in (a, b) if isinstance(side, Eigenpairs) for x in side[:3]]
     moving = [name for name, side in (("a", a), ("b", b)) if isinstance(side, Eigenpairs)]
     if not moving:
@@ -89,7 +95,13 @@ def _array(tensor: object, name: str) -> Array:
     return check.array(tensor.detach().cpu().to(torch.complex128).numpy(force=True), name)
 
 
-def _system(side: Eigenpairs | System, name: str, space: Space | None) -> System:
+def _is_repeated(side: object) -> bool:
+    """Whether `side` is a constant system with a repeated eigenvalue."""
+    measure = side.spectrum() if isinstance(side, Operator) else side
+    return isinstance(measure, SpectralMeasure) and len(measure) < len(measure.right)
+
+
+def _system(side: Eigenpairs | System, name: str, space: Space | None, *, merge: bool) -> System:
     if not isinstance(side, Eigenpairs):
         if not isinstance(side, Operator | SpectralMeasure):
             raise InvalidTypeError(
@@ -105,9 +117,9 @@ def _system(side: Eigenpairs | System, name: str, space: Space | None) -> System
             f"{name} must have shapes (r,), (dim, r) and (dim, r), got {values.shape}, "
             f"{right.shape} and {left.shape}: call the loss once for each system of a batch"
         )
-    # Equal eigenvalues would merge into one atom, and the distance jumps there.
+    # The distance jumps where equal eigenvalues merge, so they do only to meet a repeated one.
     return SpectralMeasure.from_eigenpairs(
-        values, right=right, left=left, dt=side.dt, space=space, merge=False
+        values, right=right, left=left, dt=side.dt, space=space, merge=merge
     )
 
 
@@ -138,10 +150,19 @@ class _Distance(torch.autograd.Function):
                 continue
             measure = systems["ab".index(name)]
             found = distance_gradient(*systems, metric=metric, with_respect_to=name)
+            atoms = np.arange(len(measure))
+            if len(measure) < len(measure.right):
+                values = _array(tensors[0], "the eigenvalues")
+                atoms = np.abs(values[:, None] - measure.eigenvalues).argmin(axis=1)
+            spans = measure.table.directions, atoms
             arrays = (
-                found.eigenvalues,
-                _rescaled(found.right.dual_coefficients, measure.right.coefficients, tensors[1]),
-                _rescaled(found.left.coefficients, measure.left.dual_coefficients, tensors[2]),
+                (found.eigenvalues / measure.multiplicities)[atoms],
+                _rescaled(
+                    found.right.dual_coefficients, measure.right.coefficients, tensors[1], *spans
+                ),
+                _rescaled(
+                    found.left.coefficients, measure.left.dual_coefficients, tensors[2], *spans
+                ),
             )
             results += [
                 upstream * torch.tensor(array if like.is_complex() else array.real).to(like)
@@ -150,8 +171,18 @@ class _Distance(torch.autograd.Function):
         return None, None, None, *results
 
 
-def _rescaled(gradient: Array, used: Array, given: torch.Tensor) -> Array:
-    """The gradient in the `given` columns, from that in the multiples of them that were `used`."""
-    columns = _array(given, "the columns")
-    peaks = np.abs(columns).argmax(axis=0), np.arange(columns.shape[1])
-    return np.asarray(gradient * np.conj(used[peaks] / columns[peaks]))
+def _rescaled(
+    gradient: Array, used: Array, given: torch.Tensor, stack: MapStack, atoms: IntArray
+) -> Array:
+    """The gradient in the `given` columns, from that in the bases of `stack` that were `used`.
+
+    `atoms` is the atom of each given column.
+    """
+    columns, firsts = _array(given, "the columns"), stack.starts[atoms]
+    peaks = np.abs(columns).argmax(axis=0)
+    factors = used[peaks, firsts] / columns[peaks, np.arange(len(atoms))]
+    result = np.asarray(gradient[:, firsts] * np.conj(factors), complex)
+    for atom in np.flatnonzero(stack.ranks > 1).tolist():
+        mixing = np.linalg.lstsq(columns[:, atoms == atom], used[:, stack.span(atom)])[0]
+        result[:, atoms == atom] = gradient[:, stack.span(atom)] @ mixing.conj().T
+    return result
