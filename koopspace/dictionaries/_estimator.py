@@ -121,6 +121,11 @@ class BarycentricEstimator:
     def _transitions(self, recording: Recording) -> Transitions:
         """The data in the features of the references, of which nothing has been read yet."""
         space, channels, dt = self.references[0].space, recording.channels, recording.dt
+        if recording.input_count:
+            raise InvalidValueError(
+                "trajectory has known inputs, whose effect this estimator would take for the "
+                "system's own: fit it with ReducedRank, and project that onto the references"
+            )
         recording = recording.unbridged().aligned(space.names, "the references")
         own = space.domain if isinstance(space, KernelSpace) else space
         features, dim = None, channels

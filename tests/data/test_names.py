@@ -144,6 +144,8 @@ def test_the_transformer_and_the_classifier_read_swapped_columns_alike(rng):
     assert_allclose(classifier.predict_proba(swapped), classifier.predict_proba(frames))
 
 
-def test_the_barycentric_estimator_reads_channels_by_name():
+def test_the_barycentric_estimator_reads_channels_by_name_and_refuses_inputs():
     estimator = learn.BarycentricEstimator([FIT(FRAME), FIT(FRAME.iloc[100:, :] * [1, -1, 1, 1])])
     assert ks.SGOT()(estimator(MOVED), estimator(FRAME)) < 1e-9
+    with pytest.raises(ks.InvalidValueError, match="has known inputs"):
+        estimator(ks.Recording(FRAME, inputs=X))
