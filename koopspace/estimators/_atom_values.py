@@ -1,5 +1,7 @@
 """What a fitted model knows about each atom, as further columns of its operator's spectrum."""
 
+import math
+
 import attrs
 import numpy as np
 
@@ -11,8 +13,8 @@ from koopspace.typing import Array, FloatArray
 
 _LEVELS = (np.arange(16) + 0.5) / 16
 
-# Longer recordings are sampled, which leaves an error of about 0.5% in a correlation or a quantile.
-_MAX_ROWS = 2**15
+# Longer recordings are sampled, in so many stretches.
+_MAX_ROWS, _STRETCHES = 2**15, 32
 
 # Eigenfunctions that are dependent to this many digits have a coupling of π/2.
 _DEPENDENT = 1e-14
@@ -47,26 +49,28 @@ def with_atom_values(model: FittedModel, transitions: Transitions) -> FittedMode
 
 def in_pieces(transitions: Transitions) -> Transitions:
     """The same transitions in short runs, so that measuring them needs less memory than a fit."""
-    reach = transitions.memory + transitions.lag
-    size = max(_MAX_ROWS, 4 * reach)
-    if transitions.count <= size:
+    return _pieces(transitions, _MAX_ROWS, share=1.0)
+
+
+def _pieces(transitions: Transitions, rows: int, share: float) -> Transitions:
+    """Runs of about `rows` transitions, of which a `share` is kept at even intervals."""
+    if transitions.count <= _MAX_ROWS:
         return transitions
-    runs = (
-        trial.cut(start, min(start + size + reach, len(trial)))
-        for trial in transitions.trials
-        for start in range(0, len(trial) - reach, size)
-    )
-    recording = Recording.of_runs(runs, like=transitions.recording)
+    reach = transitions.memory + transitions.lag
+    size = max(rows, 4 * reach)
+    runs = [(run, at) for run in transitions.trials for at in range(0, len(run) - reach, size)]
+    count = math.ceil(share * len(runs))
+    kept = (runs[(2 * index + 1) * len(runs) // (2 * count)] for index in range(count))
+    cuts = (run.cut(start, min(start + size + reach, len(run))) for run, start in kept)
+    recording = Recording.of_runs(cuts, like=transitions.recording)
     return attrs.evolve(transitions, recording=recording, energies={})
 
 
 def _eigenfunctions(model: FittedModel, transitions: Transitions) -> Array:
     """Their (rows, modes) values at the start of each transition, or of a sample of them."""
-    share, rng, parts = _MAX_ROWS / transitions.count, np.random.default_rng(0), []
-    for scores, _ in transitions.values(model.operator.factors.right):
-        rows = scores[: -transitions.lag]
-        parts.append(rows if share >= 1 else rows[rng.random(len(rows)) < share])
-    return model._eigenfunctions(np.concatenate(parts))
+    sample = _pieces(transitions, _MAX_ROWS // _STRETCHES, _MAX_ROWS / transitions.count)
+    chunks = sample.values(model.operator.factors.right)
+    return model._eigenfunctions(np.concatenate([rows[: -sample.lag] for rows, _ in chunks]))
 
 
 def _statistics(values: Array, spectrum: SpectralMeasure) -> tuple[FloatArray, FloatArray]:

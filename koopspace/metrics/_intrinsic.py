@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import final
 
+import numpy as np
 from attrs import field, frozen
 
 from koopspace import _checks as check
@@ -16,13 +17,16 @@ from koopspace.costs import (
     WeightedNorm,
 )
 from koopspace.metrics._metric import as_systems
-from koopspace.metrics._normalization import PhysicalTime
+from koopspace.metrics._normalization import ModulusWeights, PhysicalTime
 from koopspace.metrics._scales import FARTHEST_GAP, LEAST_GAP, time_scale, typical_costs
 from koopspace.metrics._wasserstein import SOT, System, TransportMetric
 from koopspace.spectra import AtomPairs, SpectralMeasure
 from koopspace.typing import FloatArray
 
 _TERMS = EigenvalueDistance(), Coupling(), ValueDistribution()
+
+# In units of 1 / |λ|. Beside undamped modes, lightly damped ones still count.
+_LONGEST_HORIZON = 20
 
 
 @final
@@ -38,6 +42,9 @@ class IntrinsicDistance(TransportMetric):
     ----------
     eigenvalue_weight, coupling_weight, value_weight
         The factors on the three costs. One that is zero is not read.
+    detail_weight
+        A further factor on the eigenvalue gap, whose term is capped at 1. It tells slow modes apart
+        although their gaps are small beside those of fast ones.
     p, normalization, weighting, mass, unmatched
         As in `TransportMetric`.
 
@@ -52,6 +59,7 @@ class IntrinsicDistance(TransportMetric):
     eigenvalue_weight: float = field(default=1.0, validator=checked(check.non_negative))
     coupling_weight: float = field(default=1.0, validator=checked(check.non_negative))
     value_weight: float = field(default=1.0, validator=checked(check.non_negative))
+    detail_weight: float = field(default=0.0, validator=checked(check.non_negative))
 
     def __attrs_post_init__(self) -> None:
         TransportMetric.__attrs_post_init__(self)
@@ -61,7 +69,9 @@ class IntrinsicDistance(TransportMetric):
     def from_data(systems: Iterable[System]) -> "IntrinsicDistance":
         """The distance in which each cost is divided by its typical size in a collection.
 
-        No label is used, and no distance depends on the unit of `dt`.
+        Modes are weighted by what is left of them after half the lifetime of a typical system's
+        slowest mode, since fleeting ones differ most between two fits of one system. No label is
+        used, and no distance depends on the unit of `dt`.
 
         Parameters
         ----------
@@ -84,25 +94,33 @@ class IntrinsicDistance(TransportMetric):
         True
         """
         measures = SOT().measures(as_systems(systems, "systems"))
-        normalization = PhysicalTime(unit=time_scale(measures))
+        unit = time_scale(measures)
+        slowest = float(np.median([np.abs(measure.decay_rates).min() for measure in measures]))
+        horizon = 1 / max(2 * slowest, 1 / (_LONGEST_HORIZON * unit))
+        plain = SOT(
+            normalization=PhysicalTime(unit=unit), weighting=ModulusWeights(horizon=horizon)
+        )
 
         def costs(a: SpectralMeasure, b: SpectralMeasure) -> list[FloatArray]:
             pairs = AtomPairs.between(a, b, across_spaces=True)
             return [cost(pairs) for cost in (_TERMS[0].capped(FARTHEST_GAP), *_TERMS[1:])]
 
-        sizes = typical_costs(list(map(normalization, measures)), costs)
+        sizes = typical_costs(plain.measures(measures), costs)
         eigenvalue, coupling, value = (1 / max(size, LEAST_GAP) for size in sizes)
         return IntrinsicDistance(
             eigenvalue_weight=eigenvalue,
             coupling_weight=coupling,
             value_weight=value,
-            normalization=normalization,
+            detail_weight=3 * eigenvalue,
+            normalization=plain.normalization,
+            weighting=plain.weighting,
         )
 
     @cached_property
     def cost(self) -> GroundCost:
         """The weighted sum."""
-        return WeightedNorm(_TERMS, weights=self._weights, order=1)
+        total = WeightedNorm(_TERMS, weights=self._weights, order=1)
+        return total + (self.detail_weight * _TERMS[0]).capped(1) if self.detail_weight else total
 
     @property
     def _weights(self) -> tuple[float, float, float]:

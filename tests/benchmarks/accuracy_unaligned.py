@@ -13,8 +13,8 @@ import koopspace as ks
 from tests.benchmarks.harness import Ratio
 from tests.benchmarks.unaligned import FAMILIES, accuracy, observed
 
-# Variants of the distance were compared on the seeds below 5.
-SEEDS = 10, 11
+# Variants of the distance were compared on the seeds below 12.
+SEEDS = 12, 13
 SETTINGS = [(1, 3), (5, 3), (5, 10), (20, 3), (20, 10), (20, 20)]  # delays and rank
 
 
@@ -65,13 +65,16 @@ def speed():
         ks.IntrinsicDistance.from_data(systems),
         dsa_eigenvalues(recordings, 1, 10),
     )
-    ours = cpu_time(lambda: metric.pairwise(systems, n_jobs=1))
-    return Ratio("50 × 50 at rank 10", ours, cpu_time(lambda: dsa_scores(eigenvalues)), target=50)
+    peer = cpu_time(lambda: dsa_scores(eigenvalues))
+    for solver in "interpreted", "compiled":
+        ours = cpu_time(lambda: metric.pairwise(systems, n_jobs=1))
+        yield Ratio(f"50 × 50 at rank 10, {solver}", ours, peer, target=50)
+        metric.pairwise(systems * 10, n_jobs=1)  # enough work to load the compiled solver
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    print(speed(), flush=True)
+    print(*speed(), sep="\n", flush=True)
     print("| Family | `IntrinsicDistance` | DSA |\n|---|---|---|")
     rows = []
     for family in FAMILIES:

@@ -70,7 +70,9 @@ def configured():
             ks.Wasserstein(norm + shapes[0], **options),
             ks.SOT(normalization=ks.PerSample()),
             ks.GOT(grassmann=shapes[0], **options),
-            ks.IntrinsicDistance(eigenvalue_weight=2, coupling_weight=0, value_weight=3, **options),
+            ks.IntrinsicDistance(
+                eigenvalue_weight=2, coupling_weight=0, value_weight=3, detail_weight=4, **options
+            ),
             ks.HilbertSchmidt(),
             ks.OperatorNorm(),
             ks.MartinDistance(horizon=20),
