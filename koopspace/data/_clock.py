@@ -135,8 +135,5 @@ def _tick(steps: FloatArray) -> float:
 
 
 def _typical(steps: FloatArray) -> float:
-    """The step that half of the recorded time, pauses aside, is sampled more finely than."""
-    ordered = np.sort(steps)
-    ordered = ordered[ordered <= _PAUSE * ordered[(len(ordered) - 1) * 9 // 10]]
-    elapsed = np.cumsum(ordered)
-    return float(ordered[np.searchsorted(elapsed, elapsed[-1] / 2)])
+    """The mean step, pauses aside."""
+    return float(steps[steps <= _PAUSE * np.quantile(steps, 0.9, method="lower")].mean())

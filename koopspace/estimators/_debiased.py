@@ -6,18 +6,51 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.linalg
 
+from koopspace.errors import InvalidValueError
 from koopspace.estimators._estimate import Estimate
-from koopspace.estimators._identification import Identified, Mode
+from koopspace.estimators._identification import Identified, Mode, identify
 from koopspace.estimators._view import View
 from koopspace.operators import Operator
 from koopspace.typing import Array
 
 # Modes are independent in a space if their features are, to this many digits.
 _INDEPENDENT = 1e-10
+# A resonance with this share of the variance must be found to within this share of its eigenvalue.
+_STRONG, _SAME = 0.1, 0.1
 # Lifetimes above this share of a recording count alike, since it hardly tells them apart.
 _LONG_LIVED = 1 / 8
 # The rounding left in a step. Merged eigenvalues are set equal, and must be read as such.
 _PRECISION = 1e-13
+
+
+def modes_in(view: View, *, lag: int, center: bool) -> tuple[Identified, int]:
+    """The modes of `view`; and their true rank if its channels do not hold them, or else 0.
+
+    Channels that miss part of the state blend its modes. Where that hides a strong resonance, the
+    true modes are returned instead, if the channels can show at least one.
+    """
+    search = view.search(lag=lag, center=center)
+    found = identify(view.signal, search)
+    if search.is_hidden or not view.is_linear or not found.is_driven:
+        return found, 0
+    if found.memory == 1 and not view.signal.overlap:  # each sample holds all that its past knows
+        return found, 0
+    hidden = identify(view.signal, search._replace(is_hidden=True))
+    if view.signal.overlap and hidden.is_driven:  # interpolation gives any signal a memory
+        return found, 0
+    if not hidden.is_driven and len(representable(view, hidden.modes)) == len(hidden.modes):
+        return hidden, 0
+    bar = _STRONG * sum(mode.variance for mode in hidden.modes)
+    if all(
+        any(
+            abs(m.eigenvalue - mode.eigenvalue) < _SAME * abs(mode.eigenvalue) + 3 * abs(m.error)
+            for m in found.modes
+        )
+        for mode in hidden.modes
+        if mode.variance > bar and mode.eigenvalue.imag and not mode.is_broad
+    ):
+        return found, 0
+    return hidden if representable(view, hidden.modes) else found, hidden.rank
 
 
 def ranked(view: View, modes: Sequence[Mode], *, by_variance: bool) -> list[Mode]:
@@ -65,12 +98,18 @@ def estimate_of(
     dt, patterns = view.signal.dt, np.vstack([rows[mode] for mode in kept])
     others = [part for mode, part in rows.items() if mode not in kept]
     right, left = view.lift(_duals(patterns, others, shrinkage), patterns.conj().T)
-    right = right @ np.linalg.inv(left.inner(right))
     core = scipy.linalg.block_diag(*(_real_core(m, m.advance(np.array([dt]))[0]) for m in kept))
-    operator = Operator.from_biorthogonal(right, core, left, dt=dt, precision=_PRECISION)
-    # The spectrum is read over one sample, so that no frequency aliases over a longer lag.
-    operator = operator if lag == 1 else operator.resample(lag * dt)
-    eigenvalues = operator.spectrum().eigenvalues
+    try:
+        right = right @ np.linalg.inv(left.inner(right))
+        operator = Operator.from_biorthogonal(right, core, left, dt=dt, precision=_PRECISION)
+        # The spectrum is read over one sample, so that no frequency aliases over a longer lag.
+        operator = operator if lag == 1 else operator.resample(lag * dt)
+        eigenvalues = operator.spectrum().eigenvalues
+    except (InvalidValueError, np.linalg.LinAlgError) as error:
+        raise InvalidValueError(
+            "the modes of trajectory are parallel within rounding in these features, whose sizes "
+            "are too far apart: put Standardize.from_data(collection) in front of them"
+        ) from error
     if operator.is_real:
         eigenvalues = eigenvalues.real + 1j * np.abs(eigenvalues.imag)
     nearest = np.abs(eigenvalues[:, None] - [mode.eigenvalue for mode in kept]).argmin(axis=1)
@@ -78,7 +117,7 @@ def estimate_of(
     if (shapes := view.channels(kept, is_driven=found.is_driven)) is None:
         return Estimate(operator, standard_errors=errors)
     modes = operator.spectrum().left.inner(right) @ np.vstack(list(map(_real_rows, kept, shapes)))
-    if view.delay is None or not found.is_driven:
+    if view.delay is None or not found.is_driven or view.signal.inputs:
         return Estimate(operator, standard_errors=errors, modes=modes)
     # The eigenfunctions read a whole window, and so also hold the forcing within it.
     sizes = [scipy.linalg.norm(shape.ravel()) / len(shape) ** 0.5 for shape in shapes]

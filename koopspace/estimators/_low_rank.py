@@ -19,7 +19,7 @@ from koopspace.errors import (
 )
 from koopspace.estimators import _debiased
 from koopspace.estimators._estimate import Estimate
-from koopspace.estimators._identification import Identified, identify
+from koopspace.estimators._identification import Identified
 from koopspace.estimators._linear import Regression
 from koopspace.estimators._notices import report
 from koopspace.estimators._paper import ridge_operator
@@ -66,6 +66,10 @@ class LowRankRegressor(Regressor):
     def _by_variance(self) -> bool:
         """Whether variance alone decides what is kept."""
 
+    @property
+    def _reads_bridges(self) -> bool:
+        return self.debias
+
     @classmethod
     def from_data(cls, collection: Collection, *, dt: Steps = None) -> Self:
         """The estimator whose scaling, window, band and rank suit all of `collection`.
@@ -104,6 +108,11 @@ class LowRankRegressor(Regressor):
         # Few samples merely cap the rank, unless the array looks as if it were on its side.
         if self.rank != "auto" and recording.channels >= 4 * sum(map(len, recording.trials)):
             transitions.require(self.rank, purpose=f"rank={self.rank}")
+        if recording.input_count and not self.debias:
+            raise InvalidValueError(
+                "debias=False is plain regression, which has no place for the inputs of this "
+                "recording: leave debias at its default, or inputs= out"
+            )
         _require_room(transitions, self.kernel)
         side = min(transitions.rows, space.dim) if self.kernel is None else transitions.rows
         with one_blas_thread() if side < _THREADS_FROM else nullcontext():
@@ -142,7 +151,7 @@ class LowRankRegressor(Regressor):
         self, transitions: Transitions, space: CoordinateSpace | KernelSpace
     ) -> Estimate:
         view = View.of(transitions, space, center=self.center)
-        found = identify(view.signal, view.search(lag=transitions.lag, center=self.center))
+        found, blended = _debiased.modes_in(view, lag=transitions.lag, center=self.center)
         modes = _debiased.ranked(view, found.modes, by_variance=self._by_variance)
         rows = _debiased.representable(view, modes) if modes else {}
         cap = MAX_AUTO_RANK if self.rank == "auto" else self.rank
@@ -151,7 +160,20 @@ class LowRankRegressor(Regressor):
         if self.rank == "auto":
             if doubt:
                 raise EmptySpectrumError(f'at rank="auto" the data support no mode, since {doubt}')
-            _check_completeness(view, found, len(rows), len(kept), center=self.center)
+            if len(kept) < len(rows):
+                report(
+                    f'rank="auto" stops at {MAX_AUTO_RANK}, and the data support {found.rank}: '
+                    "give a higher rank to keep them all, or a lower one for the strongest",
+                    RankWarning,
+                )
+        # Under a given rank, a mode with no room matters only if a weaker one took its place.
+        wanted = modes if self.rank == "auto" or not kept else modes[: modes.index(kept[-1])]
+        if not doubt and (blended or any(mode not in rows for mode in wanted)):
+            report(
+                f"the data support a rank of {blended or found.rank}, which these features have no "
+                f"room for, so modes are missing or blended: {_WIDEN}",
+                RankWarning,
+            )
         if self.debias and kept:
             estimate = _debiased.estimate_of(
                 view,
@@ -284,28 +306,4 @@ def _check_band(delay: Delay, share: float) -> None:
             f"{delay!r} keeps only {max(share, 0):.0%} of the centred energy: raise "
             "max_frequency, unless what lies above it is noise",
             FilteredModesWarning,
-        )
-
-
-def _check_completeness(
-    view: View, found: Identified, held: int, kept: int, *, center: bool
-) -> None:
-    """Warn of modes left out. Of those `found`, the space `held` some; some were `kept`."""
-    if kept < held:
-        report(
-            f'rank="auto" stops at {MAX_AUTO_RANK}, and the data support {found.rank}: give a '
-            "higher rank to keep them all, or a lower one to choose the strongest",
-            RankWarning,
-        )
-        return
-    rank = found.rank
-    if view.delay is None and view.is_linear and rank == view.signal.width:
-        rank = identify(
-            view.signal, view.search(lag=1, center=center)._replace(is_hidden=True)
-        ).rank
-    if rank > found.rank or held < len(found.modes):
-        report(
-            f"the data support a rank of {rank}, which these features have no room for, so modes "
-            f"are missing or blended: {_WIDEN}",
-            RankWarning,
         )

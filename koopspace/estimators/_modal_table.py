@@ -35,12 +35,13 @@ def modal_columns(
     sizes = np.where(eigenvalues == 0, 1, np.abs(eigenvalues))
     # The damping ratio is −cos θ, for the angle θ of the eigenvalue.
     directions = eigenvalues / sizes
-    turns = np.hypot(directions.imag * errors.real, directions.real * errors.imag) / sizes
+    finite = np.where(np.isfinite(errors), errors, 0)
+    turns = np.hypot(directions.imag * finite.real, directions.real * finite.imag) / sizes
     return [
         in_hertz(eigenvalues.imag),
         in_hertz(errors.imag),
         damping_ratio(eigenvalues),
-        np.abs(directions.imag) * turns,
+        np.where(np.isfinite(errors), np.abs(directions.imag) * turns, np.inf),
         -eigenvalues.real,
         errors.real,
         amplitudes,

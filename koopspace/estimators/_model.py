@@ -1,7 +1,8 @@
 """A fitted operator together with what the data say about its modes."""
 
-from typing import TYPE_CHECKING, final
+from typing import TYPE_CHECKING, Any, final
 
+import attrs
 import numpy as np
 import scipy.linalg
 from attrs import frozen
@@ -12,6 +13,7 @@ from koopspace._tables import PrintsAsTable, Table
 from koopspace.data import Names, Recording, Trajectory, channel_order, read_states
 from koopspace.errors import InvalidValueError
 from koopspace.estimators._estimate import Estimate
+from koopspace.estimators._forced import ForcedSystem
 from koopspace.estimators._identification import block_sums, complex_errors, solve_pencil
 from koopspace.estimators._modal_table import HEADINGS, listed_modes, modal_columns, printed_rows
 from koopspace.estimators._scores import Spread, spread
@@ -19,10 +21,11 @@ from koopspace.estimators._transitions import Transitions
 from koopspace.operators import Operator
 from koopspace.spaces import FeatureMap
 from koopspace.spectra import damping_ratio
-from koopspace.typing import Array, ComplexArray, FloatArray, IntArray
+from koopspace.typing import Array, ArrayLike, ComplexArray, FloatArray, IntArray
 
 if TYPE_CHECKING:
     import pandas as pd
+    from scipy.signal import StateSpace
 
 # A multiplier this close to 1 has no fixed point to be measured from.
 _NEUTRAL_WITHIN = 1e-9
@@ -92,6 +95,7 @@ class FittedModel(HoldsArrays, PrintsAsTable):
     _next_state: _Affine
     _eigenfunctions: _Affine
     _centered: bool
+    _forced: ForcedSystem | None
     # The labels of the channels in the user's order, and in the order that the features read.
     _columns: Names
     _read_columns: Names
@@ -131,14 +135,21 @@ class FittedModel(HoldsArrays, PrintsAsTable):
             )
         return self._eigenfunctions(self._scores(recording, "states")).astype(complex)
 
-    def forecast(self, history: Trajectory, *, steps: int) -> Array:
+    def forecast(
+        self, history: Trajectory, *, steps: int, inputs: ArrayLike | None = None
+    ) -> Array:
         """The (steps, channels) expected states after the last row of `history`.
 
         They are `operator.dt` seconds apart, which is one sample unless the estimator has a `lag`.
         `history` is (time, channels), and at least as long as the window of any delay. The result
         has its channels in the same order.
+
+        A model of a forced system needs `history` as a `Recording` with its own inputs, and the
+        (samples, inputs) `inputs` to come: one row for each sample up to the last step.
         """
         steps = check.count(steps, "steps")
+        if self._forced is not None or inputs is not None:
+            return self._forced_forecast(history, steps, inputs)
         recording, labels = self._read(history, "history", last=True)
         scores, leap = self._scores(recording, "history"), self._next_scores
         with np.errstate(over="ignore", invalid="ignore"):
@@ -146,9 +157,65 @@ class FittedModel(HoldsArrays, PrintsAsTable):
                 scores = np.vstack([scores, leap(scores[: steps - len(scores)])])
                 leap = _Affine(leap.matrix @ leap.matrix, leap(leap.offset))
             states = self._next_state(scores)
+        return self._checked(states, labels)
+
+    def frequency_response(self, frequencies: ArrayLike) -> ComplexArray:
+        """The complex (frequencies, channels, inputs) gains of a forced system, at these Hz."""
+        hertz = check.real_array(frequencies, "frequencies", ndim=(0, 1)).reshape(-1)
+        return self._system("frequency_response").frequency_response(hertz)
+
+    def to_scipy(self) -> "StateSpace[Any]":
+        """A forced system as SciPy's discrete `StateSpace`, with the step `dt` of the samples.
+
+        Its outputs are the channels less their values at rest under no input.
+        """
+        from scipy.signal import StateSpace
+
+        system = self._system("to_scipy")
+        return StateSpace(system.a, system.b, system.c, system.d, dt=system.dt)
+
+    def _system(self, purpose: str) -> ForcedSystem:
+        """The forced system, with its channels in the user's order."""
+        if (system := self._forced) is None:
+            raise InvalidValueError(
+                f"{purpose} needs a model with known inputs, and this one was fitted without: fit "
+                "a Recording(values, dt, inputs=...)"
+            )
+        c, d, offset = (
+            _in_order(part.T, self._read_columns, self._columns).T
+            for part in (system.c, system.d, system.offset)
+        )
+        return attrs.evolve(system, c=c, d=d, offset=offset)
+
+    def _forced_forecast(self, history: Trajectory, steps: int, inputs: ArrayLike | None) -> Array:
+        self._system("inputs=")
+        assert self._forced is not None
+        lag, count = round(self.operator.dt / self.dt), self._forced.b.shape[1]
+        recording = Recording.read(history, self.dt, "history")
+        future = None if inputs is None else check.real_array(inputs, "inputs", ndim=(1, 2))
+        future = None if future is None else future.reshape(len(future), -1)
+        if recording.input_count != count or future is None or future.shape != (steps * lag, count):
+            raise InvalidValueError(
+                f"the model has {count} inputs, so history must be a Recording with those, and "
+                f"inputs must have shape ({steps * lag}, {count}); got {recording.input_count} in "
+                f"history, and {'None' if future is None else future.shape}"
+            )
+        run = self._aligned(recording).latest(len(recording.trials[-1])).trials[0]
+        if run.values.size < len(self._forced.a):
+            raise InvalidValueError(
+                f"history ends in a run of {len(run)} samples, too few to tell "
+                f"{len(self._forced.a)} states: pass a longer one"
+            )
+        with np.errstate(over="ignore", invalid="ignore"):
+            states = self._forced.forecast(run, future, window=self._memory + 1)
+        return self._checked(states[lag - 1 :: lag], recording.labels)
+
+    def _checked(self, states: Array, labels: Names) -> Array:
+        """A forecast, with its channels in the order of the `labels` of its history."""
         if not np.isfinite(states).all():
             raise InvalidValueError(
-                f"the model grows past floating point within steps={steps}: forecast fewer steps"
+                f"the model grows past floating point within steps={len(states)}: forecast fewer "
+                "steps"
             )
         return _in_order(states, self._read_columns, labels or self._columns)
 
@@ -168,7 +235,7 @@ class FittedModel(HoldsArrays, PrintsAsTable):
         """`value` in the fitted order of channels, and its own labels. `last` keeps one window."""
         window = self._memory + 1
         if window > 1 or isinstance(value, Recording):
-            recording = Recording.read(value, self.dt, name)
+            recording = Recording.read(value, self.dt, name, keep_glitches=not last)
         else:  # single states need not be evenly spaced
             recording = read_states(value, self.dt, name, channels=len(self.equilibrium), last=last)
         labels, recording = recording.labels, self._aligned(recording)
@@ -225,7 +292,9 @@ def build_model(
     mean, drift = summary.x_origin[:rank], summary.x_origin[rank:]
     covariance = summary.xx[:rank, :rank]
     sizes = np.sqrt(covariance.diagonal().real)[:, None]
-    decoder = np.linalg.solve(covariance / sizes / sizes.T, summary.xy[:rank] / sizes) / sizes
+    decoder = (
+        np.linalg.lstsq(covariance / sizes / sizes.T, summary.xy[:rank] / sizes, 1e-15)[0] / sizes
+    )
     next_scores = _Affine(step, drift)
     next_state = _Affine(decoder, summary.y_origin - mean @ decoder)
 
@@ -266,6 +335,9 @@ def build_model(
         next_state=next_state,
         eigenfunctions=_Affine(mixing, -fixed_point @ mixing),
         centered=center,
+        forced=ForcedSystem.of(spectrum, transitions.recording, center=center)
+        if transitions.recording.input_count and len(spectrum)
+        else None,
         columns=given.labels,
         read_columns=read_columns,
     )
@@ -290,6 +362,8 @@ def _summary(
 
 def _scatter(transitions: Transitions, operator: Operator, *, center: bool) -> ComplexArray:
     """For each atom, the standard error of least squares on the operator's own observables."""
+    if transitions.count <= 2 * len(operator.factors.right):  # so few can be matched by chance
+        return np.full(len(operator.spectrum()), complex(np.inf, np.inf))
     lag, chunks = transitions.lag, transitions.values(operator.factors.right)
     scores = ((s[:-lag], s[lag:], s[:-lag]) for s, _ in chunks)
     sums = block_sums(scores, transitions.count, reach=transitions.memory + lag, center=center)

@@ -158,7 +158,8 @@ def _mirrored(recording: Recording) -> Iterator[_Pair] | None:
     Those differ as much as two halves do. True halves would differ far more, since cutting a
     ring-down loses the phase that ties its start to its end.
     """
-    if sum(trial.values.size for trial in recording.trials) > _MAX_MIRRORED_ENTRIES:
+    size = sum(trial.values.size for trial in recording.trials)
+    if size > _MAX_MIRRORED_ENTRIES or recording.overlap or recording.input_count:
         return None
     found = identify(View.of_channels(recording).signal, Search(is_hidden=True))
     if found.is_driven or not found.modes:

@@ -117,10 +117,16 @@ class Regressor(ABC):
         model = build_model(estimate, transitions, self.features, given, center=self.center)
         return with_atom_values(model, transitions) if len(model.eigenvalues) else model
 
+    @property
+    def _reads_bridges(self) -> bool:
+        """Whether the estimator allows for interpolated samples, which bias plain regression."""
+        return False
+
     def _transitions(self, recording: Recording) -> tuple[Transitions, CoordinateSpace]:
         """The data in feature space, of which nothing has been read yet, and that space."""
         channels, dt, features = recording.channels, recording.dt, self.features
         lag = 1 if self.lag is None else max(1, nearest_whole(self.lag / dt))
+        recording = recording if self._reads_bridges else recording.unbridged()
         transitions = Transitions.of(recording, features, channels, lag)
         transitions.require(1 + self.center)
         space = CoordinateSpace(channels) if features is None else features.space(channels, dt=dt)

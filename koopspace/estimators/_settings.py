@@ -16,6 +16,7 @@ from koopspace.spaces import FeatureMap
 
 _MAX_SURVEYED = 64
 _MAX_COSINES = 64
+_STRONG, _DISTINCT = 0.01, 0.01
 # The band leaves this much room for the recordings that were not surveyed.
 _HEADROOM = 1.5
 # A window takes at most this share of the shortest recording.
@@ -55,18 +56,31 @@ def choose_settings(collection: Collection, dt: Steps) -> tuple[int, FeatureMap 
 
 
 def _is_field(recording: Recording) -> bool:
-    """Whether there are more channels than samples. Those share a unit, and hold the state."""
+    """Whether there are more channels than samples. Those share a unit."""
     return recording.channels > sum(map(len, recording.trials))
 
 
 def _survey(recording: Recording) -> _Survey:
     signal = View.of_channels(recording).signal
-    hidden = None if _is_field(recording) else identify(signal, Search(is_hidden=True))
-    if hidden is None or hidden.rank <= signal.width:
+    hidden = identify(signal, Search(is_hidden=True))
+    # A field has no end of faint harmonics, so there only the strong modes decide.
+    bar = _STRONG * sum(mode.variance for mode in hidden.modes) * _is_field(recording)
+    needed = [mode for mode in hidden.modes if mode.variance > bar]
+    if _have_own_shapes(needed):
         plain = identify(signal, Search(is_hidden=False))
-        if hidden is None or plain.rank >= hidden.rank:
+        if plain.rank >= sum(mode.rank for mode in needed):
             return _Survey(plain.modes, plain.rank, needs_delays=False)
     return _Survey(hidden.modes, hidden.rank, needs_delays=True)
+
+
+def _have_own_shapes(modes: Sequence[Mode]) -> bool:
+    """Whether one sample tells all these modes, and their conjugates, apart."""
+    shapes = [m.shape for m in modes] + [m.shape.conj() for m in modes if m.is_paired]
+    if not shapes:
+        return True
+    rows = np.vstack(shapes)
+    rows = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-300)
+    return bool(np.linalg.matrix_rank(rows, rtol=_DISTINCT) == len(rows))
 
 
 def _delay(modes: Sequence[Mode], rank: int, recordings: Sequence[Recording]) -> Delay:

@@ -13,6 +13,7 @@ import numpy as np
 import scipy.linalg
 from attrs import frozen
 
+from koopspace._checks import EPS
 from koopspace.data import Recording
 from koopspace.estimators import _kernel
 from koopspace.estimators._identification import Mode, Search, Signal, components
@@ -24,6 +25,8 @@ from koopspace.typing import Array, FloatArray
 
 # More channels than this are taken to share a unit, and their quiet ones to matter little.
 _FIELD_FROM = 256
+# Up to this many numbers, a recording with gaps or uneven times is also kept at its true times.
+_MAX_OBSERVED = 2**24
 
 
 @final
@@ -60,7 +63,7 @@ class View:
         if isinstance(space, KernelSpace) and not isinstance(space.kernel, LinearKernel):
             parts, lift = _kernel.coordinates(transitions, space)
             given, split, is_linear = (
-                Signal.of(parts, recording.dt, transitions.memory),
+                Signal.of(parts, recording.dt, transitions.memory + recording.overlap),
                 None,
                 False,
             )
@@ -80,6 +83,8 @@ class View:
             is_linear=is_linear,
             has_units=has_units,
         )
+        if recording.input_count:
+            signal = _with_inputs(signal, transitions, center=center)
         delay, *after = (None,) if split is None else steps[split:]
         assert isinstance(delay, Delay | None)
         return View(signal, axes, steps[:split], delay, after, is_linear, lift)
@@ -87,7 +92,7 @@ class View:
     @staticmethod
     def of_channels(recording: Recording) -> "View":
         """Read `recording` with no features."""
-        transitions = Transitions(recording, (), recording.channels, 1)
+        transitions = Transitions.of(recording, None, recording.channels, 1)
         transitions.require(2)
         return View.of(transitions, CoordinateSpace(recording.channels), center=True)
 
@@ -148,17 +153,38 @@ def _last_delay(steps: Sequence[FeatureMap]) -> int | None:
 
 def _signal_of(transitions: Transitions, steps: Sequence[FeatureMap]) -> Signal:
     """The rows that these first `steps` make of the trials."""
-    trials, dt = transitions.trials, transitions.recording.dt
-    front, width = attrs.evolve(transitions, steps=steps), transitions.recording.channels
+    trials, recording = transitions.trials, transitions.recording
+    front, width, dt = attrs.evolve(transitions, steps=steps), recording.channels, recording.dt
     for step in steps:
         width = step.space(width, dt=dt).dim
 
     def read(trial: int, start: int, stop: int) -> Array:
         return front.features(trials[trial].samples(start, stop + front.memory))
 
-    return Signal(
-        read, [len(trial) - front.memory for trial in trials], width, dt, front.memory
-    ).held()
+    lengths, overlap = (
+        [len(trial) - front.memory for trial in trials],
+        front.memory + recording.overlap,
+    )
+    observed = None
+    if not front.memory and len(recording) * width <= _MAX_OBSERVED and recording.observed:
+        observed = [(times, front.features(values)) for times, values in recording.observed]
+    return Signal(read, lengths, width, dt, overlap, observed=observed).held()
+
+
+def _with_inputs(signal: Signal, transitions: Transitions, *, center: bool) -> Signal:
+    """`signal` beside the independent parts of the inputs at its newest samples."""
+    trials, recording = transitions.trials, transitions.recording
+    skipped = len(trials[0]) - signal.lengths[0]
+
+    def read(trial: int, start: int, stop: int) -> Array:
+        return trials[trial].inputs(start + skipped, stop + skipped)
+
+    given = Signal(read, signal.lengths, recording.input_count, signal.dt)
+    first = read(0, 0, 1)
+    if center and all((rows == first).all() for rows in given.chunks()):
+        return signal  # a constant input only moves the equilibrium
+    inputs = components(given, center=center, precision=EPS, is_linear=True, has_units=True).signal
+    return signal.beside(inputs)
 
 
 def _linear_lift(

@@ -9,6 +9,7 @@ from koopspace._extras import needs_extra
 with needs_extra("plot"):
     from koopspace.plot._collections import distance_matrix, embedding
     from koopspace.plot._modes import eigenfunction, mode, mode_on_grid, mode_on_mesh
+    from koopspace.plot._response import frequency_response
     from koopspace.plot._shapes import mode_shape
     from koopspace.plot._spectra import atoms, interpolation, transport, unit_disc
     from koopspace.plot._stabilization import stabilization
@@ -18,6 +19,7 @@ __all__ = [
     "distance_matrix",
     "eigenfunction",
     "embedding",
+    "frequency_response",
     "interpolation",
     "mode",
     "mode_on_grid",

@@ -1,10 +1,13 @@
 """Two tones at any times, and what a fit of them must find."""
 
+import attrs
 import numpy as np
 
 import koopspace as ks
 
 FIT = ks.ReducedRank(4, features=ks.Delay(1.0, max_frequency=3.0))
+# It reads runs as separate trials, where the default carries a ring-down's phase across a gap.
+REGRESSION = attrs.evolve(FIT, debias=False)
 TIMES = np.arange(2000) * 0.01
 POLES = np.array([-0.1 + 1j * np.pi, -0.2 + 2.4j * np.pi])
 

@@ -7,7 +7,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import koopspace as ks
-from tests.data.records import FIT, TIMES, assert_same_operator, assert_two_tones, two_tones
+from tests.data.records import (
+    FIT,
+    REGRESSION,
+    TIMES,
+    assert_same_operator,
+    assert_two_tones,
+    two_tones,
+)
 
 DAY = 86_400
 MONTH = 365.25 / 12 * DAY
@@ -67,13 +74,13 @@ def test_jitter_is_read_as_the_bare_array(rng):
     for index in stamps, pd.to_datetime(1.7e9 + stamps, unit="s"):
         assert_same_operator(FIT(pd.DataFrame(x, index)), FIT(x, dt=0.005))
         holed = pd.DataFrame(x, index).drop(index[1500:1600])
-        assert_same_operator(FIT(holed), FIT([x[:1500], x[1600:]], dt=0.005))
+        assert_same_operator(REGRESSION(holed), REGRESSION([x[:1500], x[1600:]], dt=0.005))
 
 
 def test_a_clock_may_start_again_off_its_grid():
     times = TIMES + np.repeat([0, 0.5437, 3.2511], [700, 700, 600])
     recording = ks.Recording(x := two_tones(times), times=times)
-    assert_same_operator(FIT(recording), FIT(np.split(x, [700, 1400]), dt=0.01))
+    assert_same_operator(REGRESSION(recording), REGRESSION(np.split(x, [700, 1400]), dt=0.01))
     assert_allclose(recording.observed[0][0], times, atol=1e-9)
 
 
@@ -117,7 +124,7 @@ def test_steps_that_grow_a_hundredfold_stay_one_run_and_a_pause_ends_it(rng):
     times[2000:] += 1e6
     recording = ks.Recording(np.sin(times / 5000), times=times)
     assert len(recording.trials) == 2
-    assert 300 < recording.dt < 700
+    assert recording.dt == pytest.approx((np.ptp(times) - 1e6) / 2999, rel=0.05)
 
 
 def test_the_ice_core_keeps_its_old_half(public_data):

@@ -10,7 +10,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import koopspace as ks
 from koopspace import learn
-from tests.data.records import FIT, TIMES, assert_same_operator, assert_two_tones, two_tones
+from tests.data.records import (
+    FIT,
+    REGRESSION,
+    TIMES,
+    assert_same_operator,
+    assert_two_tones,
+    two_tones,
+)
 
 X = two_tones()
 
@@ -32,8 +39,9 @@ def test_a_model_says_how_many_samples_it_left_out():
     rows = [0, *range(700, 750), 780, 1999]
     nulls = pl.DataFrame(holed(rows)).fill_nan(None)
     for held in holed(rows), np.ma.masked_equal(holed(rows, 7), 7), nulls:
-        model = FIT.fit(held, dt=0.01)
-        assert_same_operator(model.operator, FIT([X[1:700], X[781:1999]], dt=0.01))
+        assert_two_tones(FIT.fit(held, dt=0.01))
+        model = REGRESSION.fit(held, dt=0.01)
+        assert_same_operator(model.operator, REGRESSION([X[1:700], X[781:1999]], dt=0.01))
         assert model.left_out == 53 + 30  # the run from 750 to 780 holds no window
         assert "83 samples left out" in str(model)
     ((times, values),) = ks.Recording(holed(rows), 0.01).observed

@@ -1,6 +1,7 @@
 """Random vibrating structures, their recordings, and the Cramér–Rao bounds of those."""
 
 import numpy as np
+import scipy.linalg
 import scipy.signal
 from attrs import frozen
 from scipy.optimize import linear_sum_assignment
@@ -143,3 +144,16 @@ def laboratory_record(rng, modes=11, seconds=240):
     values /= values.std(axis=1, keepdims=True)
     values += 0.005 * values**2 + 0.02 * rng.normal(size=values.shape) + 0.02 * coloured(0.998, 5)
     return poles[:modes], scipy.signal.decimate(values, 4).T[-64 * seconds :]
+
+
+def forced_system(rng, modes, inputs, outputs):
+    """A random discrete SciPy system of oscillating modes, with a direct term, at a step of 1."""
+    angles = 2.6 * (np.arange(modes) + rng.uniform(0.2, 0.8, modes)) / modes
+    poles = rng.uniform(0.85, 0.99, modes) * np.exp(1j * angles)
+    step = scipy.linalg.block_diag(*([[z.real, -z.imag], [z.imag, z.real]] for z in poles))
+    sizes = (2 * modes, inputs), (outputs, 2 * modes), (outputs, inputs)
+    return scipy.signal.StateSpace(step, *(rng.normal(size=size) for size in sizes), dt=1)
+
+
+def slow_binary(rng, samples, hold=20):
+    return np.repeat(rng.choice([-1.0, 1.0], samples // hold + 1), hold)[:samples]

@@ -5,6 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import scipy.signal
 from numpy.testing import assert_allclose
 
 import koopspace as ks
@@ -182,3 +183,68 @@ def test_audio_under_a_long_window_takes_little_memory(band, hum):
     assert_allclose(eigenvalues.real, -0.2, atol=0.01)
     assert peak < 150e6
     assert held < 2e6
+
+
+def sum_of(times, poles, rng):
+    return np.exp(np.outer(times, poles) + 6j * rng.random(len(poles))).real.sum(axis=1)
+
+
+TIMES, POLES = np.arange(2000) * 0.01, np.array([-0.3 + 12j, -0.5 + 31j])
+FLAWS = {
+    "coloured noise": lambda x, noise: x + 0.03 * scipy.signal.lfilter([1], [1, -0.5], noise),
+    "noise that follows the signal": lambda x, noise: x * (1 + 0.05 * noise),
+    "eight bits": lambda x, _: np.round(64 * x) / 64,
+    "a quiet lead-in": lambda x, noise: np.append(np.zeros(50), x[:-50]) + 0.01 * noise,
+}
+
+
+@pytest.mark.parametrize("flaw", FLAWS)
+def test_a_flawed_ring_down_is_still_fitted_by_least_squares(flaw, rng):
+    x = FLAWS[flaw](sum_of(TIMES, POLES, rng), rng.normal(size=len(TIMES)))
+    model = ks.ReducedRank(features=ks.Delay(0.5)).fit(x, dt=0.01)
+    assert_within_errors(model, np.append(POLES, POLES.conj()))
+    assert np.abs(model.standard_errors).max() < 0.03
+
+
+@pytest.mark.parametrize("noise", [0, 0.001])
+def test_a_fast_mode_does_not_blend_slow_ones(noise, rng):
+    poles = 2j * np.pi * np.array([0.2, 0.35, 0.5, 30]) - [0.02, 0.02, 0.03, 0.1]
+    x = sum_of(np.arange(4000) * 0.01, poles, rng) + noise * rng.normal(size=4000)
+    operator = ks.ReducedRank(features=ks.Delay(5.0))(x, dt=0.01)
+    assert_eigenvalues(operator, np.append(poles, poles.conj()), 1e-4)
+
+
+@pytest.mark.parametrize("samples", [12, 16, 20])
+def test_a_few_clean_samples_are_enough(samples, rng):
+    operator = ks.ReducedRank(features=ks.Delay(0.05))(sum_of(TIMES[:samples], POLES, rng), dt=0.01)
+    assert_eigenvalues(operator, np.append(POLES, POLES.conj()), 1e-6)
+
+
+@pytest.mark.parametrize(("shape", "noise"), [((150, 500), 0), ((60, 500), 1e-3), ((50, 20), 0)])
+def test_a_short_clean_table_keeps_all_its_states(shape, noise, rng):
+    poles = 20j * np.arange(1, 11) - 0.1
+    paths = np.exp(np.outer(TIMES[: shape[0]], poles))
+    x = np.hstack([paths.real, paths.imag]) @ rng.normal(size=(20, shape[1]))
+    operator = ks.ReducedRank()(x + noise * rng.normal(size=shape), dt=0.01)
+    assert_eigenvalues(operator, np.append(poles, poles.conj()), 1e-8 + noise)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_modes_that_merge_in_one_channel_are_not_lost(seed):
+    system = ks.datasets.Oscillators([2, 2.2, 5], decay_rates=0.2, channels=1, diffusion=1.0)
+    x = system.sample(100, dt=0.01, noise=0.1, rng=seed)
+    found = ks.ReducedRank.from_data([x], dt=0.01)(x, dt=0.01).spectrum().frequencies
+    assert np.abs(found[:, None] - system.frequencies).min(axis=0).max() < 0.2
+
+
+def test_mains_hum_does_not_hide_a_faint_relaxation():
+    x = ks.datasets.OrnsteinUhlenbeck(1.0).sample(200, dt=0.01, noise=0.01)[:, 0]
+    x += 20 * np.cos(100 * 0.01 * np.arange(len(x)))
+    assert_within_errors(ks.ReducedRank(features=ks.Delay(0.5)).fit(x, dt=0.01), [-1, 100j, -100j])
+
+
+def test_channels_that_blend_two_resonances_give_a_true_one_and_a_warning():
+    x = two_tones(channels=2, diffusion=1.0).sample(1000, dt=0.05, noise=0.1)
+    with pytest.warns(ks.RankWarning, match="rank of 4.* no room"):
+        model = ks.ReducedRank(2).fit(x, dt=0.05)
+    assert_within_errors(model, TRUE[:2])

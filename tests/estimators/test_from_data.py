@@ -62,6 +62,13 @@ def test_a_field_is_neither_scaled_nor_delayed(rng):
     assert_within_errors(fit.fit(x, dt=0.1), system().eigenvalues())
 
 
+def test_a_field_of_standing_waves_gets_a_delay(rng):
+    structure = Structure.draw(rng, 2, 500)
+    x = structure.ring_down(rng, 200, 0.02, 0.1).values
+    model = ks.ReducedRank.from_data([x], dt=0.02).fit(x, dt=0.02)
+    assert_within_errors(model, np.append(structure.poles, structure.poles.conj()))
+
+
 def test_channel_counts_may_differ():
     collection = [system(channels=c).sample(20, dt=0.05, noise=0.02, rng=c) for c in (1, 3, 7)]
     fit = ks.ReducedRank.from_data(collection, dt=0.05)

@@ -1,4 +1,4 @@
-"""Public recordings, which played no part in choosing any threshold."""
+"""Public recordings, against what is known of them."""
 
 import numpy as np
 import pytest
@@ -54,3 +54,21 @@ def test_alanine_dipeptide_is_between_tica_and_its_long_lag_limit(public_data):
     assert_allclose(plain, TICA(lagtime=10).fit_fetch(runs).timescales(2), rtol=0.03)
     assert_allclose(plain, [197, 5.9], rtol=0.03)
     assert 197 < debiased[0] < 250
+
+
+def test_a_robot_arm_has_its_two_lightly_damped_modes(public_data):
+    data = public_data("RobotArm")
+    recording = ks.Recording(data["y"], dt=1, inputs=data["u"])
+    table = ks.ReducedRank.from_data([recording]).fit(recording).to_frame()
+    modes = table.iloc[np.abs(table.frequency.to_numpy()[:, None] - [0.058, 0.127]).argmin(axis=0)]
+    assert_allclose(modes.frequency, [0.058, 0.127], atol=5e-4)
+    assert_allclose(modes.damping_ratio, [0.0025, 0.0046], rtol=0.2)
+
+
+def test_regression_on_an_ice_core_at_its_own_ages_shows_two_orbital_periods(public_data):
+    data = public_data("Climate")
+    recording = ks.Recording(data["edc_deuterium"][::-1], times=-data["edc_age_yr"][::-1] / 1000)
+    estimator = ks.ReducedRank(6, features=ks.Delay(150, max_frequency=1 / 15), debias=False)
+    frequencies = estimator(recording).spectrum().frequencies
+    for period in (100, 41):
+        assert np.abs(frequencies * period - 1).min() < 0.12

@@ -20,6 +20,13 @@ A, B = (Oscillators([f, 2.0], decay_rates=0.1).operator(dt=0.1) for f in (0.5, 1
 ATOM, PLAN = A.spectrum().atoms[0], ks.SGOT().transport(A, B)
 SQUARE = [[0, 0], [1, 0], [0, 1], [1, 1]]
 
+
+def _forced(name):
+    push = np.random.default_rng(0).normal(size=200)
+    x = np.convolve(push, 0.8 ** np.arange(200))[:200]
+    return ks.ReducedRank().fit(ks.Recording(x, dt=0.1, channels=[name], inputs=push))
+
+
 # Each plot, with `text` in every place where it shows the user's words.
 PLOTS = {
     "atoms": lambda text, **o: plot.atoms([A, B], labels=[text, "b"], **o),
@@ -34,6 +41,7 @@ PLOTS = {
     "stabilization": lambda text, **o: plot.stabilization(
         Oscillators([1.0]).sample(20, dt=0.1, noise=0.1), dt=0.1, time_unit=text, **o
     ),
+    "frequency_response": lambda text, **o: plot.frequency_response(_forced(text), **o),
     "mode": lambda text, **o: plot.mode(ATOM, labels=[text, *"bcd"], **o),
     "mode_on_grid": lambda text, **o: plot.mode_on_grid(
         ATOM, [0, 1], [0, 1], length_unit=text, **o
@@ -98,6 +106,8 @@ def _first_atom(**options):
 
 TIMELESS = ks.SpectralMeasure.from_atoms([ATOM])
 REFUSED = {
+    "model must be of type FittedModel": lambda: plot.frequency_response(A),
+    "part must be 'magnitude'": lambda: plot.frequency_response(_forced("x"), part="gain"),
     "max_order must be at most 200": lambda: plot.stabilization([1, 2, 3], dt=1, max_order=999),
     "lags is empty": lambda: plot.stabilization([1, 2, 3], dt=1, lags=[]),
     "lags must be positive": lambda: plot.stabilization([1, 2, 3], dt=1, lags=[0]),

@@ -2,7 +2,6 @@
 
 from koopspace.estimators._identification._components import components
 from koopspace.estimators._identification._identify import (
-    MAX_ORDER,
     Identified,
     Search,
     identify,
@@ -11,6 +10,8 @@ from koopspace.estimators._identification._identify import (
 from koopspace.estimators._identification._influence import block_sums, complex_errors, solve_pencil
 from koopspace.estimators._identification._modes import Mode, free_response
 from koopspace.estimators._identification._signal import Signal
+from koopspace.estimators._identification._subspace import MAX_ORDER
+from koopspace.estimators._identification._whiteness import is_white, periodogram
 
 __all__ = [
     "MAX_ORDER",
@@ -23,6 +24,8 @@ __all__ = [
     "components",
     "free_response",
     "identify",
+    "is_white",
+    "periodogram",
     "search_variates",
     "solve_pencil",
 ]

@@ -10,6 +10,9 @@ from koopspace.estimators._identification._signal import Signal
 from koopspace.typing import Array, FloatArray
 
 _FIRST_ORDER, _FIRST_ENTRIES = 32, 128
+# A fit cuts notches into coloured noise, which an autoregression then counts as a gain. So each
+# parameter costs more than Akaike's 2.
+_PENALTY = 6
 
 
 class Autoregression(NamedTuple):
@@ -29,30 +32,45 @@ class Autoregression(NamedTuple):
     rows: int
     dt: float
 
-    def beats(self, residual: Array, signal: Signal) -> bool:
-        """Whether it clearly leaves less than this `residual` of `signal`, at any higher rate."""
-        rows = Signal.of([residual], signal.dt).averaged(round(self.dt / signal.dt)).trials()[0]
-        noise = rows.conj().T @ rows / len(rows) + signal.floor * np.eye(signal.width)
-        # The two were not measured on quite the same rows.
-        scatter = math.sqrt(2 * signal.width * abs(1 / len(rows) - 1 / self.rows))
-        return bool(np.linalg.slogdet(noise)[1] > self.criterion + 4 * scatter + 10 / self.rows)
+    def beats(self, residual: Signal, parameters: int, *, is_white: bool) -> bool:
+        """Whether it predicts better than a model that leaves `residual`, less its `parameters`.
+
+        The residual may be at a higher rate. Unless it `is_white`, it gets its own autoregression.
+        """
+        residual = residual.averaged(round(self.dt / residual.dt))
+        longest = _highest_order(residual, 1 if is_white else len(self.errors) - 1)
+        other = _best(residual, longest, center=True)
+        # The two may not have been measured on quite the same rows.
+        scatter = math.sqrt(2 * residual.width * abs(1 / other.rows - 1 / self.rows))
+        cost = (
+            other.errors[0] if is_white else other.criterion
+        ) + _PENALTY * parameters / other.rows
+        return bool(cost > self.criterion + 4 * scatter + 10 / self.rows)
 
 
 def autoregression(signal: Signal, most: int, *, center: bool) -> Autoregression:
     """The one of order `most` or less. It runs backwards, to predict the start of a ring-down."""
-    width = signal.width
-    longest = affordable(signal, min(most, _FIRST_ORDER, max(_FIRST_ENTRIES // width, 2)))
+    longest = _highest_order(
+        signal, min(most, _FIRST_ORDER, max(_FIRST_ENTRIES // signal.width, 2))
+    )
     while True:
-        gram, count = window_covariance(signal, longest + 1, 0, center=center)
-        errors, used = _errors(gram, width, signal.floor), np.arange(longest + 1) * width
-        criteria = errors + 2 * used * width / np.maximum(count - used - width - 1, 0.5)
-        order, longer = max(int(criteria.argmin()), 1), affordable(signal, min(2 * longest, most))
-        if order <= 2 * longest / 3 or longer == longest:
-            return Autoregression(order, errors, criteria.min(), count, signal.dt)
+        best, longer = (
+            _best(signal, longest, center=center),
+            _highest_order(signal, min(2 * longest, most)),
+        )
+        if best.order <= 2 * longest / 3 or longer == longest:
+            return best
         longest = longer
 
 
-def affordable(signal: Signal, most: int) -> int:
+def _best(signal: Signal, longest: int, *, center: bool) -> Autoregression:
+    (gram, count), width = window_covariance(signal, longest + 1, 0, center=center), signal.width
+    errors, used = _errors(gram, width, signal.floor), np.arange(longest + 1) * width
+    criteria = errors + 2 * used * width / np.maximum(count - used - width - 1, 0.5)
+    return Autoregression(max(int(criteria.argmin()), 1), errors, criteria.min(), count, signal.dt)
+
+
+def _highest_order(signal: Signal, most: int) -> int:
     """The highest order up to `most` that leaves two windows for each coefficient, or else 1."""
     orders = range(min(most, max(signal.lengths)), 1, -1)
     return next((k for k in orders if signal.count(k + 1) >= 2 * k * signal.width), 1)

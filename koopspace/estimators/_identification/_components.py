@@ -8,6 +8,7 @@ import numpy as np
 
 from koopspace._checks import EPS
 from koopspace.estimators import _leading
+from koopspace.estimators._identification._covariance import cholesky, window_covariance
 from koopspace.estimators._identification._signal import Signal
 from koopspace.estimators._linear import constant_error
 from koopspace.estimators._scores import spread
@@ -24,6 +25,7 @@ _NONLINEAR_FLOOR = 1e-6
 _WEAK, _FEW_SAMPLES, _SPIKY = 1e-2, 40, (5, 30)
 # Gavish and Donoho (2014): noise stays under this multiple of the median variance.
 _ABOVE_MEDIAN = 2.858**2
+_CLIFF, _CLEAN = 1e3, 1e-2
 
 
 class Components(NamedTuple):
@@ -64,18 +66,27 @@ def components(
         gram = moments.xx / np.outer(sizes, sizes)
     strengths, directions = _leading.of_matrix(gram, min(len(gram), 2 * MAX_COMPONENTS))
     floor *= max(strengths[0], 1 + given.width / rows)
-    if not (kept := _affordable(strengths[strengths > floor], rows)):
+    if not (kept := _supported(strengths, floor, rows)):
         raise constant_error()
-    directions = directions[:, :kept]
+    # The channels of a short table are all kept if they are a state with little noise.
+    is_full = len(strengths) == given.width <= MAX_COMPONENTS and strengths[-1] > floor
+    directions = directions if is_full else directions[:, :kept]
     if is_wide:
         directions = (directions.conj().T @ table).conj().T / np.sqrt(rows * strengths[:kept])
     origin, units = mean * peaks, sizes * peaks
-    signal = given.mapped(lambda x: (x - origin) @ (directions / units[:, None]), kept)
-    if not is_linear and (spread_out := _before_spikes(signal, strengths[:kept])) < kept:
-        signal = signal.mapped(lambda x: np.ascontiguousarray(x[:, :spread_out]), spread_out)
-    return Components(
-        attrs.evolve(signal, floor=floor), directions.conj().T[: signal.width] * units
-    )
+    signal = given.mapped(lambda x: (x - origin) @ (directions / units[:, None]), len(directions.T))
+    signal = attrs.evolve(signal, floor=floor)
+    if kept < signal.width and not _is_state(signal, center=center):
+        signal = _leading_columns(signal, kept)
+    if not is_linear:
+        signal = _leading_columns(signal, _before_spikes(signal, strengths[: signal.width]))
+    return Components(signal, directions.conj().T[: signal.width] * units)
+
+
+def _leading_columns(signal: Signal, count: int) -> Signal:
+    if count == signal.width:
+        return signal
+    return signal.mapped(lambda rows: np.ascontiguousarray(rows[:, :count]), count)
 
 
 def _before_spikes(signal: Signal, variances: FloatArray) -> int:
@@ -87,14 +98,24 @@ def _before_spikes(signal: Signal, variances: FloatArray) -> int:
     return int(np.argmax(np.append(is_spiky, True)))
 
 
-def _affordable(variances: FloatArray, rows: int) -> int:
-    """How many of these components to keep. Too many would all correlate by chance."""
-    if len(variances) <= min(max(rows / 8, 2), MAX_COMPONENTS) or _is_exact(variances, rows):
-        return len(variances)
-    clear = int(np.count_nonzero(variances > _ABOVE_MEDIAN * np.median(variances)))
-    return min(max(clear, math.ceil(rows / 16), 2), max(rows // 4, 1), MAX_COMPONENTS)
+def _supported(variances: FloatArray, floor: float, rows: int) -> int:
+    """How many components to keep. In a short table, too many would all correlate by chance."""
+    count = int(np.count_nonzero(variances > floor))
+    if count <= min(max(rows / 8, 2), MAX_COMPONENTS):
+        return count
+    # Whatever lies above a cliff in the variances is signal, however short the table.
+    levels = np.maximum(variances[: min(rows - 2, MAX_COMPONENTS + 1)], floor)
+    above_cliff = int(np.flatnonzero(levels[:-1] > _CLIFF * levels[1:]).max(initial=-1)) + 1
+    clear = int(np.count_nonzero(variances > _ABOVE_MEDIAN * np.median(variances[:count])))
+    usual = min(max(clear, math.ceil(rows / 16), 2), max(rows // 4, 1), MAX_COMPONENTS, count)
+    return max(usual, above_cliff)
 
 
-def _is_exact(variances: FloatArray, rows: int) -> bool:
-    """Whether so few components are left of a short table that it must be free of noise."""
-    return len(variances) <= min(rows - 3, 16)
+def _is_state(signal: Signal, *, center: bool) -> bool:
+    """Whether each row determines the next almost exactly, with rows to spare."""
+    if (spare := signal.count(2) - signal.width - center) < 2:
+        return False
+    gram, width = window_covariance(signal, 2, 0, center=center)[0], signal.width
+    root = cholesky(gram, signal.floor)
+    shares = np.abs(root.diagonal()[width:]) ** 2 / gram.diagonal()[width:].real
+    return bool(shares.max() < _CLEAN * spare / signal.count(2))

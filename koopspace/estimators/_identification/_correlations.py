@@ -36,30 +36,31 @@ class Pairs(NamedTuple):
 
 
 def canonical_pairs(
-    whitened: Array, width: int, count: int, redundancy: float
+    whitened: Array, widths: tuple[int, int], count: int, redundancy: float
 ) -> tuple[Pairs, int]:
     """The pairs of a `whitened` cross-covariance from `count` windows, and how many to fit.
 
-    Its rows and columns each run outwards from the present, `width` entries to a sample. It takes
+    Its rows and columns each run outwards from the present, `widths` entries to a sample. It takes
     `redundancy` windows to hold as much as one independent window.
     """
-    pairs = _pairs(whitened, min(whitened.shape) // width, count, redundancy)
+    pairs = _pairs(whitened, min(np.floor_divide(whitened.shape, widths)), count, redundancy)
     order = pairs.count_above(_DOUBTFUL) if pairs.count_above(1) else 0
-    extra = _fleeting(whitened, pairs.take(0, order), width, count - order, redundancy)
+    extra = _fleeting(whitened, pairs.take(0, order), widths, count - order, redundancy)
     total = order + len(extra.chance)
     parts = zip(pairs.take(0, order), extra, pairs.take(total, None), strict=True)
     past, future, correlations, chance = (np.concatenate(part, axis=-1) for part in parts)
     return Pairs(past, future, correlations.real, chance.real), total
 
 
-def _fleeting(whitened: Array, known: Pairs, width: int, count: int, redundancy: float) -> Pairs:
+def _fleeting(
+    whitened: Array, known: Pairs, widths: tuple[int, int], count: int, redundancy: float
+) -> Pairs:
     """Further pairs that show only near the present, and that long windows drown in chance."""
     best, depth, order = known.take(0, 0), 1, len(known.chance)
-    while depth * width <= min(len(whitened) / 2, len(whitened) - order) and order < min(
-        whitened.shape
-    ):
-        past, future = _near(known.past, depth * width), _near(known.future, depth * width)
-        rows = min(depth, whitened.shape[1] // width)
+    longest = min(len(whitened) / 2, len(whitened) - order) if order < whitened.shape[1] else 0
+    while depth * widths[0] <= longest:
+        past, future = _near(known.past, depth * widths[0]), _near(known.future, depth * widths[1])
+        rows = min(depth, whitened.shape[1] // widths[1])
         corner = _pairs(past.conj().T @ whitened @ future, rows, count, redundancy)
         if (extra := corner.count_above(1)) > len(best.chance):
             corner = corner.take(0, extra)
@@ -94,7 +95,10 @@ def _chance(shape: tuple[int, ...], depth: int, count: int, redundancy: float) -
         left = np.maximum(windows - taken, 1)
         edge = sum(np.arcsin(np.sqrt(np.minimum((size - taken) / left, 1))) for size in shape)
         angle = np.minimum(edge + spread / np.sqrt(left), math.pi / 2)
-        return np.asarray(np.arctanh(np.minimum(np.sin(angle), 1 - 1e-15)))
+        # With few windows to spare that is 1, but a correlation very near it is still no accident.
+        spare = np.maximum(left - sum(shape) + 2 * taken + 1, 0.1)
+        shortfall = 1e-3 ** (2 / spare) * (spare / left) ** 2 / 16
+        return np.asarray(np.arctanh(np.minimum(np.sin(angle), 1 - np.maximum(shortfall, 1e-15))))
 
     if redundancy == 1:
         return level(count)

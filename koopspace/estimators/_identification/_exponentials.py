@@ -1,6 +1,7 @@
 """Least squares on damped exponentials, by variable projection (Golub and Pereyra, 1973).
 
-A *rate* is the logarithm of a multiplier. A real signal lists each complex rate's conjugate too.
+Time is counted in rows of the even signal, and a *rate* is the logarithm of a multiplier.
+A real signal lists each complex rate's conjugate too.
 """
 
 import math
@@ -17,8 +18,25 @@ _MAX_STEPS = 40
 _CLOSE = 0.02
 
 
+class Group(NamedTuple):
+    """The (time, trials, width) `values` of trials that share their `times`, which start at 0."""
+
+    times: FloatArray
+    values: Array
+
+
+def transform(times: FloatArray, rows: Array, size: int) -> Array:
+    """Σ rows · exp(−i ω t), at the angles ω of a discrete Fourier transform of this `size`."""
+    if times[-1] == len(times) - 1 and not (times % 1).any():
+        return np.fft.fft(rows, size, axis=0)
+    # Each row goes to the nearest of four slots, which moves no phase by more than π / 8.
+    slots = np.zeros((4 * size, rows.shape[1]), rows.dtype)
+    np.add.at(slots, np.rint(4 * times).astype(np.intp) % len(slots), rows)
+    return np.asarray(np.fft.fft(slots, axis=0)[np.fft.fftfreq(size, 1 / size).round().astype(int)])
+
+
 class Batch(NamedTuple):
-    """Trials of one length, projected on the exponentials and, with centring, on a constant."""
+    """A `Group`, projected on the exponentials and, with centring, on a constant."""
 
     times: FloatArray  # (time, rates)
     exponentials: Array  # (time, rates)
@@ -27,25 +45,35 @@ class Batch(NamedTuple):
     amplitudes: Array  # (rates, trials, width)
     residual: Array  # (time, trials, width)
 
+    def slopes(self) -> Array:
+        """The part of each exponential's derivative in its rate that no amplitude can imitate."""
+        slopes = self.times * self.exponentials
+        return np.asarray(slopes - self.basis @ (self.basis.conj().T @ slopes))
+
 
 @final
 @frozen(eq=False)
 class Trials:
-    """The trials of a signal, with those of one length in one (time, trials, width) array."""
+    """The trials of a signal."""
 
-    groups: list[Array]
+    groups: list[Group]
     floor: float
     center: bool
 
     @property
     def count(self) -> int:
         """The number of rows."""
-        return sum(group.shape[0] * group.shape[1] for group in self.groups)
+        return sum(len(group.times) * group.values.shape[1] for group in self.groups)
+
+    @property
+    def span(self) -> int:
+        """The length of the longest trial, gaps included."""
+        return math.ceil(max(float(group.times[-1]) for group in self.groups)) + 1
 
     @property
     def is_real(self) -> bool:
         """Whether the signal is real."""
-        return self.groups[0].dtype.kind == "f"
+        return self.groups[0].values.dtype.kind == "f"
 
     def is_lone(self, rates: ComplexArray) -> BoolArray:
         """Which rates stand for real exponentials of a real signal, and so have no partner."""
@@ -65,10 +93,11 @@ class Trials:
         misfit = (2 - self.is_real) * len(rows) * float(np.log(root.diagonal().real).sum())
         return Fit(self, rates, batches, np.linalg.inv(root).conj().T, misfit)
 
-    def _batch(self, group: Array, rates: ComplexArray) -> Batch:
-        length, flat = len(group), group.reshape(len(group), -1)
+    def _batch(self, group: Group, rates: ComplexArray) -> Batch:
+        length, shape = len(group.times), group.values.shape
+        flat = group.values.reshape(length, -1)
         # A growing exponential is measured from its end, so that none overflows.
-        times = np.arange(length, dtype=float)[:, None] - np.where(rates.real > 0, length - 1.0, 0)
+        times = group.times[:, None] - np.where(rates.real > 0, group.times[-1], 0)
         exponentials = np.exp(times * rates)
         columns = np.hstack([np.ones((length, int(self.center))), exponentials])
         basis, triangle = scipy.linalg.qr(columns, mode="economic", check_finite=False)
@@ -80,8 +109,8 @@ class Trials:
             exponentials,
             basis,
             unmixing,
-            (unmixing @ coordinates).reshape(len(rates), *group.shape[1:]),
-            (residual.real if self.is_real else residual).reshape(group.shape),
+            (unmixing @ coordinates).reshape(len(rates), *shape[1:]),
+            (residual.real if self.is_real else residual).reshape(shape),
         )
 
 
@@ -104,13 +133,29 @@ class Fit:
     whitener: Array
     misfit: float
 
+    @property
+    def residual(self) -> Array:
+        """The rows of the residual, with the trials end to end."""
+        return np.concatenate([np.concatenate(b.residual.transpose(1, 0, 2)) for b in self.batches])
+
+    def varying(self, batch: Batch) -> Array:
+        """The exponentials of `batch`, less their means if there is a constant beside them."""
+        return np.asarray(batch.exponentials - self.trials.center * batch.exponentials.mean(axis=0))
+
+    def shapes(self) -> Array:
+        """Each exponential's pattern over the columns, of unit length, which the trials share."""
+        scaled = [
+            batch.amplitudes * np.linalg.norm(self.varying(batch), axis=0)[:, None, None]
+            for batch in self.batches
+        ]
+        return np.asarray(np.linalg.svd(np.concatenate(scaled, 1), full_matrices=False).Vh[:, 0])
+
     def normal_equations(self) -> tuple[Array, Array]:
         """The information on the rates, and the gradient of the log-likelihood (Kaufman, 1975)."""
         size = len(self.rates)
         information, gradient = np.zeros((size, size), complex), np.zeros(size, complex)
         for batch in self.batches:
-            slopes = batch.times * batch.exponentials
-            slopes -= batch.basis @ (batch.basis.conj().T @ slopes)
+            slopes = batch.slopes()
             amplitudes = (batch.amplitudes @ self.whitener).reshape(size, -1)
             residual, adjoint = self.whitened(batch), slopes.conj().T
             information += (adjoint @ slopes) * (amplitudes.conj() @ amplitudes.T)
@@ -122,13 +167,13 @@ class Fit:
         rows = batch.residual.reshape(-1, len(self.whitener)) @ self.whitener
         return rows.reshape(len(batch.residual), -1)
 
-    def descended(self) -> "Fit":
+    def descended(self, steps: int = _MAX_STEPS) -> "Fit":
         """The nearest minimum of the misfit, by Levenberg and Marquardt's method."""
         if not len(self.rates):
             return self
         fit, trials, damping = self, self.trials, 0.0
         partners, is_lone = trials.partners(fit.rates), trials.is_lone(fit.rates)
-        for _ in range(_MAX_STEPS):
+        for _ in range(steps):
             information, gradient = fit.normal_equations()
             sizes = np.sqrt(information.diagonal().real) + 1e-150
             curvatures, axes = np.linalg.eigh(information / np.outer(sizes, sizes))

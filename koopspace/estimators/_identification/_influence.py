@@ -6,7 +6,7 @@ of those moves, summed over blocks of time, is the sampling error, whatever the 
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,14 +26,8 @@ class Sums(NamedTuple):
     now: Array
     later: Array
 
-    def leading(self, order: int) -> "Sums":
-        """Those of the first `order` states and instruments."""
-        return Sums(self.now[:, :order, :order], self.later[:, :order, :order])
 
-
-def block_sums(
-    scores: Iterable[tuple[Array, Array, Array]], count: int, *, reach: int, center: bool
-) -> Sums:
+def block_sums(scores: Iterable[Sequence[Array]], count: int, *, reach: int, center: bool) -> Sums:
     """The sums of `count` rows (a, b, z) that come in batches, about their means if `center`.
 
     The noise in two rows is independent if they are more than `reach` apart.

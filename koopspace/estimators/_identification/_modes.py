@@ -19,6 +19,8 @@ from koopspace.typing import Array, BoolArray, FloatArray, IntArray
 _APART, _FROM_MEAN = 3.0, 4.0
 # Sums over many samples leave this much rounding in a step.
 _ROUNDING = 1e-13
+_DISTINCT = 1e-2
+_BROAD = 0.2
 
 
 @final
@@ -57,6 +59,11 @@ class Mode:
     def decay_rate(self) -> float:
         """−Re λ."""
         return -self.eigenvalue.real
+
+    @property
+    def is_broad(self) -> bool:
+        """Whether it is too heavily damped to make a peak in a spectrum."""
+        return self.decay_rate > _BROAD * abs(self.eigenvalue)
 
     @property
     def rank(self) -> int:
@@ -150,7 +157,9 @@ def _mode(
     total, skew = variance / abs(multiplier) ** 2, model.pseudo_covariance[block].sum()
     error = complex(complex_errors(total, total if is_own else skew / (size * multiplier) ** 2))
     noise = (2 * math.sqrt(size) + _APART) * math.sqrt(size * total)
-    remainder, turn = _nilpotent(core / multiplier - np.eye(size), noise)
+    # An eigenvalue has no more eigenvectors than the signal shows distinct shapes of it.
+    shapes = int(np.linalg.matrix_rank(rows @ model.readout, rtol=_DISTINCT)) if size > 1 else 1
+    remainder, turn = _nilpotent(core / multiplier - np.eye(size), noise, max(shapes, 1))
     shape = turn @ rows @ model.readout
     return Mode(
         eigenvalue=cmath.log(multiplier) / model.dt,
@@ -166,16 +175,16 @@ def _mode(
     )
 
 
-def _nilpotent(matrix: Array, noise: float) -> tuple[Array, Array]:
+def _nilpotent(matrix: Array, noise: float, most: int) -> tuple[Array, Array]:
     """A strictly triangular matrix near U · `matrix` · Uᴴ, and the unitary U.
 
-    Kublanovskaya's staircase: each round splits off the directions that the rest maps to `noise`.
+    Kublanovskaya's staircase: each round splits off up to `most` directions that map to `noise`.
     """
     matrix, done = matrix.copy(), 0
     turn = np.eye(len(matrix), dtype=matrix.dtype)
     while done < len(matrix):
         _, gains, sources = np.linalg.svd(matrix[done:, done:])
-        sources, null = sources[::-1], max(int(np.count_nonzero(gains <= noise)), 1)
+        sources, null = sources[::-1], int(np.clip(np.sum(gains <= noise), 1, most))
         matrix[done:], turn[done:] = sources @ matrix[done:], sources @ turn[done:]
         matrix[:, done:] = matrix[:, done:] @ sources.conj().T
         matrix[done:, done : done + null] = 0

@@ -1,186 +1,155 @@
-"""The model of a signal that nothing drives: a few damped exponentials in white noise.
+"""The model of a signal that nothing drives: a few damped exponentials, and the sensors' noise.
 
-Least squares is then the maximum-likelihood fit, and the residual shows whether the model holds.
+Least squares is the maximum-likelihood fit if that noise is white, and still close to the best if
+it is coloured or follows the signal. The residual shows whether the model holds.
 """
 
 import math
 from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 
 from koopspace._linalg import real_basis
 from koopspace.estimators._identification._autoregression import Autoregression
-from koopspace.estimators._identification._exponentials import Batch, Fit, Trials
+from koopspace.estimators._identification._exponentials import Fit, Group, Trials
 from koopspace.estimators._identification._realization import Realization
+from koopspace.estimators._identification._residual import Residual
 from koopspace.estimators._identification._signal import Signal
-from koopspace.estimators._identification._whiteness import is_white, periodogram, surprise
-from koopspace.typing import Array, ComplexArray, FloatArray
+from koopspace.typing import Array, ComplexArray
 
-_MAX_LENGTHS = 32
-# An exponential counts if noise would fit as well in one of exp(7) recordings.
-_EVIDENCE = 7.0
+MAX_ADDITIONS = 12
+
+_MAX_GROUPS = 256
 # Noise that drives a mode looks like a faint neighbour. A true one gains this much log-likelihood.
 _NEIGHBOUR_GAIN = 60
 _MAX_NEIGHBOURS = 2
-_DRIVEN_SURPRISE = 9.0
+
+
+class RingDown(NamedTuple):
+    """A `model`, and its residual if that is `coloured` and so may hold modes of its own.
+
+    If it `is_forced`, noise drives some modes a little too, and their errors allow for that.
+    """
+
+    model: Realization
+    coloured: Signal | None
+    is_forced: bool
+
+
+def least_squares(signal: Signal, rates: ComplexArray, *, center: bool) -> Fit | None:
+    """The fit of `signal` at these `rates`, at its true times; None if its trials are too short."""
+    if signal.observed is None:
+        by_length = defaultdict(list)
+        for trial in signal.trials():
+            by_length[len(trial)].append(trial)
+        groups = [
+            Group(np.arange(n, dtype=float), np.stack(x, axis=1)) for n, x in by_length.items()
+        ]
+    else:
+        groups = [Group((t - t[:1]) / signal.dt, x[:, None]) for t, x in signal.observed]
+    kept = [group for group in groups if len(group.times) >= 4 * (len(rates) + 1)]
+    trials = Trials(kept, signal.floor, center)
+    if trials.count <= 0.9 * Trials(groups, 0, center).count or len(kept) > _MAX_GROUPS:
+        return None
+    return trials.fit(rates)
 
 
 def ring_down(
-    signal: Signal,
-    rates: ComplexArray,
-    rival: Autoregression,
-    *,
-    explained: float,
-    most: int,
-    center: bool,
-) -> Realization | None:
-    """The model of `signal` as at most `most` exponentials, or None if it is something else.
+    start: Fit, signal: Signal, rival: Autoregression, *, additions: int, most: int
+) -> RingDown | None:
+    """`signal` as at most `most` exponentials, or None if it is something else.
 
-    `rates` are first guesses at the logarithms of the multipliers. Where they are trusted to have
-    `explained` some variance, the attempt ends at once unless they do, and at most one is added.
-    The exponentials must predict as well as the `rival`.
+    The fit to `start` from is refined, with up to so many `additions`. It must then predict
+    better than the `rival`.
     """
-    by_length = defaultdict(list)
-    for trial in signal.trials():
-        if len(trial) >= 4 * (len(rates) + 1):
-            by_length[len(trial)].append(trial)
-    trials = Trials([np.stack(same, axis=1) for same in by_length.values()], signal.floor, center)
-    if trials.count <= 0.9 * signal.count() or len(by_length) > _MAX_LENGTHS:
+    most = min(most, min(len(group.times) for group in start.trials.groups) // 4 - 1)
+    first = _pruned(start.descended(10), is_trusted=True)
+    residual = Residual(_completed(first, additions, most))
+    if not residual.is_white:  # enough exponentials imitate any colour, so none is added to that
+        residual = Residual(first)
+    if len(residual.fit.rates) and not (residual.is_white and residual.swells().max() == 1):
+        residual = Residual(_pruned(residual.fit, is_trusted=False))
+    fit, is_white = residual.fit, residual.is_white
+    if not len(fit.rates):
         return None
-    fit = trials.fit(rates)
-    left_over = sum(np.vdot(batch.residual, batch.residual).real for batch in fit.batches)
-    if explained and signal.energy() - left_over < explained * trials.count:
+    left_over = signal.holding([x for b in fit.batches for x in b.residual.transpose(1, 0, 2)])
+    # In white noise, only the exponentials that instruments did not find are in doubt.
+    parameters = max(len(fit.rates) - is_white * len(first.rates), 0) * (1 + signal.width)
+    is_forced = bool(residual.forcing.max() > 1)
+    # Noise that fades with the signal lies in few rows, where it passes for colour and for memory.
+    is_fading = residual.is_fading_noise
+    is_fair = signal.observed is None and not (is_forced or is_fading)
+    if is_fair and rival.beats(left_over, parameters, is_white=is_white):
         return None
-    fit, most = _pruned(fit.descended()), min(most, min(by_length) // 4 - 1)
+    coloured = None if is_white or is_fading else left_over
+    return RingDown(_realization(residual, signal.dt), coloured, is_forced)
+
+
+def _completed(fit: Fit, additions: int, most: int) -> Fit:
+    """The fit with the exponentials that its residual still holds."""
     neighbours = 0
-    for _ in range(1 if explained else most):
-        if not (added := _best_addition(fit)):
+    for _ in range(MAX_ADDITIONS * (additions > 0)):
+        added = Residual(fit).best_addition()
+        if not added or len(fit.rates) + len(added) > most:
             break
-        if len(fit.rates) + len(added) > most:
-            return None
-        larger = trials.fit(np.append(fit.rates, added)).descended()
-        if _is_neighbour(larger):
-            neighbours += 1
-            if fit.misfit - larger.misfit < _NEIGHBOUR_GAIN or neighbours > _MAX_NEIGHBOURS:
-                return None
-        if (larger := _pruned(larger)).misfit > fit.misfit - _EVIDENCE:
+        larger = fit.trials.fit(np.append(fit.rates, added)).descended(20)
+        # One that halves the residual's variance counts against no limit.
+        if (gain := fit.misfit - larger.misfit) < fit.trials.count * math.log(2) / 2:
+            additions, neighbours = additions - 1, neighbours + (is_near := _is_neighbour(larger))
+            if (
+                additions < 0
+                or neighbours > _MAX_NEIGHBOURS
+                or (is_near and gain < _NEIGHBOUR_GAIN)
+            ):
+                break
+        if (larger := _pruned(larger, is_trusted=True)).misfit > fit.misfit - 1:
             break
         fit = larger
-    rows = np.concatenate([np.concatenate(b.residual.transpose(1, 0, 2)) for b in fit.batches])
-    if len(fit.rates) and _is_white(fit, rows) and not rival.beats(rows, signal):
-        return _realization(fit, signal.dt)
-    return None
-
-
-def _evidence(fit: Fit, gains: FloatArray, rates: ComplexArray) -> FloatArray:
-    """How far the sum of squares that each rate `gains` is beyond the best that noise would do."""
-    columns = sum(batch.residual[0].size for batch in fit.batches)
-    # A complex amplitude, like a bin of a periodogram, has two degrees of freedom.
-    bins = columns * np.where(fit.trials.is_lone(rates), 0.5, 1)
-    return surprise(gains / columns, bins) - math.log(fit.trials.count) - _EVIDENCE
-
-
-def _pruned(fit: Fit) -> Fit:
-    """The fit without the rates that noise could have given."""
-    while len(fit.rates):
-        gains = np.sum(
-            [
-                np.sum(np.abs(batch.amplitudes @ fit.whitener) ** 2, axis=(1, 2))
-                / np.sum(np.abs(batch.unmixing) ** 2, axis=1)
-                for batch in fit.batches
-            ],
-            axis=0,
-        )
-        evidence = _evidence(fit, gains, fit.rates)
-        if evidence[weakest := evidence.argmin()] > 0:
-            break
-        dropped = [weakest, fit.trials.partners(fit.rates)[weakest]]
-        fit = fit.trials.fit(np.delete(fit.rates, dropped)).descended()
     return fit
 
 
-def _best_addition(fit: Fit) -> list[complex]:
-    """The rate, with any conjugate, that explains most of the residual, if that is no accident."""
-    longest, is_real = max(len(batch.basis) for batch in fit.batches), fit.trials.is_real
-    residuals = [fit.whitened(batch) for batch in fit.batches]
-    best, bar, decay = 0j, 0.0, 1 / longest
-    while decay < 1:
-        # One transform tries every frequency at this decay, over the rows where it is alive.
-        alive = min(math.ceil(4 / decay), longest)
-        size, gains = 2 ** (alive.bit_length() + (alive < longest)), np.zeros(1)
-        for batch, residual in zip(fit.batches, residuals, strict=True):
-            envelope = np.exp(-decay * np.arange(min(alive, len(residual))))[:, None]
-            along, known = (
-                np.sum(np.abs(np.fft.fft(envelope * part[: len(envelope)], size, axis=0)) ** 2, 1)
-                for part in (residual, batch.basis)
-            )
-            whole = np.sum(envelope**2)
-            gains = gains + along / np.maximum(whole - known, 0.02 * whole)
-        angle = math.tau * np.fft.fftfreq(size)[gains.argmax()]
-        rate = complex(-decay, 0 if is_real and abs(angle) < decay / 2 else angle)
-        rate = complex(-decay, min(abs(rate.imag), 3.1)) if is_real else rate
-        if (evidence := _evidence(fit, gains.max(keepdims=True), np.array([rate]))[0]) > bar:
-            best, bar = rate, evidence
-        decay *= 4
-    return [best, best.conjugate()][: 1 + (is_real and best.imag != 0)] if bar else []
+def _pruned(fit: Fit, *, is_trusted: bool) -> Fit:
+    """The best fit without the rates that noise could have given."""
+    while len(fit.rates):
+        if not (failing := np.count_nonzero((support := Residual(fit, is_trusted).support()) < 0)):
+            return fit.descended()
+        # Two rates that share one mode both look needless, so only the weaker half goes at once.
+        weakest = np.argsort(support)[: max(failing // 2, 1)]
+        dropped = np.append(weakest, fit.trials.partners(fit.rates)[weakest])
+        fit = fit.trials.fit(np.delete(fit.rates, dropped)).descended(5)
+    return fit
 
 
 def _is_neighbour(fit: Fit) -> bool:
     """Whether the spectral line of the newest rate overlaps that of an earlier one."""
-    newest, length = fit.rates[-1], max(len(batch.basis) for batch in fit.batches)
+    newest = fit.rates[-1]
     others = fit.rates[:-1][fit.rates[:-1] != newest.conjugate()]
-    widths = abs(newest.real) + np.abs(others.real) + math.tau / length
+    widths = abs(newest.real) + np.abs(others.real) + math.tau / fit.trials.span
     return bool((np.abs(others.imag - newest.imag) < widths).any())
 
 
-def _is_white(fit: Fit, residual: Array) -> bool:
-    """Whether the rows of the residual are white noise."""
-    rows = residual @ fit.whitener
-    if not is_white(periodogram(rows)[1], np.ones(1)):
-        return False
-    # Noise that drives a mode shows in its own shape and near its own frequency, where far less of
-    # it can be told from chance.
-    shapes = _shapes(fit) @ fit.whitener
-    angles, power = periodogram(rows @ (shapes.conj().T / np.linalg.norm(shapes, axis=1)))
-    for reach in (1, 4):
-        widths = reach * (np.abs(fit.rates.real) + 4 * math.tau / len(rows))
-        near = np.abs(angles[:, None] - np.angle(np.exp(fit.rates))) <= widths
-        bins = near.sum(axis=0) / (1 + fit.trials.is_lone(fit.rates))
-        if surprise(power.mean(axis=0, where=near), bins).max() > _DRIVEN_SURPRISE:
-            return False
-    return True
-
-
-def _varying(batch: Batch, center: bool) -> Array:
-    return np.asarray(batch.exponentials - center * batch.exponentials.mean(axis=0))
-
-
-def _shapes(fit: Fit) -> Array:
-    """Each exponential's pattern over the columns, of unit length, which the trials share."""
-    scaled = [
-        batch.amplitudes * np.linalg.norm(_varying(batch, fit.trials.center), axis=0)[:, None, None]
-        for batch in fit.batches
-    ]
-    return np.asarray(np.linalg.svd(np.concatenate(scaled, axis=1), full_matrices=False).Vh[:, 0])
-
-
-def _realization(fit: Fit, dt: float) -> Realization:
-    trials, shapes, size = fit.trials, _shapes(fit), len(fit.rates)
+def _realization(residual: Residual, dt: float) -> Realization:
+    fit = residual.fit
+    trials, shapes, size = fit.trials, fit.shapes(), len(fit.rates)
     multipliers = np.exp(fit.rates)
     multipliers = np.where(trials.is_lone(fit.rates), multipliers.real, multipliers)
     # The coordinate of each mode along the trials, and from those a state of unit covariance.
     paths = np.concatenate(
         [
-            _varying(batch, trials.center) * weights
+            fit.varying(batch) * weights
             for batch in fit.batches
             for weights in np.einsum("jtc,jc->tj", batch.amplitudes, shapes.conj())
         ]
     )
-    units = paths / np.linalg.norm(paths, axis=0)
+    units = paths / (np.linalg.norm(paths, axis=0) + 1e-300)
     states = real_basis(units)[0] if trials.is_real else np.linalg.qr(units).Q
     modal = states.conj().T @ paths / math.sqrt(len(paths))
-    step = np.linalg.solve(modal.T, (modal * multipliers).T).T
-    covariance = _covariance(fit) * np.outer(multipliers, multipliers.conj())
+    step = np.linalg.lstsq(modal.T, (modal * multipliers).T, 1e-300)[0].T
+    scales = multipliers * np.sqrt(
+        residual.colours * residual.forcing * residual.swells(of_slopes=True)
+    )
+    covariance = _covariance(fit) * np.outer(scales, scales.conj())
     return Realization(
         step=step.real if trials.is_real else step,
         readout=(modal @ shapes).real if trials.is_real else modal @ shapes,

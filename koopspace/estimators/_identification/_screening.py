@@ -12,19 +12,20 @@ import numpy as np
 from koopspace.estimators._identification._modes import Mode
 
 # A mode counts if its predictability is this many times what chance gives.
-_CLEAR = 1.15
+CLEAR = 1.15
 # Only a mode below this share of the variance of the resonances can be an artefact.
-_FAINT = 0.02
-# A mode above this damping ratio makes no peak in a spectrum.
-_BROAD = 0.2
+FAINT = 0.02
+# A mode is steady if it decays by less than this over the recording.
+_STEADY = 0.2
 # An artefact's predictability is this far behind the typical resonance's, and under this limit.
-_BEHIND, _PREDICTABLE = 2.0, 1.4
+_BEHIND, PREDICTABLE = 2.0, 1.4
 
 
-def screened(modes: Sequence[Mode], *, is_hidden: bool) -> list[Mode]:
+def screened(modes: Sequence[Mode], *, duration: float, is_hidden: bool) -> list[Mode]:
     """The modes that are more than chance and, if their state `is_hidden`, no artefacts."""
-    clear = [mode for mode in modes if mode.predictability > _CLEAR * mode.chance]
-    peaks = [mode for mode in clear if not _is_broad(mode)]
+    clear = [mode for mode in modes if mode.predictability > CLEAR * mode.chance]
+    # A steady tone, such as mains hum, is no measure of the modes that noise drives.
+    peaks = [m for m in clear if not m.is_broad and not is_steady(m, duration)]
     if not (peaks and is_hidden):
         return clear
     variances = np.array([_whole_variance(mode) for mode in peaks])
@@ -35,20 +36,22 @@ def screened(modes: Sequence[Mode], *, is_hidden: bool) -> list[Mode]:
         weights=variances,
         method="inverted_cdf",
     )
-    bar = min(predictability - _BEHIND, _PREDICTABLE)
+    bar = min(predictability - _BEHIND, PREDICTABLE)
 
     def is_artefact(mode: Mode) -> bool:
-        is_colour = _is_broad(mode) and mode.decay_rate > decay_rate
+        is_colour = mode.is_broad and mode.decay_rate > decay_rate
+        is_colour &= mode.is_real or mode.predictability < PREDICTABLE
         # A faint steady tone is hard to predict too, but its error is tiny.
         return is_colour or (mode.predictability < bar and abs(mode.error) > error / 2)
 
-    faint = _FAINT * variances.sum()
+    faint = FAINT * variances.sum()
     return [mode for mode in clear if _whole_variance(mode) > faint or not is_artefact(mode)]
+
+
+def is_steady(mode: Mode, duration: float) -> bool:
+    """Whether `mode` hardly decays in `duration` seconds."""
+    return abs(mode.decay_rate) * duration < _STEADY
 
 
 def _whole_variance(mode: Mode) -> float:
     return float(np.vdot(mode.shape, mode.shape).real) * (1 + mode.is_paired)
-
-
-def _is_broad(mode: Mode) -> bool:
-    return mode.decay_rate > _BROAD * abs(mode.eigenvalue)

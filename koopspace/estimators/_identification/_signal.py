@@ -10,7 +10,7 @@ import numpy as np
 from attrs import frozen
 
 from koopspace.data import windows
-from koopspace.typing import Array
+from koopspace.typing import Array, FloatArray
 
 _CHUNK_ENTRIES = 2**17
 _CHUNK_ROWS = 1024
@@ -36,6 +36,10 @@ class Signal:
         The variance below which a direction is rounding.
     cost
         The entries that are read to make one row.
+    inputs
+        How many of the last columns are known inputs.
+    observed
+        For each trial, its times in seconds and its rows at those, if they are uneven or have gaps.
     """
 
     read: Callable[[int, int, int], Array]
@@ -45,6 +49,8 @@ class Signal:
     overlap: int = 0
     floor: float = 0.0
     cost: int = 1
+    inputs: int = 0
+    observed: Sequence[tuple[FloatArray, Array]] | None = None
 
     @staticmethod
     def of(trials: Sequence[Array], dt: float, overlap: int = 0) -> "Signal":
@@ -86,6 +92,7 @@ class Signal:
             read=lambda trial, start, stop: function(self.read(trial, start, stop)),
             width=width,
             cost=max(self.cost, self.width),
+            observed=self.observed and [(times, function(rows)) for times, rows in self.observed],
         ).held()
 
     def averaged(self, cell: int, *, passes: int = 1) -> "Signal":
@@ -129,7 +136,35 @@ class Signal:
 
     def head(self, rows: int) -> "Signal":
         """The first `rows` rows of each trial."""
-        return attrs.evolve(self, lengths=[min(length, rows) for length in self.lengths])
+        return attrs.evolve(
+            self,
+            lengths=[min(length, rows) for length in self.lengths],
+            observed=self.observed and [(times[:rows], x[:rows]) for times, x in self.observed],
+        )
+
+    def skipping(self, rows: Sequence[int]) -> "Signal":
+        """Each trial without so many of its first `rows`."""
+        return attrs.evolve(
+            self,
+            read=lambda trial, start, stop: self.read(
+                trial, start + rows[trial], stop + rows[trial]
+            ),
+            lengths=[length - skipped for length, skipped in zip(self.lengths, rows, strict=True)],
+        )
+
+    def holding(self, trials: Sequence[Array]) -> "Signal":
+        """Other rows at the same step and floor."""
+        return attrs.evolve(Signal.of(trials, self.dt), floor=self.floor)
+
+    def beside(self, inputs: "Signal") -> "Signal":
+        """The same rows, followed by known `inputs` at the same times."""
+        return attrs.evolve(
+            self,
+            read=lambda *where: np.hstack([self.read(*where), inputs.read(*where)]),
+            width=self.width + inputs.width,
+            inputs=inputs.width,
+            observed=None,
+        ).held()
 
     def energy(self) -> float:
         """The sum of all squares."""

@@ -14,15 +14,18 @@ from attrs import frozen
 
 from koopspace.estimators._identification._autoregression import (
     Autoregression,
-    affordable,
     autoregression,
 )
 from koopspace.estimators._identification._correlations import canonical_pairs
 from koopspace.estimators._identification._covariance import cholesky, whiten, window_covariance
 from koopspace.estimators._identification._influence import Sums, block_sums, solve_pencil
+from koopspace.estimators._identification._modes import Mode, modes_of
 from koopspace.estimators._identification._realization import Realization
 from koopspace.estimators._identification._signal import Signal
-from koopspace.typing import Array, FloatArray
+from koopspace.typing import Array, FloatArray, IntArray
+
+MAX_ORDER = 200
+"""The most states of a model."""
 
 # The most rows, and the most numbers, in a past or a future.
 _MAX_ROWS, _MAX_ENTRIES = 256, 640
@@ -33,6 +36,8 @@ _EXACT_GAP = 1e3
 _PADDED_FROM = 0.2
 # A past or a future is this many times the order of an autoregression.
 _STRETCH = 1.5
+# A past resolves the modes that turn by this angle within it. A short one had no need to.
+_RESOLVED, _LONG_PAST = 4 * math.pi, 96
 
 
 class Layout(NamedTuple):
@@ -51,6 +56,17 @@ class Layout(NamedTuple):
         """The rows in a window."""
         return self.past + self.gap + self.future + 1
 
+    def positions(self, signal: Signal) -> tuple[IntArray, IntArray, IntArray]:
+        """Where a window has its past, its future, and the inputs that act from the past's end on.
+
+        The past and the future each run outwards from the present.
+        """
+        entries = np.arange(self.span * signal.width).reshape(self.span, -1)
+        outputs, inputs = np.hsplit(entries, [signal.width - signal.inputs])
+        future = outputs[self.past + self.gap : -1].ravel()
+        past = entries[: self.past][::-1].ravel() if self.past else future
+        return past, future, inputs[self.past :].ravel()
+
 
 @final
 @frozen(eq=False, kw_only=True)
@@ -64,6 +80,8 @@ class Variates:
         variance, and unit covariance with its state.
     readout
         The covariance of each instrument with the first row of the future.
+    forcing
+        The regression of a window on the inputs that act within it, if there are any.
     predictability, chance
         As in `Realization`.
     order
@@ -77,31 +95,44 @@ class Variates:
     states: Array
     instruments: Array
     readout: Array
+    forcing: Array | None = None
     predictability: FloatArray
     chance: FloatArray
     order: int
     is_exact: bool = False
 
+    def may_blend(self, mode: Mode) -> bool:
+        """Whether `mode` is too slow for even a long past to tell it from slow neighbours."""
+        rows = max(self.layout.past, self.layout.future)
+        is_slow = abs(mode.eigenvalue) * rows * self.signal.dt < _RESOLVED
+        return is_slow and (self.is_exact or rows >= _LONG_PAST)
+
     def sums(self, order: int) -> Sums:
         """The products of the first `order` states and instruments, block by block."""
         layout, width = self.layout, self.signal.width
-        start = (layout.past + layout.gap) * width
-        states, instruments = self.states[:, :order], self.instruments[:, :order]
-
-        def scores(rows: Array) -> tuple[Array, Array, Array]:
-            now, later = rows[:, start:-width] @ states, rows[:, start + width :] @ states
-            return now, later, rows[:, : len(instruments)] @ instruments
-
+        past, future, inputs = layout.positions(self.signal)
+        weights = np.zeros(
+            (layout.span * width, 3 * order), np.result_type(self.states, self.instruments)
+        )
+        now, later, instruments = np.hsplit(weights, 3)
+        now[future] = later[future + width] = self.states[:, :order]
+        instruments[past] = self.instruments[:, :order]
+        if self.forcing is not None:
+            weights[inputs] = -self.forcing @ weights
+        windows = self.signal.windows(layout.span, padding=layout.padding)
         return block_sums(
-            map(scores, self.signal.windows(layout.span, padding=layout.padding)),
+            (np.hsplit(rows @ weights, 3) for rows in windows),
             self.signal.count(layout.span - layout.padding),
             reach=layout.future + layout.gap,
             center=self.center,
         )
 
-    def realization(self, order: int, sums: Sums | None = None) -> Realization:
-        """The model with `order` states. `sums` may be those of a higher order."""
-        step, multipliers, errors = solve_pencil((sums or self.sums(order)).leading(order))
+    def modes(self) -> list[Mode]:
+        """The modes of the model at the order that the data support."""
+        return modes_of(self._realization(min(self.order, MAX_ORDER))) if self.order else []
+
+    def _realization(self, order: int) -> Realization:
+        step, multipliers, errors = solve_pencil(self.sums(order))
         return Realization(
             step=step,
             readout=self.readout[:order],
@@ -125,25 +156,28 @@ def variates(
     """
     most = 1 if signal.overlap and not is_hidden else _longest(signal)
     fitted = autoregression(signal, most, center=center)
-    if fitted.errors[-1 if is_hidden else 1] < signal.width * math.log(_EXACT_GAP * signal.floor):
-        depth = min(_EXACT_HORIZON, max(256 // signal.width, 2)) if is_hidden else 1
-        if exact := _exact(signal, affordable(signal, depth), fitted, center=center):
-            return exact
+    if not signal.inputs and (
+        exact := _noise_free(signal, fitted, is_hidden=is_hidden, center=center)
+    ):
+        return exact
     horizon = max(fitted.order, math.ceil(least / signal.width))
     layout = _layout(signal, horizon, lag, is_hidden=is_hidden)
     gram, count = window_covariance(signal, layout.span, layout.padding, center=center)
-    width, start = signal.width, (layout.past + layout.gap) * signal.width
-    # Both sides are listed outwards from the present. With no past, the state is what predicts the
-    # next rows, which is reduced-rank regression.
-    past = np.arange((layout.past or layout.future) * width).reshape(-1, width)[::-1].ravel()
-    future = slice(start, -width) if layout.past else slice(width, None)
-    past_root = cholesky(gram[np.ix_(past, past)], signal.floor)
-    future_root, cross = cholesky(gram[future, future], signal.floor), gram[past, future]
+    (past, future, inputs), forcing = layout.positions(signal), None
+    if len(inputs):
+        root = cholesky(gram[np.ix_(inputs, inputs)], signal.floor)
+        forced = whiten(root, gram[inputs])
+        gram, forcing = gram - forced.conj().T @ forced, whiten(root, forced, adjoint=True)
+    # With no past, the state is what predicts the next rows, which is reduced-rank regression.
+    future = future if layout.past else future + signal.width
+    past_root, future_root = (cholesky(gram[np.ix_(x, x)], signal.floor) for x in (past, future))
+    cross, outputs = gram[np.ix_(past, future)], signal.width - signal.inputs
     whitened = whiten(past_root, whiten(future_root, cross.conj().T).conj().T)
     redundancy = 1 if is_hidden else _redundancy(signal)
-    pairs, order = canonical_pairs(whitened, width, count - center, redundancy)
+    widths = signal.width if layout.past else outputs, outputs
+    pairs, order = canonical_pairs(whitened, widths, count - center - len(inputs), redundancy)
     instruments = whiten(past_root, pairs.past, adjoint=True)
-    readout, instruments = instruments.conj().T @ cross[:, :width], instruments[past]
+    readout = instruments.conj().T @ cross[:, :outputs]
     states = instruments
     if layout.past:
         states = whiten(future_root, pairs.future, adjoint=True) / pairs.correlations
@@ -155,6 +189,7 @@ def variates(
         states=states,
         instruments=instruments,
         readout=readout,
+        forcing=forcing,
         predictability=np.arctanh(pairs.correlations),
         chance=pairs.chance,
         order=order,
@@ -165,19 +200,28 @@ def _longest(signal: Signal) -> int:
     return min(_MAX_ROWS, _MAX_ENTRIES // signal.width)
 
 
-def _exact(signal: Signal, depth: int, fitted: Autoregression, *, center: bool) -> Variates | None:
-    """The variates of a signal free of noise, in which one more row shows nothing new."""
+def _noise_free(
+    signal: Signal, fitted: Autoregression, *, is_hidden: bool, center: bool
+) -> Variates | None:
+    """The variates of a signal in which one more row shows nothing new, if it is one."""
+    is_short = signal.count() < 4 * _EXACT_HORIZON
+    if not is_short and fitted.errors[-1] > signal.width * math.log(_EXACT_GAP * signal.floor):
+        return None
+    depths = range(min(_EXACT_HORIZON, max(256 // signal.width, 2)) if is_hidden else 1, 1, -1)
+    depth = next((k for k in depths if signal.count(k + 1) >= k * signal.width + 2), 1)
     gram, count = window_covariance(signal, depth + 1, 0, center=center)
     window = slice(-signal.width)
-    variances, axes = np.linalg.eigh(gram[window, window])
-    kept = variances > signal.floor
-    order, axes = int(np.count_nonzero(kept)), axes[:, kept] / np.sqrt(variances[kept])
-    readout = axes.conj().T @ gram[window]
-    last = slice(-signal.width, None)
-    left_over = (gram[last, last] - readout[:, last].conj().T @ readout[:, last]).diagonal().real
-    is_clear = depth == 1 or variances[kept].min(initial=np.inf) > _EXACT_GAP * signal.floor
-    if not (0 < order < count - center and is_clear and left_over.max() <= 2 * signal.floor):
+    (variances, axes), whole = np.linalg.eigh(gram[window, window]), np.linalg.eigvalsh(gram)
+    # A short signal may show its weakest direction only under the floor.
+    for floor, gap in [(signal.floor, _EXACT_GAP), (signal.floor / _EXACT_GAP, 10)][: 1 + is_short]:
+        order = int(np.count_nonzero(kept := variances > floor))
+        is_clear = depth == 1 or variances[kept].min(initial=np.inf) > gap * floor
+        if 0 < order < count - center and is_clear and np.sum(whole > 2 * floor) <= order:
+            break
+    else:
         return None
+    axes = axes[:, kept] / np.sqrt(variances[kept])
+    readout = axes.conj().T @ gram[window]
     return Variates(
         signal=signal,
         layout=Layout(0, 0, depth),
@@ -196,7 +240,7 @@ def _exact(signal: Signal, depth: int, fitted: Autoregression, *, center: bool) 
 def _layout(signal: Signal, horizon: int, lag: int, *, is_hidden: bool) -> Layout:
     """The windows for this `horizon`, cut down to what the trials have room for."""
     longest, width = max(signal.lengths), signal.width
-    most = max(min(signal.count() // (8 * width), _longest(signal)), 1)
+    most = max(min(signal.count() // ((4 if signal.overlap else 8) * width), _longest(signal)), 1)
     past = min(math.ceil(_STRETCH * horizon) + is_hidden, max(most, min(2, longest // 8)))
     past = 1 if signal.overlap and not is_hidden else past
     future = max(min(past, longest // 3), 1) if is_hidden else 1
