@@ -75,7 +75,7 @@ def gaussian_kernel(name, x):
 
 
 def wide():
-    rng, estimator = np.random.default_rng(0), ks.PrincipalComponents(8, center=False)
+    rng, estimator = np.random.default_rng(0), ks.PrincipalComponents(8, ridge=0, **PAPER)
     x = ringing(150, 8) @ rng.normal(size=(8, 11_000)) + 0.1 * rng.normal(size=(150, 11_000))
 
     def peer():
