@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import koopspace as ks
 from tests.estimators.reference import BAND, assert_eigenvalues, assert_within_errors
+from tests.estimators.structures import Structure
 
 FIT, DISTANCE = ks.ReducedRank(4, features=BAND), ks.SGOT()
 
@@ -204,6 +205,15 @@ def test_a_flawed_ring_down_is_still_fitted_by_least_squares(flaw, rng):
     model = ks.ReducedRank(features=ks.Delay(0.5)).fit(x, dt=0.01)
     assert_within_errors(model, np.append(POLES, POLES.conj()))
     assert np.abs(model.standard_errors).max() < 0.03
+
+
+@pytest.mark.parametrize("noise", [0.1, 0.3])
+def test_a_brief_mode_is_kept_beside_lasting_ones_in_many_channels(noise, rng):
+    poles = np.array([-0.25 + 26j, -0.45 + 50j, -2.5 + 88j])
+    for _ in range(8):
+        x = Structure(poles, rng.normal(size=(3, 8))).ring_down(rng, 1000, 0.02, noise).values
+        model = ks.ReducedRank.from_data([x], dt=0.02).fit(x, dt=0.02)
+        assert_within_errors(model, np.append(poles, poles.conj()))
 
 
 @pytest.mark.parametrize("noise", [0, 0.001])

@@ -24,8 +24,13 @@ _LOUD, _QUIET, _LATEST_ONSET = 0.1, 0.02, 2**16
 _ALWAYS_GUESSED, _GUESSED_FROM = 4, 1e-3
 
 
-def finish(signal: Signal, found: Variates, modes: list[Mode], *, is_hidden: bool) -> list[Mode]:
-    """The modes of `signal` as a ring-down, from these first guesses; or none if it is not one."""
+def finish(
+    signal: Signal, found: Variates, modes: list[Mode], *, is_hidden: bool, all_free: bool = False
+) -> list[Mode]:
+    """The modes of `signal` as a ring-down, from these first guesses; or none if it is not one.
+
+    Modes that seem driven are left to the residual, unless they are `all_free`.
+    """
     onsets = [] if signal.observed else list(map(_onset, signal.head(_LATEST_ONSET).trials()))
     signal = signal.skipping(onsets) if any(onsets) else signal
     # Instruments are no guide to a signal that is soon over, or that they found nothing in.
@@ -34,7 +39,7 @@ def finish(signal: Signal, found: Variates, modes: list[Mode], *, is_hidden: boo
     free = [
         mode
         for mode in modes
-        if is_early or found.may_blend(mode) or not _is_driven(mode, duration)
+        if all_free or is_early or found.may_blend(mode) or not _is_driven(mode, duration)
     ]
     driven = 1 - sum(mode.variance for mode in free) / total if modes else 0
     if driven > 0.5:
@@ -74,7 +79,11 @@ def finish(signal: Signal, found: Variates, modes: list[Mode], *, is_hidden: boo
     if (is_long or result.is_forced) and modes and not _is_sharper(better, modes):
         return []
     if result.coloured is None:
-        return better
+        if driven < _HARDLY_DRIVEN:
+            return better
+        # What was left out has not coloured the residual, so it is a brief decay after all.
+        whole = finish(signal, found, modes, is_hidden=is_hidden, all_free=True)
+        return whole if whole or driven > FAINT else better
     others = _beside(better, result.coloured, is_hidden=is_hidden)
     # Without an even grid, the residual can show that there are such modes, but not which.
     return [] if others and signal.observed else better + others
