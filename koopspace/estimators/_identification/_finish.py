@@ -48,7 +48,7 @@ def finish(
     trials = len(signal.observed or signal.lengths)
     if trials > 1 and any(len(mode.shape) > 1 and not mode.nilpotent.any() for mode in modes):
         return []
-    guesses = _guesses(free)
+    guesses = _guesses(_sharpest(free) if signal.overlap else free)
     fastest = np.abs(guesses).max() * signal.dt if modes else math.inf
     cell = min(round(found.signal.dt / signal.dt), _FINE_ANGLE / max(fastest, 1e-12))
     fine = signal if signal.observed else signal.averaged(2 ** int(math.log2(max(cell, 1))))
@@ -115,6 +115,12 @@ def _guesses(modes: list[Mode]) -> ComplexArray:
             spread = [mode.eigenvalue + spacing * (k - (size - 1) / 2) for k in range(size)]
             values += spread + [value.conjugate() for value in spread if mode.is_paired]
     return np.array(values, complex)
+
+
+def _sharpest(modes: list[Mode]) -> list[Mode]:
+    """The few modes of an interpolated signal that are best known. Its errors add dozens more."""
+    simple = [mode for mode in modes if len(mode.shape) == 1] or modes[:1]
+    return sorted(simple, key=lambda mode: abs(mode.error))[:_ALWAYS_GUESSED]
 
 
 def _is_sharp(mode: Mode) -> bool:

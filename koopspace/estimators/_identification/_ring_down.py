@@ -111,13 +111,18 @@ def _completed(fit: Fit, additions: int, most: int) -> Fit:
 
 def _pruned(fit: Fit, *, is_trusted: bool) -> Fit:
     """The best fit without the rates that noise could have given."""
+    is_settled = False
     while len(fit.rates):
         if not (failing := np.count_nonzero((support := Residual(fit, is_trusted).support()) < 0)):
-            return fit.descended()
+            if is_settled:
+                return fit
+            # A rate may only have made up for the error of another, so all are judged again.
+            fit, is_settled = fit.descended(), True
+            continue
         # Two rates that share one mode both look needless, so only the weaker half goes at once.
         weakest = np.argsort(support)[: max(failing // 2, 1)]
         dropped = np.append(weakest, fit.trials.partners(fit.rates)[weakest])
-        fit = fit.trials.fit(np.delete(fit.rates, dropped)).descended(5)
+        fit, is_settled = fit.trials.fit(np.delete(fit.rates, dropped)).descended(5), False
     return fit
 
 
