@@ -19,7 +19,7 @@ from tests.estimators import studies
 from tests.estimators.structures import Structure, laboratory_record
 from tests.estimators.studies import DT
 
-SEED = 20270200  # no threshold was chosen on these draws
+SEED = 20270300  # no threshold was chosen on these draws
 BLOCK_ROWS, SPARE_ORDERS = (5, 10, 20, 40, 80), (0, 2, 8)
 
 

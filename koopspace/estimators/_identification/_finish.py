@@ -78,13 +78,12 @@ def finish(
         return []
     if (is_long or result.is_forced) and modes and not _is_sharper(better, modes):
         return []
-    if result.coloured is None:
-        if driven < _HARDLY_DRIVEN:
-            return better
-        # What was left out has not coloured the residual, so it is a brief decay after all.
+    others = _beside(better, result.coloured, is_hidden=is_hidden) if result.coloured else []
+    if driven > _HARDLY_DRIVEN:
+        # A brief decay seems driven, and hardly colours the residual that it is left to.
         whole = finish(signal, found, modes, is_hidden=is_hidden, all_free=True)
-        return whole if whole or driven > FAINT else better
-    others = _beside(better, result.coloured, is_hidden=is_hidden)
+        if len(whole) >= len(better) + len(others) or (driven > FAINT and not others):
+            return whole
     # Without an even grid, the residual can show that there are such modes, but not which.
     return [] if others and signal.observed else better + others
 
