@@ -6,6 +6,7 @@ import logging
 import os
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from pydmd import BOPDMD
@@ -20,6 +21,7 @@ from tests.estimators.structures import Structure, laboratory_record
 from tests.estimators.studies import DT
 
 SEED = 20270300  # no threshold was chosen on these draws
+MOST_POLES = 6
 BLOCK_ROWS, SPARE_ORDERS = (5, 10, 20, 40, 80), (0, 2, 8)
 
 
@@ -31,6 +33,23 @@ def quiet():
         yield
 
 
+def finite_lstsq(matrix, *args, solve=np.linalg.lstsq, **options):
+    if not np.isfinite(matrix).all():  # on which LAPACK may never return
+        raise np.linalg.LinAlgError
+    return solve(matrix, *args, **options)
+
+
+def eigenvalues_of(model, x, times):
+    """Those of a `BOPDMD`, or zeros if it diverged."""
+    with quiet(), contextlib.redirect_stdout(io.StringIO()):
+        try:
+            with mock.patch("numpy.linalg.lstsq", finite_lstsq):
+                model.fit(x, t=times)
+        except np.linalg.LinAlgError:
+            return np.zeros(MOST_POLES)
+    return model.eigs
+
+
 def optimized_dmd(delays, *, from_truth=False):
     """`BOPDMD` at the true rank. `from_truth` starts it at the true poles, which no user has."""
 
@@ -40,12 +59,7 @@ def optimized_dmd(delays, *, from_truth=False):
         options = {"init_alpha": start, "use_proj": not from_truth}
         model = BOPDMD(2 * len(poles), varpro_opts_dict={"tol": 1e-9, "maxiter": 100}, **options)
         model = model if delays == 1 else hankel_preprocessing(model, d=delays)
-        with quiet(), contextlib.redirect_stdout(io.StringIO()):
-            try:
-                model.fit(x, t=DT * np.arange(x.shape[1] - delays + 1))
-            except np.linalg.LinAlgError:  # it diverged, which counts as finding nothing
-                return np.zeros(2 * len(poles)), None
-        return model.eigs, None
+        return eigenvalues_of(model, x, DT * np.arange(x.shape[1] - delays + 1)), None
 
     return fit
 

@@ -1,8 +1,5 @@
 """Known inputs beside N4SID, and ring-downs at random times beside PyDMD's `BOPDMD`."""
 
-import contextlib
-import io
-
 import numpy as np
 import pandas as pd
 import scipy.signal
@@ -10,7 +7,7 @@ from nfoursid.nfoursid import NFourSID
 from pydmd import BOPDMD
 
 import koopspace as ks
-from tests.benchmarks.bench_modes import SEED, quiet
+from tests.benchmarks.bench_modes import SEED, eigenvalues_of
 from tests.benchmarks.harness import Figure, Ratio, best_time
 from tests.estimators.structures import Structure, forced_system, slow_binary
 from tests.estimators.studies import DT
@@ -71,11 +68,7 @@ def known_inputs(rng):
 
 def optimized_dmd(times, x, true, start):
     model = BOPDMD(len(true), init_alpha=start, varpro_opts_dict={"tol": 1e-9, "maxiter": 100})
-    with quiet(), contextlib.redirect_stdout(io.StringIO()):
-        try:
-            return miss(model.fit(x.T, t=times).eigs, true)
-        except np.linalg.LinAlgError:  # it diverged
-            return np.inf
+    return miss(eigenvalues_of(model, x.T, times), true)
 
 
 def random_times(rng):
