@@ -113,7 +113,7 @@ class Simulator(ABC):
         --------
         >>> times = np.cumsum(np.random.default_rng(0).uniform(0.02, 0.08, 400))
         >>> ks.datasets.Oscillators([0.8]).sample_at(times, noise=0.01)
-        <Recording of 400 samples of 2 channels, dt=0.061, interpolated>
+        <Recording of 400 samples of 2 channels, dt=0.052, interpolated>
         """
         clock = check.real_array(times, "times", ndim=1)
         if len(clock) < 2 or clock[0] < 0 or np.diff(clock).min() <= 0:

@@ -110,7 +110,7 @@ def systems():
     """Operators and measures from every constructor, in every kind of space."""
     rng = np.random.default_rng(1)
     matrix, weights = rng.normal(size=(2, 40, 40)) / 8, rng.uniform(1, 2, 40)
-    series = datasets.Oscillators([0.5, 1.0], channels=2).sample(10, dt=0.1, noise=0.01)
+    series = datasets.Oscillators([0.5], channels=2).sample(10, dt=0.1, noise=0.01)
     fitted = [
         ks.ReducedRank(2, features=features)(series, dt=0.1)
         for features in [None, *configured()[storage.FeatureMapSpec]]
