@@ -5,8 +5,8 @@ import math
 import attrs
 import numpy as np
 
-from koopspace.data import Recording, channel_order
-from koopspace.estimators._model import FittedModel
+from koopspace.data import Recording
+from koopspace.estimators._model import FittedModel, in_order
 from koopspace.estimators._transitions import Transitions
 from koopspace.spectra import SpectralMeasure
 from koopspace.typing import Array, FloatArray
@@ -30,13 +30,12 @@ def with_atom_values(model: FittedModel, transitions: Transitions) -> FittedMode
         span = spectrum.table.directions.span(atom)
         terms = model.amplitudes[span, None] * model.modes[span]
         shapes[atom] = np.linalg.svd(terms, full_matrices=False)[2][0]
-    order = channel_order(model.names, transitions.recording.names, "the model and its data")
     columns: dict[str, Array] = {
         "amplitude": np.hypot.reduceat(model.amplitudes, starts) / np.sqrt(sizes),
         "coupling": coupling,
         "value_quantiles": quantiles,
         "standard_error": model.standard_errors[starts],
-        "sensor_shape": shapes if order is None else shapes[:, order],
+        "sensor_shape": in_order(shapes, model.names, transitions.recording.names),
     }
     if spectrum.partners is not None:  # rounding must not tell two conjugates apart
         first = np.minimum(np.arange(len(spectrum)), spectrum.partners)

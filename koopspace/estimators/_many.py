@@ -117,7 +117,7 @@ def _size(series: Trajectory) -> int:
 def estimate(estimator: Estimator, recording: Recording) -> Operator:
     """Call any estimator. One from elsewhere gets clean copies: an array, or a list of runs."""
     if isinstance(estimator, Regressor):
-        return estimator._estimate(recording)[0].operator
+        return estimator._operator(recording)
     if recording.input_count:
         raise InvalidValueError(
             f"estimator {check.describe(estimator)} takes bare arrays, so it would not see the "

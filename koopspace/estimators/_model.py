@@ -174,23 +174,26 @@ class FittedModel(HoldsArrays, PrintsAsTable):
         system = self._system("to_scipy")
         return StateSpace(system.a, system.b, system.c, system.d, dt=system.dt)
 
-    def _system(self, purpose: str) -> ForcedSystem:
-        """The forced system, with its channels in the user's order."""
-        if (system := self._forced) is None:
+    def _require_forced(self, purpose: str) -> ForcedSystem:
+        if self._forced is None:
             raise InvalidValueError(
                 f"{purpose} needs a model with known inputs, and this one was fitted without: fit "
                 "a Recording(values, dt, inputs=...)"
             )
+        return self._forced
+
+    def _system(self, purpose: str) -> ForcedSystem:
+        """The forced system, with its channels in the user's order."""
+        system = self._require_forced(purpose)
         c, d, offset = (
-            _in_order(part.T, self._read_columns, self._columns).T
+            in_order(part.T, self._read_columns, self._columns).T
             for part in (system.c, system.d, system.offset)
         )
         return attrs.evolve(system, c=c, d=d, offset=offset)
 
     def _forced_forecast(self, history: Trajectory, steps: int, inputs: ArrayLike | None) -> Array:
-        self._system("inputs=")
-        assert self._forced is not None
-        lag, count = round(self.operator.dt / self.dt), self._forced.b.shape[1]
+        system = self._require_forced("inputs=")
+        lag, count = round(self.operator.dt / self.dt), system.b.shape[1]
         recording = Recording.read(history, self.dt, "history")
         future = None if inputs is None else check.real_array(inputs, "inputs", ndim=(1, 2))
         future = None if future is None else future.reshape(len(future), -1)
@@ -201,13 +204,13 @@ class FittedModel(HoldsArrays, PrintsAsTable):
                 f"history, and {'None' if future is None else future.shape}"
             )
         run = self._aligned(recording).latest(len(recording.trials[-1])).trials[0]
-        if run.values.size < len(self._forced.a):
+        if run.values.size < len(system.a):
             raise InvalidValueError(
                 f"history ends in a run of {len(run)} samples, too few to tell "
-                f"{len(self._forced.a)} states: pass a longer one"
+                f"{len(system.a)} states: pass a longer one"
             )
         with np.errstate(over="ignore", invalid="ignore"):
-            states = self._forced.forecast(run, future, window=self._memory + 1)
+            states = system.forecast(run, future, window=self._memory + 1)
         return self._checked(states[lag - 1 :: lag], recording.labels)
 
     def _checked(self, states: Array, labels: Names) -> Array:
@@ -217,7 +220,7 @@ class FittedModel(HoldsArrays, PrintsAsTable):
                 f"the model grows past floating point within steps={len(states)}: forecast fewer "
                 "steps"
             )
-        return _in_order(states, self._read_columns, labels or self._columns)
+        return in_order(states, self._read_columns, labels or self._columns)
 
     def residuals_on(self, trajectory: Trajectory) -> FloatArray:
         """`residuals` for another recording at the same rate, which overfitting cannot lower."""
@@ -323,12 +326,12 @@ def build_model(
         eigenvalues=np.repeat(spectrum.eigenvalues, spectrum.multiplicities),
         standard_errors=np.repeat(errors, spectrum.multiplicities).astype(complex),
         residuals=_residuals(summary.xx, mixing, np.zeros(2 * rank)),
-        modes=_in_order(shapes, read_columns, given.labels)
+        modes=in_order(shapes, read_columns, given.labels)
         / (phases * np.where(lengths > 0, lengths, 1))[:, None],
         amplitudes=lengths * deviations
         if amplitudes is None
         else np.repeat(np.abs(amplitudes), spectrum.multiplicities),
-        equilibrium=_in_order(next_state(fixed_point), read_columns, given.labels),
+        equilibrium=in_order(next_state(fixed_point), read_columns, given.labels),
         names=given.names,
         left_out=given.left_out + transitions.unused,
         next_scores=next_scores,
@@ -343,7 +346,7 @@ def build_model(
     )
 
 
-def _in_order(values: Array, names: Names, wanted: Names) -> Array:
+def in_order(values: Array, names: Names, wanted: Names) -> Array:
     """`values`, whose last axis has the channels `names`, with them in the order `wanted`."""
     order = channel_order(names, wanted, "the model and its data")
     return values if order is None else values[..., order]

@@ -89,7 +89,7 @@ class Regressor(ABC):
             The operator for one lag, on the space of the features. Its atoms carry an `amplitude`
             and other fitted values; with `debias=False`, only those of `fit(...).operator` do.
         """
-        return self._estimate(Recording.read(trajectory, dt))[0].operator
+        return self._operator(Recording.read(trajectory, dt))
 
     def fit(self, trajectory: Trajectory, /, *, dt: float | None = None) -> FittedModel:
         """The same operator, with standard errors, eigenfunctions, mode shapes and forecasts.
@@ -133,15 +133,14 @@ class Regressor(ABC):
         transitions.dim = space.dim
         return transitions, space.with_names(transitions.recording.names)
 
-    def _estimate(self, recording: Recording) -> tuple[Estimate, Transitions]:
-        """`_regressed`, whose atoms carry what the recording says of them if that can be had."""
+    def _operator(self, recording: Recording) -> Operator:
+        """The operator, whose atoms carry what the recording says of them if that can be had."""
         estimate, transitions = self._regressed(recording)
         # Plain regression is chosen for its speed, and reading the data again would halve that.
         if getattr(self, "debias", True) and len(estimate.operator.spectrum()):
             with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
-                operator = self._model(estimate, in_pieces(transitions), recording).operator
-                estimate = attrs.evolve(estimate, operator=operator)
-        return estimate, transitions
+                return self._model(estimate, in_pieces(transitions), recording).operator
+        return estimate.operator
 
     def _regressed(self, recording: Recording) -> tuple[Estimate, Transitions]:
         transitions, space = self._transitions(recording)

@@ -54,10 +54,8 @@ def finish(
     fine = signal if signal.observed else signal.averaged(2 ** int(math.log2(max(cell, 1))))
     rates, row = guesses * fine.dt, len(guesses) + fine.width + 1
     rates.imag[np.isclose(rates.imag, math.pi, rtol=1e-12, atol=0)] = math.pi
-    if (
-        is_long := max(fine.count(), sum(len(t) for t, _ in fine.observed or ())) * row
-        > _MAX_ENTRIES
-    ):
+    samples = max(fine.count(), sum(len(times) for times, _ in fine.observed or ()))
+    if is_long := samples * row > _MAX_ENTRIES:
         fine = fine.head(_MAX_ENTRIES // (8 * row * trials))
     if (start := least_squares(fine, rates, center=found.center)) is None:
         return []
@@ -73,9 +71,9 @@ def finish(
         additions=MAX_ADDITIONS if is_blind else _ADDITIONS * (driven < _HARDLY_DRIVEN),
         most=MAX_ORDER if is_hidden else found.order,
     )
-    better = [] if result is None else modes_of(result.model)
     if result is None or (result.is_forced and not is_early):
         return []
+    better = modes_of(result.model)
     if (is_long or result.is_forced) and modes and not _is_sharper(better, modes):
         return []
     others = _beside(better, result.coloured, is_hidden=is_hidden) if result.coloured else []
