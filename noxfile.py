@@ -42,16 +42,16 @@ def lint(session: nox.Session) -> None:
 
 @nox.session
 def types(session: nox.Session) -> None:
-    """`mypy --strict` on the source. The `torch` session checks the part that needs PyTorch."""
+    """`mypy --strict` on the source. The `torch` and `jax` sessions check their own parts."""
     install(session, "types")
-    session.run("mypy", "--exclude", "koopspace/interop/torch/")
+    session.run("mypy", "--exclude", "koopspace/interop/(torch|jax)/")
 
 
 @nox.session
 def tests(session: nox.Session) -> None:
     """The quick tests, the manual's examples, and the built wheel as others would use it."""
     install(session, "tests", "types")
-    pytest(session, "-m", "not slow and not torch")
+    pytest(session, "-m", "not slow and not torch and not jax")
 
 
 @nox.session
@@ -68,6 +68,15 @@ def torch(session: nox.Session) -> None:
     install(session, "tests", "types")
     session.run("mypy", "koopspace/interop/torch")
     pytest(session, "-m", "torch and not slow")
+
+
+@nox.session
+def jax(session: nox.Session) -> None:
+    """The types and tests that need JAX, on the CPU."""
+    session.install("-e", ".[jax]")
+    install(session, "tests", "types")
+    session.run("mypy", "--exclude", "koopspace/interop/torch/")
+    session.run("pytest", "-m", "jax and not slow", env=ONE_THREAD, success_codes=[0, 5])
 
 
 @nox.session(python=["3.11", "3.13"])
@@ -96,7 +105,7 @@ def fresh(session: nox.Session, source: str) -> None:
 def slow(session: nox.Session) -> None:
     """The long tests, and 10,000 examples for each law."""
     install(session, "tests")
-    pytest(session, "-m", "slow and not torch")
+    pytest(session, "-m", "slow and not torch and not jax")
     laws = map(str, sorted(Path("tests").glob("*/test_laws.py")))
     pytest(session, "--hypothesis-profile=slow", *laws)
 
