@@ -14,7 +14,7 @@ from koopspace.barycenters import DEFAULT_METRIC
 from koopspace.data import Recording, Trajectory, nearest_whole
 from koopspace.dictionaries._family import BarycenterFamily
 from koopspace.errors import InvalidValueError
-from koopspace.estimators import Spread, Transitions, spread
+from koopspace.estimators import Moments, Transitions
 from koopspace.metrics import System, TransportMetric, as_systems
 from koopspace.operators import Operator
 from koopspace.spaces import CoordinateSpace, KernelSpace, Vectors
@@ -148,13 +148,15 @@ class BarycentricEstimator:
         transitions.require(1 + self.center)
         return transitions
 
-    def _moments(self, transitions: Transitions) -> Spread:
+    def _moments(self, transitions: Transitions) -> Moments:
         """Those of orthonormal observables that span the references."""
         span, lag = self._family.reduced.span, transitions.lag
         basis = Vectors(span.space, np.eye(span.dim)) if span.basis is None else span.basis
         scores = (basis.values(rows) for rows, _ in transitions.chunks())
-        moments = spread(((rows[:-lag], rows[lag:]) for rows in scores), center=self.center)
-        if np.sqrt(moments.xx.trace().real) <= 100 * EPS * np.abs(moments.x_origin).max():
+        moments = Moments.of_pairs(
+            ((rows[:-lag], rows[lag:]) for rows in scores), center=self.center
+        )
+        if np.sqrt(moments.xx.trace().real) <= 100 * EPS * np.abs(moments.mean).max():
             raise InvalidValueError(
                 "trajectory is constant within rounding along the modes of the references, so it "
                 "shows no dynamics: check the recording, and that the features can see its changes"
@@ -171,7 +173,7 @@ def _at_step(operator: Operator, step: float) -> Operator:
     return operator if operator.dt == step else operator.resample(step)
 
 
-def _error(right: Array, left: Array, moments: Spread) -> float:
+def _error(right: Array, left: Array, moments: Moments) -> float:
     """The mean of ‖y − x T‖² − ‖y‖², for T = right · leftᴴ."""
     gradient = moments.xx @ right @ (left.conj().T @ left) - 2 * moments.xy @ left
     return float(np.vdot(right, gradient).real)

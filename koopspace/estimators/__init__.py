@@ -5,9 +5,9 @@ from koopspace.estimators._estimate import Estimate
 from koopspace.estimators._low_rank import PrincipalComponents, ReducedRank
 from koopspace.estimators._many import fit_many
 from koopspace.estimators._model import FittedModel
+from koopspace.estimators._moments import Moments
 from koopspace.estimators._noise_floor import NoiseFloor, noise_floor
 from koopspace.estimators._regressor import Estimator, Regressor
-from koopspace.estimators._scores import Spread, spread
 from koopspace.estimators._stabilization import Stabilization, stabilization
 from koopspace.estimators._transitions import Transitions, steps_of
 
@@ -15,17 +15,16 @@ __all__ = [
     "Estimate",
     "Estimator",
     "FittedModel",
+    "Moments",
     "NoiseFloor",
     "PrincipalComponents",
     "ReducedRank",
     "Regressor",
-    "Spread",
     "Stabilization",
     "Trajectory",
     "Transitions",
     "fit_many",
     "noise_floor",
-    "spread",
     "stabilization",
     "steps_of",
 ]

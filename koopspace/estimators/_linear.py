@@ -12,7 +12,8 @@ from koopspace._checks import EPS
 from koopspace._lapack import lapack
 from koopspace.errors import InvalidValueError
 from koopspace.estimators import _leading
-from koopspace.estimators._moments import Moments, moments, triangular_factor
+from koopspace.estimators._moments import Moments
+from koopspace.estimators._summaries import moments, triangular_factor
 from koopspace.estimators._transitions import Transitions
 from koopspace.features import Delay
 from koopspace.typing import Array, FloatArray
@@ -108,9 +109,11 @@ def _from_moments(
     summary: Moments, problem: Regression, precision: float
 ) -> tuple[Array, Array] | None:
     """The solution from covariances, or None if their rounding errors could show in it."""
-    xx, xy, scale, energy = summary
+    xx = summary.xx
+    xy, mean = np.ascontiguousarray(summary.covariance[:, -len(xx) :]), summary.mean[: len(xx)]
     trace = float(xx.trace().real)
-    weakest = max(WEAKEST * scale, 100 * max(problem.rounding, precision) ** 2 * energy)
+    energy = trace + float(np.vdot(mean, mean).real)
+    weakest = max(WEAKEST * trace, 100 * max(problem.rounding, precision) ** 2 * energy)
     if not (max(weakest, 1e-100) < trace < 1e100 and np.isfinite(xy).all() and xy.any()):
         return None
     rank, ridge = min(problem.rank, len(xx)), problem.shrinkage * trace

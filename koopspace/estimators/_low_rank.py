@@ -70,6 +70,11 @@ class LowRankRegressor(Regressor):
     def _reads_bridges(self) -> bool:
         return self.debias
 
+    @property
+    def _measures_atoms(self) -> bool:
+        # Plain regression is chosen for its speed, and reading the data again would halve that.
+        return self.debias
+
     @classmethod
     def from_data(cls, collection: Collection, *, dt: Steps = None) -> Self:
         """The estimator whose scaling, window, band and rank suit all of `collection`.

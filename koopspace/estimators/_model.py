@@ -16,7 +16,7 @@ from koopspace.estimators._estimate import Estimate
 from koopspace.estimators._forced import ForcedSystem
 from koopspace.estimators._identification import block_sums, complex_errors, solve_pencil
 from koopspace.estimators._modal_table import HEADINGS, listed_modes, modal_columns, printed_rows
-from koopspace.estimators._scores import Spread, spread
+from koopspace.estimators._moments import Moments
 from koopspace.estimators._transitions import Transitions
 from koopspace.operators import Operator
 from koopspace.spaces import FeatureMap
@@ -228,7 +228,7 @@ class FittedModel(HoldsArrays, PrintsAsTable):
         transitions = self._transitions(self._aligned(Recording.read(trajectory, self.dt)), lag)
         transitions.require(1 + self._centered)
         summary = _summary(transitions, self.operator, self._next_scores, center=self._centered)
-        return _residuals(summary.xx, self._eigenfunctions.matrix, summary.x_origin)
+        return _residuals(summary.xx, self._eigenfunctions.matrix, summary.mean)
 
     @property
     def _memory(self) -> int:
@@ -292,14 +292,14 @@ def build_model(
     factors, spectrum = operator.factors, operator.spectrum()
     step, rank = factors.core @ factors.left.inner(factors.right), len(factors.right)
     summary = _summary(transitions, operator, _Affine(step, np.zeros(rank)), center=center)
-    mean, drift = summary.x_origin[:rank], summary.x_origin[rank:]
+    mean, drift, mean_state = np.split(summary.mean, [rank, 2 * rank])
     covariance = summary.xx[:rank, :rank]
     sizes = np.sqrt(covariance.diagonal().real)[:, None]
     decoder = (
         np.linalg.lstsq(covariance / sizes / sizes.T, summary.xy[:rank] / sizes, 1e-15)[0] / sizes
     )
     next_scores = _Affine(step, drift)
-    next_state = _Affine(decoder, summary.y_origin - mean @ decoder)
+    next_state = _Affine(decoder, mean_state - mean @ decoder)
 
     # With T = A Bᴴ and eigenvectors F and G, the multipliers are M = (GᴴA)(BᴴF), and F = A BᴴF M⁻¹.
     unmixing = spectrum.left.inner(factors.right)
@@ -354,10 +354,10 @@ def in_order(values: Array, names: Names, wanted: Names) -> Array:
 
 def _summary(
     transitions: Transitions, operator: Operator, advance: _Affine, *, center: bool
-) -> Spread:
+) -> Moments:
     """The moments of x = (scores, their one-step errors) and y = the next state."""
     lag, chunks = transitions.lag, transitions.values(operator.factors.right)
-    return spread(
+    return Moments.of_pairs(
         ((np.hstack([s[:-lag], s[lag:] - advance(s[:-lag])]), x[lag:]) for s, x in chunks),
         center=center,
     )
@@ -381,7 +381,9 @@ def _scatter(transitions: Transitions, operator: Operator, *, center: bool) -> C
 def _residuals(moments: Array, mixing: Array, means: Array) -> FloatArray:
     """The errors of the functions `mixing` over their spread, from the moments of `_summary`."""
     rank = len(mixing)
-    errors = _mean_squares(moments[rank:, rank:], mixing) + np.abs(means[rank:] @ mixing) ** 2
+    errors = (
+        _mean_squares(moments[rank:, rank:], mixing) + np.abs(means[rank : 2 * rank] @ mixing) ** 2
+    )
     variances = _mean_squares(moments[:rank, :rank], mixing)
     ratios = np.divide(errors, variances, np.full(len(errors), np.inf), where=variances > 0)
     return np.asarray(np.sqrt(ratios))

@@ -1,97 +1,115 @@
-"""Two summaries of any number of transitions: quick covariances, and an accurate QR factor."""
+"""The means and covariances of rows that come in parts."""
 
-from typing import NamedTuple
+import operator
+from collections.abc import Iterable
+from functools import reduce
+from typing import final
 
-import attrs
 import numpy as np
-import scipy.linalg
+from attrs import frozen
 
 from koopspace.data import windows
-from koopspace.estimators._transitions import Transitions
-from koopspace.features import Delay
+from koopspace.errors import InvalidValueError
 from koopspace.typing import Array
 
-# With fewer features than this, one product of the delay rows beats the recurrence.
-_HANKEL_FROM = 48
 _WIDE_ENOUGH, _GROUPS = 24, 512
 
 
-class Moments(NamedTuple):
-    """XᴴX and XᴴY, centred if that was asked for.
+@final
+@frozen(eq=False)
+class Moments:
+    """The moments of `count` rows z, which start with the entries x. `a + b` pools two sets.
 
-    Their rounding errors are relative to `scale`. `energy` is ‖X‖² (Frobenius) before centring.
+    Attributes
+    ----------
+    mean
+        That of z, or zero if the moments are not centred.
+    covariance
+        The mean of xᴴz, about `mean`.
     """
 
-    xx: Array
-    xy: Array
-    scale: float
-    energy: float
+    count: int
+    mean: Array
+    covariance: Array
 
+    @staticmethod
+    def of(rows: Array, *, center: bool, leading: int | None = None) -> "Moments":
+        """Those of `rows`, of which x is the `leading` columns, or else all."""
+        mean = _column_sums(rows) * (center / len(rows))
+        moved = rows - mean if center else rows
+        return Moments(len(rows), mean, moved[:, :leading].conj().T @ moved / len(rows))
 
-def moments(transitions: Transitions, *, center: bool) -> Moments:
-    """The sums of products over all transitions."""
-    lag, dim, (source, samples) = transitions.lag, transitions.dim, _before_delay(transitions)
-    totals: list[Array] = []
-    origin: Array = np.zeros(source.dim)
-    for rows, _ in source.chunks():
+    @staticmethod
+    def of_windows(series: Array, span: int, *, center: bool, lag: int = 0) -> "Moments":
+        """Those of the windows of `span` rows, of which x is all but the last `lag`.
+
+        The windows are never built. A block of the products differs from the one up and to the
+        left only by a sample gained and a sample lost.
+        """
+        channels, count = series.shape[1], len(series) - span + 1
+        dim = (span - lag) * channels
+        # Sums about a point inside the data do not cancel when the means are taken out.
+        origin = _column_sums(series[: len(series) - lag]) * (center / (len(series) - lag))
+        series = np.ascontiguousarray(series - origin if center else series)
+        ends = np.stack([series[count:].ravel(), series[: span - 1].ravel()])
+        gram = np.empty((dim, span * channels), series.dtype)
+        gram[:channels] = _lagged_products(series, span).transpose(1, 0, 2).reshape(channels, -1)
+        gram[channels:, :channels] = gram[:channels, channels:dim].conj().T
+        np.matmul(ends[:, : dim - channels].conj().T * [1, -1], ends, gram[channels:, channels:])
+        for start in range(channels, dim, channels):
+            gram[start : start + channels, channels:] += gram[start - channels : start, :-channels]
+        changes = np.vstack([_column_sums(series[:count]), series[count:] - series[: span - 1]])
+        means = changes.cumsum(axis=0) * (center / count)
+        gram /= count
         if center:
-            # Sums about a point inside the data do not cancel when the means are taken out.
-            origin = origin if totals else _column_sums(rows) / len(rows)
-            rows = rows - origin
-        part = _products(rows, lag) if samples == 1 else hankel_products(rows, samples, lag)
-        totals = [a + b for a, b in zip(totals, part, strict=True)] if totals else list(part)
-    gram, sums = totals
-    scale, energy = float(gram.trace().real), 0.0
-    if center:
-        mean = sums[:dim] / transitions.count
-        offset = mean.reshape(samples, -1) + origin
-        energy = transitions.count * float(np.vdot(offset, offset).real)
-        np.subtract(gram, np.einsum("i,j->ij", mean.conj(), sums), out=gram)
-    xx, xy = gram[:, :dim], np.ascontiguousarray(gram[:, -dim:])
-    return Moments(xx, xy, scale, energy + float(xx.trace().real))
+            gram -= np.outer(means.ravel()[:dim].conj(), means)
+        return Moments(count, (means + origin).ravel(), gram)
 
+    @staticmethod
+    def total(parts: Iterable["Moments"]) -> "Moments":
+        """The sum of one or more `parts`, of which only one is held at a time."""
+        return reduce(operator.add, parts)
 
-def _before_delay(transitions: Transitions) -> tuple[Transitions, int]:
-    """The input of a final raw delay and its number of samples, if its structure is worth using."""
-    last = transitions.steps[-1] if transitions.steps else None
-    if not isinstance(last, Delay) or last.cosines or transitions.dim < _HANKEL_FROM:
-        return transitions, 1
-    samples = last.memory(dt=transitions.recording.dt) + 1
-    if transitions.lag > samples:
-        return transitions, 1
-    steps, dim, lag = transitions.steps[:-1], transitions.dim // samples, transitions.lag
-    return attrs.evolve(transitions, steps=steps, dim=dim, lag=lag + samples - 1), samples
+    @staticmethod
+    def of_pairs(chunks: Iterable[tuple[Array, Array]], *, center: bool) -> "Moments":
+        """Those of z = (x, y), from data in their own units, which must be safe to square."""
+        sizes = []
+
+        def part(x: Array, y: Array) -> Moments:
+            sizes.append(np.abs(x - center * x[0]).max())
+            return Moments.of(np.hstack([x, y]), center=center, leading=x.shape[1])
+
+        with np.errstate(over="ignore", invalid="ignore"):
+            total = Moments.total(part(x, y) for x, y in chunks)
+        if (size := max(sizes)) and not 1e-120 < size < 1e120:
+            raise InvalidValueError(
+                f"trajectory varies by {size:.1g}, which cannot be squared: rescale it"
+            )
+        return total
+
+    @property
+    def xx(self) -> Array:
+        """The covariance of x."""
+        return self.covariance[:, : len(self.covariance)]
+
+    @property
+    def xy(self) -> Array:
+        """The covariance of x with the rest of z."""
+        return self.covariance[:, len(self.covariance) :]
+
+    def __add__(self, other: "Moments") -> "Moments":
+        # The law of total covariance (Chan, Golub and LeVeque, 1983).
+        share, gap = other.count / (self.count + other.count), other.mean - self.mean
+        pooled = np.outer((1 - share) * gap[: len(self.covariance)].conj(), gap)
+        pooled += other.covariance
+        pooled -= self.covariance
+        pooled *= share
+        pooled += self.covariance
+        return Moments(self.count + other.count, self.mean + share * gap, pooled)
 
 
 def _column_sums(rows: Array) -> Array:
     return np.ones(len(rows)) @ rows  # several times faster than sum(axis=0) on few columns
-
-
-def _products(rows: Array, lag: int) -> tuple[Array, Array]:
-    """XᴴZ and the column sums of Z, a matrix that starts with X and ends with Y."""
-    x, y = rows[:-lag], rows[lag:]
-    adjoint = x.conj().T
-    return np.hstack([adjoint @ x, adjoint @ y]), np.append(_column_sums(x), _column_sums(y))
-
-
-def hankel_products(series: Array, samples: int, lag: int) -> tuple[Array, Array]:
-    """`_products` of the delay rows of `series`, without building them.
-
-    Z is the delay matrix with `samples + lag` samples, in which X and Y overlap. A block of XᴴZ
-    differs from the one up and to the left only by a sample gained and a sample lost.
-    """
-    span, channels = samples + lag, series.shape[1]
-    count, dim = len(series) - span + 1, samples * channels
-    first = _lagged_products(series, span)
-    ends = np.stack([series[count:].ravel(), series[: span - 1].ravel()])
-    gram = np.empty((dim, span * channels), series.dtype)
-    gram[:channels] = first.transpose(1, 0, 2).reshape(channels, -1)
-    gram[channels:, :channels] = gram[:channels, channels:dim].conj().T
-    np.matmul(ends[:, : dim - channels].conj().T * [1, -1], ends, out=gram[channels:, channels:])
-    for start in range(channels, dim, channels):
-        gram[start : start + channels, channels:] += gram[start - channels : start, :-channels]
-    changes = np.vstack([_column_sums(series[:count]), series[count:] - series[: span - 1]])
-    return gram, changes.cumsum(axis=0).ravel()
 
 
 def _lagged_products(series: Array, span: int) -> Array:
@@ -111,24 +129,3 @@ def _lagged_products(series: Array, span: int) -> Array:
         shifts = np.arange(group)[:, None]
         products = products + blocks[shifts, :, shifts + np.arange(span)].sum(axis=0)
     return products
-
-
-def triangular_factor(transitions: Transitions, *, center: bool) -> tuple[Array, Array, float]:
-    """Short matrices with the same XᴴX and XᴴY as the (centred) data, and ‖X‖ before centring.
-
-    Nothing is squared, so directions 1e-14 times weaker than the strongest are still resolved.
-    """
-    dim, lead = transitions.dim, int(center)
-    factor: Array = np.empty((0, lead + 2 * dim))
-    waiting: list[Array] = []
-    seen = 0
-    for x, y in transitions.pairs():
-        # The column of ones comes first, so that the factorisation itself takes out the means.
-        waiting.append(np.hstack([np.ones((len(x), lead)), x, y]))
-        seen += len(x)
-        if seen == transitions.count or sum(map(len, waiting)) > 4 * dim:
-            # Later rows of the factor hold only what X cannot explain.
-            factor = np.asarray(np.linalg.qr(np.vstack([factor, *waiting]), "r"))[: lead + dim]
-            waiting = []
-    x, y = factor[:, lead : lead + dim], factor[:, lead + dim :]
-    return x[lead:], y[lead:], float(scipy.linalg.norm(x.ravel(), check_finite=False))

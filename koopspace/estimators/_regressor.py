@@ -122,6 +122,11 @@ class Regressor(ABC):
         """Whether the estimator allows for interpolated samples, which bias plain regression."""
         return False
 
+    @property
+    def _measures_atoms(self) -> bool:
+        """Whether a plain call reads the data once more, for the fitted values of its atoms."""
+        return True
+
     def _transitions(self, recording: Recording) -> tuple[Transitions, CoordinateSpace]:
         """The data in feature space, of which nothing has been read yet, and that space."""
         channels, dt, features = recording.channels, recording.dt, self.features
@@ -136,8 +141,7 @@ class Regressor(ABC):
     def _operator(self, recording: Recording) -> Operator:
         """The operator, whose atoms carry what the recording says of them if that can be had."""
         estimate, transitions = self._regressed(recording)
-        # Plain regression is chosen for its speed, and reading the data again would halve that.
-        if getattr(self, "debias", True) and len(estimate.operator.spectrum()):
+        if self._measures_atoms and len(estimate.operator.spectrum()):
             with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
                 return self._model(estimate, in_pieces(transitions), recording).operator
         return estimate.operator

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from koopspace.estimators._identification._covariance import cholesky, whiten, window_covariance
 from koopspace.estimators._identification._signal import Signal
+from koopspace.estimators._identification._whitening import cholesky, whiten
 from koopspace.typing import Array, FloatArray
 
 _FIRST_ORDER, _FIRST_ENTRIES = 32, 128
@@ -64,7 +64,8 @@ def autoregression(signal: Signal, most: int, *, center: bool) -> Autoregression
 
 
 def _best(signal: Signal, longest: int, *, center: bool) -> Autoregression:
-    (gram, count), width = window_covariance(signal, longest + 1, 0, center=center), signal.width
+    moments, width = signal.moments(longest + 1, center=center), signal.width
+    gram, count = moments.covariance, moments.count
     errors, used = _errors(gram, width, signal.floor), np.arange(longest + 1) * width
     criteria = errors + 2 * used * width / np.maximum(count - used - width - 1, 0.5)
     return Autoregression(max(int(criteria.argmin()), 1), errors, criteria.min(), count, signal.dt)

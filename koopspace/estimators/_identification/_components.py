@@ -8,10 +8,10 @@ import numpy as np
 
 from koopspace._checks import EPS
 from koopspace.estimators import _leading
-from koopspace.estimators._identification._covariance import cholesky, window_covariance
 from koopspace.estimators._identification._signal import Signal
+from koopspace.estimators._identification._whitening import cholesky
 from koopspace.estimators._linear import constant_error
-from koopspace.estimators._scores import spread
+from koopspace.estimators._moments import Moments
 from koopspace.typing import Array, FloatArray
 
 MAX_COMPONENTS = 256
@@ -53,8 +53,8 @@ def components(
         table -= mean
         variances = np.einsum("ij,ij->j", table.conj(), table).real / rows
     else:
-        moments = spread(((x / peaks, x[:, :0]) for x in given.chunks()), center=center)
-        mean, variances = moments.x_origin, moments.xx.diagonal().real
+        moments = Moments.total(Moments.of(x / peaks, center=center) for x in given.chunks())
+        mean, variances = moments.mean, moments.xx.diagonal().real
     # Each column is measured in its own floor, so that one floor serves them all.
     floor = _FLOOR if is_linear else _NONLINEAR_FLOOR
     squares = variances + max(precision, 30 * EPS) ** 2 / floor * (variances + np.abs(mean) ** 2)
@@ -115,7 +115,7 @@ def _is_state(signal: Signal, *, center: bool) -> bool:
     """Whether each row determines the next almost exactly, with rows to spare."""
     if (spare := signal.count(2) - signal.width - center) < 2:
         return False
-    gram, width = window_covariance(signal, 2, 0, center=center)[0], signal.width
+    gram, width = signal.moments(2, center=center).covariance, signal.width
     root = cholesky(gram, signal.floor)
     shares = np.abs(root.diagonal()[width:]) ** 2 / gram.diagonal()[width:].real
     return bool(shares.max() < _CLEAN * spare / signal.count(2))

@@ -10,6 +10,7 @@ import numpy as np
 from attrs import frozen
 
 from koopspace.data import windows
+from koopspace.estimators._moments import Moments
 from koopspace.typing import Array, FloatArray
 
 _CHUNK_ENTRIES = 2**17
@@ -84,6 +85,14 @@ class Signal:
                     waiting, held = [], 0
         if held:
             yield np.concatenate(waiting).reshape(held, -1)
+
+    def moments(self, span: int, *, center: bool, padding: int = 0) -> Moments:
+        """Those of the windows of `span` rows."""
+        if self.count(span - padding) < 4 * span * len(self.lengths) or span < 4:
+            batches = self.windows(span, padding=padding)
+            return Moments.total(Moments.of(rows, center=center) for rows in batches)
+        chunks = self.chunks(span, padding=padding)
+        return Moments.total(Moments.of_windows(rows, span, center=center) for rows in chunks)
 
     def mapped(self, function: Callable[[Array], Array], width: int) -> "Signal":
         """A function of each row."""

@@ -17,11 +17,11 @@ from koopspace.estimators._identification._autoregression import (
     autoregression,
 )
 from koopspace.estimators._identification._correlations import canonical_pairs
-from koopspace.estimators._identification._covariance import cholesky, whiten, window_covariance
 from koopspace.estimators._identification._influence import Sums, block_sums, solve_pencil
 from koopspace.estimators._identification._modes import Mode, modes_of
 from koopspace.estimators._identification._realization import Realization
 from koopspace.estimators._identification._signal import Signal
+from koopspace.estimators._identification._whitening import cholesky, whiten
 from koopspace.typing import Array, FloatArray, IntArray
 
 MAX_ORDER = 200
@@ -162,7 +162,8 @@ def variates(
         return exact
     horizon = max(fitted.order, math.ceil(least / signal.width))
     layout = _layout(signal, horizon, lag, is_hidden=is_hidden)
-    gram, count = window_covariance(signal, layout.span, layout.padding, center=center)
+    moments = signal.moments(layout.span, center=center, padding=layout.padding)
+    gram, count = moments.covariance, moments.count
     (past, future, inputs), forcing = layout.positions(signal), None
     if len(inputs):
         root = cholesky(gram[np.ix_(inputs, inputs)], signal.floor)
@@ -209,7 +210,8 @@ def _noise_free(
         return None
     depths = range(min(_EXACT_HORIZON, max(256 // signal.width, 2)) if is_hidden else 1, 1, -1)
     depth = next((k for k in depths if signal.count(k + 1) >= k * signal.width + 2), 1)
-    gram, count = window_covariance(signal, depth + 1, 0, center=center)
+    moments = signal.moments(depth + 1, center=center)
+    gram, count = moments.covariance, moments.count
     window = slice(-signal.width)
     (variances, axes), whole = np.linalg.eigh(gram[window, window]), np.linalg.eigvalsh(gram)
     # A short signal may show its weakest direction only under the floor.

@@ -1,0 +1,18 @@
+"""Whitening by a covariance."""
+
+import numpy as np
+import scipy.linalg
+
+from koopspace.typing import Array
+
+
+def cholesky(covariance: Array, floor: float) -> Array:
+    """The lower Cholesky factor, once the floor has been added as if it were white noise."""
+    return np.linalg.cholesky(covariance + floor * np.eye(len(covariance)))
+
+
+def whiten(root: Array, target: Array, *, adjoint: bool = False) -> Array:
+    """root⁻¹ · target, or root⁻ᴴ · target."""
+    return scipy.linalg.solve_triangular(
+        root, target, lower=True, trans="C" if adjoint else "N", check_finite=False
+    )
