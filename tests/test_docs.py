@@ -2,20 +2,38 @@
 
 import doctest
 import re
+from contextlib import ExitStack
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
+from koopspace.storage import _families
+
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^```(python|pycon)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+
+def framework_marks(code):
+    """The marks that send code to the session which has its framework."""
+    return [getattr(pytest.mark, name) for name in ("torch", "jax") if name in code]
 
 
 def pages():
     for path in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]:
         code = "".join(block for _, block in BLOCK.findall(path.read_text(encoding="utf-8")))
         if code:
-            marks = [pytest.mark.torch] if "torch" in code else []
-            yield pytest.param(path, id=str(path.relative_to(ROOT)), marks=marks)
+            yield pytest.param(path, id=str(path.relative_to(ROOT)), marks=framework_marks(code))
+
+
+@pytest.fixture(autouse=True)
+def _forget_registered_classes():
+    """A page may register a class for storage, which no later test should find."""
+    with ExitStack() as stack:
+        for family in vars(_families).values():
+            if isinstance(family, _families.Family):
+                stack.enter_context(mock.patch.dict(family.classes))
+        yield
 
 
 @pytest.mark.parametrize("page", list(pages()))

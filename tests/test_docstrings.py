@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import koopspace as ks
+from tests.test_docs import framework_marks
 
 PACKAGE = Path(ks.__file__).parent
 PUBLIC = [
@@ -51,10 +52,11 @@ NOT_CALLED = {
 
 def modules_with_examples():
     for path in sorted(PACKAGE.rglob("*.py")):
-        if ">>> " in path.read_text(encoding="utf-8"):
+        lines = path.read_text(encoding="utf-8").splitlines()
+        if code := "".join(line for line in lines if ">>> " in line):
             parts = path.relative_to(PACKAGE.parent).with_suffix("").parts
             name = ".".join(parts).removesuffix(".__init__")
-            yield pytest.param(name, marks=[pytest.mark.torch] if "torch" in parts else [])
+            yield pytest.param(name, marks=framework_marks(name + code))
 
 
 @pytest.mark.parametrize("name", list(modules_with_examples()))
@@ -72,7 +74,7 @@ def test_examples_run(name, tmp_path, monkeypatch):
 def entry_points():
     """What a user calls: functions, classes that are not mere results, and `from_` methods."""
     for package in PUBLIC:
-        if package == "koopspace.interop.torch" and not importlib.util.find_spec("torch"):
+        if not all(importlib.util.find_spec(mark.name) for mark in framework_marks(package)):
             continue
         module = importlib.import_module(package)
         for value in (getattr(module, name) for name in module.__all__):

@@ -13,6 +13,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from tests.estimators.reference import assert_within_errors
+from tests.test_docs import framework_marks
 
 DOCS = Path(__file__).parent.parent / "docs"
 SCRIPTS = sorted((DOCS / "examples").glob("*.py"))
@@ -24,8 +25,7 @@ def draws(script):
 
 def with_marks(script):
     marks = [pytest.mark.slow] if script.stem == "wakes" else []
-    if "torch" in script.read_text(encoding="utf-8"):
-        marks.append(pytest.mark.torch)
+    marks += framework_marks(script.read_text(encoding="utf-8"))
     return pytest.param(script, id=script.stem, marks=marks)
 
 
