@@ -1,11 +1,12 @@
 """Ground costs between spectral atoms, and their algebra."""
 
-from koopspace.costs._base import Capped, Combination, GroundCost, Power, Scaled, Sum, check_cost
+from koopspace.costs._base import GroundCost, check_cost
 from koopspace.costs._builtin import (
     Chordal,
     EigenvalueDistance,
     FunctionCost,
     Geodesic,
+    GeometricCost,
     Martin,
     Procrustes,
     ProjectorDistance,
@@ -20,6 +21,8 @@ from koopspace.costs._declarations import (
     Symmetry,
     geometry_of_gaps,
 )
+from koopspace.costs._expressions import Capped, Combination, Power, Scaled, Sum
+from koopspace.costs._factors import as_field, complement, or_tensor, tensor_in
 from koopspace.costs._fitted import Coupling, ModalAssurance, ValueDistribution
 from koopspace.costs._laws import ALL_LAWS, NO_LAWS, PSEUDOMETRIC, Law
 from koopspace.costs._names import named_terms, with_terms
@@ -40,6 +43,7 @@ __all__ = [
     "FunctionCost",
     "Gap",
     "Geodesic",
+    "GeometricCost",
     "GroundCost",
     "Law",
     "Martin",
@@ -55,8 +59,12 @@ __all__ = [
     "Symmetry",
     "ValueDistribution",
     "WeightedNorm",
+    "as_field",
     "check_cost",
+    "complement",
     "geometry_of_gaps",
     "named_terms",
+    "or_tensor",
+    "tensor_in",
     "with_terms",
 ]

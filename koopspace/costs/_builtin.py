@@ -8,16 +8,20 @@ import numpy as np
 from attrs import field, frozen
 
 from koopspace import _checks as check
+from koopspace._arrays import power
 from koopspace._checks import checked
 from koopspace.costs._base import GroundCost, quotient
 from koopspace.costs._declarations import ALL_SYMMETRIES, Gap, Reads, Slopes, Symmetry
 from koopspace.costs._laws import NO_LAWS, PSEUDOMETRIC, Law
-from koopspace.spectra import AtomPairs, SpectralAtom
-from koopspace.typing import FloatArray
+from koopspace.spectra import AtomArray, AtomPairs, SpectralAtom
+from koopspace.typing import BoolArray, FloatArray
 
 
-class _GapCost(GroundCost):
-    """A cost that depends on the sizes of the gaps between two atoms alone, and grows with them."""
+class GeometricCost(GroundCost):
+    """A built-in cost that grows with the gaps between two atoms, and reads nothing else.
+
+    Its formula runs in any array namespace, and has a finite derivative everywhere.
+    """
 
     __slots__ = ()
 
@@ -36,7 +40,7 @@ class _GapCost(GroundCost):
 
 @final
 @frozen(kw_only=True)
-class EigenvalueDistance(_GapCost):
+class EigenvalueDistance(GeometricCost):
     """√(s_r² ΔRe λ² + s_i² ΔIm λ²), in 1/s.
 
     Parameters
@@ -75,9 +79,9 @@ class EigenvalueDistance(_GapCost):
                 self.real_scale * side.real + 1j * self.imag_scale * side.imag
                 for side in (source, target)
             )
-        gap: FloatArray = np.abs(source - target)
+        gap: FloatArray = pairs.xp.abs(source - target)
         if self.jordan and pairs.geometry.has_nilpotents:
-            return np.sqrt(gap**2 + (self.real_scale * pairs.nilpotent_gap) ** 2)
+            return power(gap**2 + (self.real_scale * pairs.nilpotent_gap) ** 2, 0.5)
         return gap
 
     def slopes(self, pairs: AtomPairs) -> Slopes:
@@ -100,7 +104,7 @@ class EigenvalueDistance(_GapCost):
         return Reads.EIGENVALUES | Reads.NILPOTENTS if self.jordan else Reads.EIGENVALUES
 
 
-class _AngleCost(_GapCost):
+class _AngleCost(GeometricCost):
     """A function of the angle θ between two shapes exp(N) P."""
 
     __slots__ = ()
@@ -197,8 +201,7 @@ class Procrustes(_AngleCost):
 
     def evaluate(self, pairs: AtomPairs) -> FloatArray:
         """The cost."""
-        chord: FloatArray = pairs.sine * np.sqrt(2 / (1 + pairs.cosine))
-        return chord
+        return pairs.sine * (2 / (1 + pairs.cosine)) ** 0.5
 
     def slopes(self, pairs: AtomPairs) -> Slopes:
         """Its derivative in θ."""
@@ -238,9 +241,9 @@ class Martin(_AngleCost):
     def evaluate(self, pairs: AtomPairs) -> FloatArray:
         """The cost."""
         # −log cos² θ = log(1 + tan² θ), and the second form keeps its digits at small angles.
-        squares = np.log1p(pairs.sine**2 / np.maximum(pairs.cosine**2, self.eps))
-        divergence: FloatArray = np.sqrt(np.minimum(squares, -math.log(self.eps)))
-        return divergence
+        xp = pairs.xp
+        squares = xp.log1p(pairs.sine**2 / xp.maximum(pairs.cosine**2, self.eps))
+        return power(xp.minimum(squares, -math.log(self.eps)), 0.5)
 
     def slopes(self, pairs: AtomPairs) -> Slopes:
         """Its derivative in θ."""
@@ -259,6 +262,8 @@ class FunctionCost(GroundCost):
         Takes the source and the target `SpectralAtom`, and returns a non-negative number.
     claims
         The laws that the function obeys.
+    domain
+        Says whether the function is meant for an atom. By default it is for all.
 
     Examples
     --------
@@ -274,11 +279,15 @@ class FunctionCost(GroundCost):
     claims: Law = field(
         default=NO_LAWS, kw_only=True, validator=checked(check.instance(Law, "Law.SYMMETRIC"))
     )
+    domain: Callable[[SpectralAtom], bool] | None = field(
+        default=None, kw_only=True, validator=checked(check.optional(check.function))
+    )
 
     def __repr__(self) -> str:
         claims = " | ".join(f"Law.{law.name}" for law in self.claims)
-        name = getattr(self.function, "__name__", self.function)
-        return f"FunctionCost({name}{claims and f', claims={claims}'})"
+        name, domain = (getattr(f, "__name__", f) for f in (self.function, self.domain or ""))
+        options = f"{claims and f', claims={claims}'}{domain and f', domain={domain}'}"
+        return f"FunctionCost({name}{options})"
 
     @property
     def laws(self) -> Law:
@@ -289,6 +298,10 @@ class FunctionCost(GroundCost):
     def reads(self) -> Reads:
         """Whole atoms."""
         return Reads.ATOMS
+
+    def in_domain(self, atoms: AtomArray) -> BoolArray | bool:
+        """Where `domain` holds."""
+        return self.domain is None or np.vectorize(self.domain, otypes=[bool])(atoms.atom)
 
     def evaluate(self, pairs: AtomPairs) -> FloatArray:
         """The function's value on each pair."""

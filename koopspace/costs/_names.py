@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from koopspace.costs._base import Capped, GroundCost, Power, Scaled, Sum
+from koopspace.costs._base import GroundCost
+from koopspace.costs._expressions import Capped, Power, Scaled, Sum
 from koopspace.costs._norms import Maximum, WeightedNorm
 
 

@@ -4,13 +4,16 @@ import operator
 from collections.abc import Iterable, Sequence
 from functools import cached_property, reduce
 from itertools import compress
-from typing import final
+from typing import Any, final
 
 import numpy as np
 from attrs import frozen
 
 from koopspace import _checks as check
-from koopspace.costs._base import Combination, GroundCost, check_costs, quotient
+from koopspace._arrays import Tensor, is_tensor, namespace, power
+from koopspace.costs._base import GroundCost, check_costs, quotient
+from koopspace.costs._expressions import Combination
+from koopspace.costs._factors import Factor, beside, or_tensor, tensor_in
 from koopspace.costs._laws import Law
 from koopspace.typing import ArrayLike, FloatArray
 
@@ -48,7 +51,7 @@ class Maximum(Combination):
 
     def combine(self, values: Sequence[FloatArray]) -> FloatArray:
         """The elementwise maximum."""
-        return reduce(np.maximum, values)
+        return reduce(namespace(values[0]).maximum, values)
 
     def partials(self, values: Sequence[FloatArray]) -> Sequence[FloatArray | float]:
         """One for the first cost that attains the maximum, and zero for the others."""
@@ -69,7 +72,7 @@ class WeightedNorm(Combination):
     costs
         At least one cost.
     weights
-        One non-negative number for each.
+        One non-negative number for each. They may be tensors, or one tensor of them all.
     order
         Positive.
 
@@ -86,15 +89,15 @@ class WeightedNorm(Combination):
     order: float
 
     def __init__(
-        self, costs: Iterable[GroundCost], *, weights: ArrayLike | None = None, order: float = 2.0
+        self,
+        costs: Iterable[GroundCost],
+        *,
+        weights: ArrayLike | Tensor | Sequence[Factor] | None = None,
+        order: float = 2.0,
     ) -> None:
         members = check_costs(check.items(costs, "costs"), "costs")
         given = np.ones(len(members)) if weights is None else weights
-        self.__attrs_init__(
-            members,
-            tuple(check.masses(given, "weights", size=len(members), of="costs").tolist()),
-            check.positive(order, "order"),
-        )
+        self.__attrs_init__(members, _weights(given, len(members)), check.positive(order, "order"))
 
     def __repr__(self) -> str:
         return f"WeightedNorm({list(self.costs)}, weights={list(self.weights)}, order={self.order})"
@@ -102,7 +105,7 @@ class WeightedNorm(Combination):
     @cached_property
     def operands(self) -> tuple[GroundCost, ...]:
         """The costs whose weight is not zero."""
-        return tuple(compress(self.costs, self.weights))
+        return tuple(compress(self.costs, map(_may_count, self.weights)))
 
     @property
     def laws(self) -> Law:
@@ -110,26 +113,45 @@ class WeightedNorm(Combination):
         return super().laws & ~Law.TRIANGLE if self.order < 1 else super().laws
 
     @cached_property
-    def _weights(self) -> tuple[float, ...]:
-        """Those of the operands."""
-        return tuple(filter(None, self.weights))
+    def factors(self) -> tuple[float, ...]:
+        """The weights of the operands."""
+        return tuple(filter(_may_count, self.weights))
 
     def combine(self, values: Sequence[FloatArray]) -> FloatArray:
         """The norm."""
-        weights = self._weights
+        weights = map(beside, self.factors, values)
         if self.order == 1:
-            return reduce(np.add, map(operator.mul, weights, values))
+            total: FloatArray = reduce(operator.add, map(operator.mul, weights, values))
+            return total
         # Higher powers could leave the floating-point range, so they are taken of ratios.
-        unit = 1.0 if self.order <= 2 else reduce(np.maximum, values, np.full(1, 1e-300))
-        ratios = values if self.order <= 2 else [each / unit for each in values]
-        total = reduce(np.add, (w * r**self.order for w, r in zip(weights, ratios, strict=True)))
-        norm: FloatArray = unit * total ** (1 / self.order)
-        return norm
+        if self.order > 2:
+            unit = reduce(namespace(values[0]).maximum, values)
+            unit = unit + (unit == 0)
+            values = [each / unit for each in values]
+        terms = map(operator.mul, weights, (power(each, self.order) for each in values))
+        norm = power(reduce(operator.add, terms), 1 / self.order)
+        return unit * norm if self.order > 2 else norm
 
     def partials(self, values: Sequence[FloatArray]) -> Sequence[FloatArray | float]:
         """weightsᵢ · (costsᵢ / norm)^(order − 1), taken as zero where a cost is."""
+        weights = list(map(beside, self.factors, values))
         if self.order == 1:
-            return self._weights
+            return weights
         norm = self.combine(values)
         ratios = (quotient(each, norm) for each in values)
-        return [w * quotient(r**self.order, r) for w, r in zip(self._weights, ratios, strict=True)]
+        return [w * quotient(r**self.order, r) for w, r in zip(weights, ratios, strict=True)]
+
+
+def _weights(given: Any, count: int) -> tuple[float, ...]:  # noqa: ANN401
+    if is_tensor(given) and given.ndim == 1:
+        # Unlike iterating, indexing gives views that follow an optimiser's changes in place.
+        given = [given[index] for index in range(len(given))]
+    if not isinstance(given, list | tuple) or all(tensor_in(w) is None for w in given):
+        return tuple(check.masses(given, "weights", size=count, of="costs").tolist())
+    check.masses(np.ones(len(given)), "weights", size=count, of="costs")
+    return tuple(or_tensor(check.non_negative)(w, f"weights[{i}]") for i, w in enumerate(given))
+
+
+def _may_count(weight: float) -> bool:
+    """A tensor that is zero still has a gradient."""
+    return not isinstance(weight, float) or weight > 0

@@ -18,7 +18,10 @@ from koopspace.costs import (
     GroundCost,
     ProjectorDistance,
     WeightedNorm,
+    as_field,
     check_cost,
+    complement,
+    or_tensor,
 )
 from koopspace.errors import InvalidTypeError, InvalidValueError
 from koopspace.metrics._metric import Metric, as_systems
@@ -253,7 +256,8 @@ class SGOT(TransportMetric):
     Parameters
     ----------
     eta
-        η, from 0 (shapes only) to 1 (eigenvalues only).
+        η, from 0 (shapes only) to 1 (eigenvalues only). It may be a tensor with no axes, which
+        `spectral_loss` differentiates in.
     q
         At least 1. The paper's definition is q = 1.
     grassmann, eigenvalue
@@ -266,7 +270,9 @@ class SGOT(TransportMetric):
     (1.0, 0.5)
     """
 
-    eta: float = field(default=0.5, validator=checked(check.fraction))
+    eta: float = field(
+        default=0.5, converter=as_field, validator=checked(or_tensor(check.fraction))
+    )
     q: float = field(default=1.0, validator=checked(check.at_least_one))
     grassmann: GroundCost = field(default=ProjectorDistance(), validator=checked(check_cost))
     eigenvalue: GroundCost = field(default=EigenvalueDistance(), validator=checked(check_cost))
@@ -342,7 +348,7 @@ class SGOT(TransportMetric):
     @cached_property
     def cost(self) -> GroundCost:
         """The weighted norm of the two costs."""
-        weights = self.eta, 1 - self.eta
+        weights = self.eta, complement(self.eta)
         return WeightedNorm((self.eigenvalue, self.grassmann), weights=weights, order=self.q)
 
 

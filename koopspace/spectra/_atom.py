@@ -2,12 +2,13 @@
 
 import cmath
 import math
-from typing import TypeVar, final
+from typing import TypeVar, cast, final
 
 import numpy as np
 from attrs import evolve, frozen
 
 from koopspace import _checks as check
+from koopspace._arrays import is_tensor, namespace
 from koopspace._frozen import HoldsArrays
 from koopspace.errors import InvalidValueError
 from koopspace.spaces import Factors, Space, Vectors
@@ -43,9 +44,11 @@ def damping_ratio(eigenvalues: ArrayLike) -> FloatArray:
     >>> ks.spectra.damping_ratio([-3 + 4j, -2, 0, 5j])
     array([0.6, 1. , 0. , 0. ])
     """
-    values = np.asarray(eigenvalues, complex)
-    sizes = np.abs(values)
-    return np.asarray((0 - values.real) / np.where(sizes == 0, 1, sizes))  # 0 − 0 is never −0
+    values = cast(
+        "Array", eigenvalues if is_tensor(eigenvalues) else np.asarray(eigenvalues, complex)
+    )
+    sizes = namespace(values).abs(values)
+    return cast("FloatArray", (0 - values.real) / (sizes + (sizes == 0)))  # 0 − 0 is never −0
 
 
 @final

@@ -1,12 +1,13 @@
 """Atoms arranged in an array of any shape."""
 
 from collections.abc import Sequence
-from typing import TypeVar, final
+from typing import TypeVar, cast, final
 
 import numpy as np
 from attrs import frozen
 from numpy.typing import NDArray
 
+from koopspace._arrays import namespace
 from koopspace._frozen import HoldsArrays
 from koopspace.errors import InvalidValueError
 from koopspace.spectra._atom import damping_ratio, in_hertz, no_step
@@ -31,12 +32,15 @@ class AtomArray(HoldsArrays, FittedValues):
     tables, position
         Where the atoms come from: `position` counts through the atoms of all `tables`. Atoms
         that are known only by their numbers have no tables.
+    step
+        The `dt` of atoms that have no tables, if they have one.
     """
 
     eigenvalue: ComplexArray
     multiplicity: IntArray
     tables: Sequence[Atoms] = ()
     position: IntArray | None = None
+    step: FloatArray | None = None
 
     @staticmethod
     def of(tables: Sequence[Atoms], position: IntArray) -> "AtomArray":
@@ -48,7 +52,10 @@ class AtomArray(HoldsArrays, FittedValues):
     def __getitem__(self, index: tuple[slice | None, ...]) -> "AtomArray":
         """The atoms sliced, or given new axes."""
         position = None if self.position is None else self.position[index]
-        return AtomArray(self.eigenvalue[index], self.multiplicity[index], self.tables, position)
+        step = None if self.step is None else self.step[index]
+        return AtomArray(
+            self.eigenvalue[index], self.multiplicity[index], self.tables, position, step
+        )
 
     @property
     def frequency(self) -> FloatArray:
@@ -68,6 +75,8 @@ class AtomArray(HoldsArrays, FittedValues):
     @property
     def dt(self) -> FloatArray:
         """The sampling step of each atom's system, in the metric's unit of time."""
+        if self.step is not None:
+            return self.step
         steps = [table.steps for table in self.tables if table.steps is not None]
         if len(steps) < len(self.tables):
             raise no_step()
@@ -76,7 +85,7 @@ class AtomArray(HoldsArrays, FittedValues):
     @property
     def multiplier(self) -> ComplexArray:
         """ν = exp(λ dt)."""
-        return np.exp(self.eigenvalue * self.dt)
+        return cast("ComplexArray", namespace(self.eigenvalue).exp(self.eigenvalue * self.dt))
 
     @property
     def atom(self) -> NDArray[np.object_]:

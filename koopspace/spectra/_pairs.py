@@ -8,6 +8,7 @@ import numpy as np
 from attrs import frozen
 
 from koopspace import _checks as check
+from koopspace._arrays import Namespace, namespace
 from koopspace.errors import EmptySpectrumError
 from koopspace.spectra._atom_array import AtomArray
 from koopspace.spectra._atoms import Atoms
@@ -65,7 +66,18 @@ class AtomPairs:
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of the array of pairs."""
-        return np.broadcast(self.source.eigenvalue, self.target.eigenvalue).shape
+        source, target = self.source.eigenvalue, self.target.eigenvalue
+        if type(source) is np.ndarray:  # the quicker call would convert a tensor
+            return np.broadcast(source, target).shape
+        return np.broadcast_shapes(source.shape, target.shape)
+
+    @property
+    def xp(self) -> Namespace:
+        """The array API namespace of these arrays: NumPy, or in a loss PyTorch's or JAX's.
+
+        A cost that takes its functions from here is differentiated exactly, on the tensors' device.
+        """
+        return namespace(self.source.eigenvalue)
 
     @property
     def cosine(self) -> FloatArray:
@@ -80,7 +92,7 @@ class AtomPairs:
     @property
     def angle(self) -> FloatArray:
         """θ, between 0 and π/2."""
-        return np.arctan2(self.sine, self.cosine)
+        return self.xp.atan2(self.sine, self.cosine)
 
     @property
     def nilpotent_gap(self) -> FloatArray:

@@ -191,3 +191,31 @@ def test_bad_parameters_are_named(build, message):
 def test_foreign_operands_are_refused(misuse):
     with pytest.raises(TypeError, match="operand"):
         misuse(Chordal())
+
+
+class Stable(ks.GroundCost):
+    """Finite for growing modes too, where it means nothing."""
+
+    def evaluate(self, pairs):
+        return np.abs(1 / pairs.source.decay_rate - 1 / pairs.target.decay_rate)
+
+    def in_domain(self, atoms):
+        return atoms.decay_rate > 0
+
+
+@pytest.mark.parametrize(
+    "cost",
+    [
+        Stable(),
+        ks.Maximum(2 * Stable(), ks.Chordal()),
+        ks.FunctionCost(lambda a, b: 1.0, domain=lambda atom: atom.decay_rate > 0),
+    ],
+)
+def test_an_atom_outside_the_domain_is_refused_by_its_eigenvalue(cost):
+    stable, mixed = (ks.Operator.from_ode(np.diag([-1, rate]), dt=0.1) for rate in (-2, 3))
+    pairs, metric = ks.AtomPairs.between(stable.spectrum(), mixed.spectrum()), ks.Wasserstein(cost)
+    assert cost.in_domain(pairs.source).all()
+    assert cost.in_domain(pairs.target).tolist() == [[False, True]]
+    for call in lambda: metric(stable, mixed), lambda: metric.pairwise([mixed], [stable]):
+        with pytest.raises(ks.InvalidCostError, match="not defined for the atom with eigenvalue 3"):
+            call()
