@@ -2,19 +2,23 @@
 
 from koopspace.data import Trajectory
 from koopspace.estimators._estimate import Estimate
+from koopspace.estimators._forced import ForcedSystem
 from koopspace.estimators._low_rank import PrincipalComponents, ReducedRank
 from koopspace.estimators._many import fit_many
-from koopspace.estimators._model import FittedModel
+from koopspace.estimators._model import AffineMap, FittedModel
 from koopspace.estimators._moments import Moments
 from koopspace.estimators._noise_floor import NoiseFloor, noise_floor
+from koopspace.estimators._notices import blaming, held_back, report
 from koopspace.estimators._regressor import Estimator, Regressor
 from koopspace.estimators._stabilization import Stabilization, stabilization
 from koopspace.estimators._transitions import Transitions, steps_of
 
 __all__ = [
+    "AffineMap",
     "Estimate",
     "Estimator",
     "FittedModel",
+    "ForcedSystem",
     "Moments",
     "NoiseFloor",
     "PrincipalComponents",
@@ -23,8 +27,11 @@ __all__ = [
     "Stabilization",
     "Trajectory",
     "Transitions",
+    "blaming",
     "fit_many",
+    "held_back",
     "noise_floor",
+    "report",
     "stabilization",
     "steps_of",
 ]

@@ -34,7 +34,7 @@ _MAX_ROWS = 100
 
 @final
 @frozen(eq=False)
-class _Affine(HoldsArrays):
+class AffineMap(HoldsArrays):
     """Rows s ↦ s · matrix + offset."""
 
     matrix: Array
@@ -91,9 +91,9 @@ class FittedModel(HoldsArrays, PrintsAsTable):
     left_out: int
     # These act on scores, the values of the operator's right factor. Unlike eigenfunctions, those
     # stay independent near a Jordan block.
-    _next_scores: _Affine
-    _next_state: _Affine
-    _eigenfunctions: _Affine
+    _next_scores: AffineMap
+    _next_state: AffineMap
+    _eigenfunctions: AffineMap
     _centered: bool
     _forced: ForcedSystem | None
     # The labels of the channels in the user's order, and in the order that the features read.
@@ -155,7 +155,7 @@ class FittedModel(HoldsArrays, PrintsAsTable):
         with np.errstate(over="ignore", invalid="ignore"):
             while len(scores) < steps:  # each round doubles the horizon
                 scores = np.vstack([scores, leap(scores[: steps - len(scores)])])
-                leap = _Affine(leap.matrix @ leap.matrix, leap(leap.offset))
+                leap = AffineMap(leap.matrix @ leap.matrix, leap(leap.offset))
             states = self._next_state(scores)
         return self._checked(states, labels)
 
@@ -291,15 +291,15 @@ def build_model(
     operator = estimate.operator
     factors, spectrum = operator.factors, operator.spectrum()
     step, rank = factors.core @ factors.left.inner(factors.right), len(factors.right)
-    summary = _summary(transitions, operator, _Affine(step, np.zeros(rank)), center=center)
+    summary = _summary(transitions, operator, AffineMap(step, np.zeros(rank)), center=center)
     mean, drift, mean_state = np.split(summary.mean, [rank, 2 * rank])
     covariance = summary.xx[:rank, :rank]
     sizes = np.sqrt(covariance.diagonal().real)[:, None]
     decoder = (
         np.linalg.lstsq(covariance / sizes / sizes.T, summary.xy[:rank] / sizes, 1e-15)[0] / sizes
     )
-    next_scores = _Affine(step, drift)
-    next_state = _Affine(decoder, mean_state - mean @ decoder)
+    next_scores = AffineMap(step, drift)
+    next_state = AffineMap(decoder, mean_state - mean @ decoder)
 
     # With T = A Bᴴ and eigenvectors F and G, the multipliers are M = (GᴴA)(BᴴF), and F = A BᴴF M⁻¹.
     unmixing = spectrum.left.inner(factors.right)
@@ -336,7 +336,7 @@ def build_model(
         left_out=given.left_out + transitions.unused,
         next_scores=next_scores,
         next_state=next_state,
-        eigenfunctions=_Affine(mixing, -fixed_point @ mixing),
+        eigenfunctions=AffineMap(mixing, -fixed_point @ mixing),
         centered=center,
         forced=ForcedSystem.of(spectrum, transitions.recording, center=center)
         if transitions.recording.input_count and len(spectrum)
@@ -353,7 +353,7 @@ def in_order(values: Array, names: Names, wanted: Names) -> Array:
 
 
 def _summary(
-    transitions: Transitions, operator: Operator, advance: _Affine, *, center: bool
+    transitions: Transitions, operator: Operator, advance: AffineMap, *, center: bool
 ) -> Moments:
     """The moments of x = (scores, their one-step errors) and y = the next state."""
     lag, chunks = transitions.lag, transitions.values(operator.factors.right)

@@ -165,7 +165,9 @@ def _mirrored(recording: Recording) -> Iterator[_Pair] | None:
     if found.is_driven or not found.modes:
         return None
     samples = [trial.samples() for trial in recording.trials]
-    curves = [free_response(found.modes, values, recording.dt) for values in samples]
+    curves = [
+        free_response(found.modes, x, recording.dt * np.arange(len(x) + 0.0)) for x in samples
+    ]
     random = np.random.default_rng(0)
 
     def pair() -> _Pair:

@@ -4,28 +4,39 @@ from koopspace.estimators._identification._components import components
 from koopspace.estimators._identification._identify import (
     Identified,
     Search,
+    concluded,
     identify,
     search_variates,
 )
-from koopspace.estimators._identification._influence import block_sums, complex_errors, solve_pencil
+from koopspace.estimators._identification._influence import (
+    Sums,
+    block_sums,
+    complex_errors,
+    solve_pencil,
+)
 from koopspace.estimators._identification._modes import Mode, free_response
 from koopspace.estimators._identification._signal import Signal
-from koopspace.estimators._identification._subspace import MAX_ORDER
+from koopspace.estimators._identification._subspace import MAX_ORDER, Layout, Variates, variates_of
 from koopspace.estimators._identification._whiteness import is_white, periodogram
 
 __all__ = [
     "MAX_ORDER",
     "Identified",
+    "Layout",
     "Mode",
     "Search",
     "Signal",
+    "Sums",
+    "Variates",
     "block_sums",
     "complex_errors",
     "components",
+    "concluded",
     "free_response",
     "identify",
     "is_white",
     "periodogram",
     "search_variates",
     "solve_pencil",
+    "variates_of",
 ]

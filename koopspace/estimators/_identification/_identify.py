@@ -76,8 +76,25 @@ def identify(signal: Signal, search: Search) -> Identified:
     may_finish = is_driven and is_plain and not (is_filtered or signal.inputs)
     if may_finish and (better := finish(signal, found, modes, is_hidden=search.is_hidden)):
         modes, is_driven = better, False
+    duration = signal.count() * signal.dt
+    return concluded(
+        modes, found, search, duration, is_driven=is_driven, is_exact=is_exact, kept=kept
+    )
+
+
+def concluded(
+    modes: list[Mode],
+    found: Variates,
+    search: Search,
+    duration: float,
+    *,
+    is_driven: bool,
+    is_exact: bool,
+    kept: float,
+) -> Identified:
+    """Those of `modes`, from `duration` seconds of signal, that are real and in the band."""
     if is_driven:
-        modes = screened(modes, duration=signal.count() * signal.dt, is_hidden=search.is_hidden)
+        modes = screened(modes, duration=duration, is_hidden=search.is_hidden)
     if search.band is not None and modes:
         total = sum(mode.variance for mode in modes)
         modes = [mode for mode in modes if abs(mode.eigenvalue.imag) <= math.tau * search.band[0]]
@@ -129,7 +146,8 @@ def _clear_rank(modes: list[Mode]) -> int:
 def _continues(modes: list[Mode], signal: Signal) -> bool:
     """Whether these modes give the whole of a long stretch, and not just each next row."""
     rows = max(signal.head(_CHECKED_ROWS).chunks(), key=len)
-    return bool(np.mean(np.abs(rows - free_response(modes, rows, signal.dt)) ** 2) < signal.floor)
+    free = free_response(modes, rows, signal.dt * np.arange(len(rows), dtype=float))
+    return bool(np.mean(np.abs(rows - free) ** 2) < signal.floor)
 
 
 def _smoothed(signal: Signal, cell: int) -> tuple[Signal, float]:

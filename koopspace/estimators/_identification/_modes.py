@@ -80,9 +80,8 @@ class Mode:
         return np.asarray(total * np.exp(self.eigenvalue * self.dt * steps))
 
 
-def free_response(modes: Sequence[Mode], samples: Array, dt: float) -> Array:
-    """The constant plus undriven `modes` that is nearest to (time, channels) `samples`."""
-    times = dt * np.arange(len(samples), dtype=float)
+def free_response(modes: Sequence[Mode], samples: Array, times: FloatArray) -> Array:
+    """The constant plus undriven `modes` that is nearest to `samples`, at `times` from 0."""
     columns: list[Array] = [np.ones((len(samples), 1))]
     for mode in modes:
         # A growing mode is measured from its end, so that it cannot overflow.

@@ -22,6 +22,7 @@ from koopspace.estimators._identification._modes import Mode, modes_of
 from koopspace.estimators._identification._realization import Realization
 from koopspace.estimators._identification._signal import Signal
 from koopspace.estimators._identification._whitening import cholesky, whiten
+from koopspace.estimators._moments import Moments
 from koopspace.typing import Array, FloatArray, IntArray
 
 MAX_ORDER = 200
@@ -107,8 +108,8 @@ class Variates:
         is_slow = abs(mode.eigenvalue) * rows * self.signal.dt < _RESOLVED
         return is_slow and (self.is_exact or rows >= _LONG_PAST)
 
-    def sums(self, order: int) -> Sums:
-        """The products of the first `order` states and instruments, block by block."""
+    def weights(self, order: int) -> Array:
+        """What takes a window to the first `order` states, successors and instruments."""
         layout, width = self.layout, self.signal.width
         past, future, inputs = layout.positions(self.signal)
         weights = np.zeros(
@@ -119,6 +120,11 @@ class Variates:
         instruments[past] = self.instruments[:, :order]
         if self.forcing is not None:
             weights[inputs] = -self.forcing @ weights
+        return weights
+
+    def sums(self, order: int) -> Sums:
+        """The products of the first `order` states and instruments, block by block."""
+        layout, weights = self.layout, self.weights(order)
         windows = self.signal.windows(layout.span, padding=layout.padding)
         return block_sums(
             (np.hsplit(rows @ weights, 3) for rows in windows),
@@ -127,12 +133,15 @@ class Variates:
             center=self.center,
         )
 
-    def modes(self) -> list[Mode]:
-        """The modes of the model at the order that the data support."""
-        return modes_of(self._realization(min(self.order, MAX_ORDER))) if self.order else []
+    def modes(self, sums: Sums | None = None) -> list[Mode]:
+        """The modes of the model at the order that the data support, or at that of `sums`."""
+        if not self.order:
+            return []
+        return modes_of(self._realization(sums or self.sums(min(self.order, MAX_ORDER))))
 
-    def _realization(self, order: int) -> Realization:
-        step, multipliers, errors = solve_pencil(self.sums(order))
+    def _realization(self, sums: Sums) -> Realization:
+        step, multipliers, errors = solve_pencil(sums)
+        order = len(step)
         return Realization(
             step=step,
             readout=self.readout[:order],
@@ -163,6 +172,19 @@ def variates(
     horizon = max(fitted.order, math.ceil(least / signal.width))
     layout = _layout(signal, horizon, lag, is_hidden=is_hidden)
     moments = signal.moments(layout.span, center=center, padding=layout.padding)
+    return variates_of(moments, signal, layout, fitted, is_hidden=is_hidden, center=center)
+
+
+def variates_of(
+    moments: Moments,
+    signal: Signal,
+    layout: Layout,
+    fitted: Autoregression,
+    *,
+    is_hidden: bool,
+    center: bool,
+) -> Variates:
+    """The variates that the `moments` of some windows of `signal` give."""
     gram, count = moments.covariance, moments.count
     (past, future, inputs), forcing = layout.positions(signal), None
     if len(inputs):
