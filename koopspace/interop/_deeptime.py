@@ -9,6 +9,7 @@ from koopspace.errors import InvalidValueError, SizeLimitError
 from koopspace.interop._models import class_name, from_modes, supported, unfitted
 from koopspace.operators import Operator
 from koopspace.spaces import MAX_DENSE_DIM, CoordinateSpace, Space
+from koopspace.typing import FloatArray
 
 _MARKOV = "MarkovStateModel", "MarkovStateModelCollection", "KoopmanReweightedMSM", "AugmentedMSM"
 _MODELS = ("DMDModel", "EDMDModel", "CovarianceKoopmanModel", *_MARKOV)
@@ -77,10 +78,21 @@ def _fetched(model: Any) -> Any:  # noqa: ANN401
 
 def _from_covariances(model: Any, dt: float, space: Space | None) -> Operator:  # noqa: ANN401
     """U Uᵀ C₀ₜ, where the kept singular functions U are rescaled to unit variance."""
-    kept = model.instantaneous_coefficients[:, : model.output_dimension]
+    functions = model.instantaneous_coefficients
+    if model.scaling == "commute_map":  # which multiplies those of fast modes by zero
+        functions = _independent_components(model.cov_00, model.cov_0t, model.whitening_rank_0)
+    kept = functions[:, : model.output_dimension]
     variances = np.sum(kept * (model.cov_00 @ kept), axis=0)
     whitened = kept[:, variances > 0] / np.sqrt(variances[variances > 0])
     return Operator.from_factors(whitened, model.cov_0t.T @ whitened, dt=dt, space=space)
+
+
+def _independent_components(now: FloatArray, lagged: FloatArray, rank: int) -> FloatArray:
+    """TICA's functions in the `rank` leading directions of `now`, the slowest first."""
+    variances, directions = np.linalg.eigh(now)
+    whitening = directions[:, -rank:] / np.sqrt(variances[-rank:])
+    multipliers, components = np.linalg.eigh(whitening.T @ lagged @ whitening)
+    return np.asarray(whitening @ components[:, np.argsort(-np.abs(multipliers))])
 
 
 def _from_markov(model: Any, dt: float, space: Space | None) -> Operator:  # noqa: ANN401

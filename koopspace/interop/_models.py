@@ -46,19 +46,26 @@ def unfitted(model: object) -> InvalidValueError:
 
 
 def from_modes(
-    values: Array, modes: Array, *, dt: float, space: Space | None, continuous: bool = False
+    values: Array,
+    modes: Array,
+    *,
+    dt: float,
+    space: Space | None,
+    continuous: bool = False,
+    may_be_exact: bool = True,
 ) -> Operator:
     """The operator of the state matrix Φ diag(values) Φ⁺, where the modes Φ are columns.
 
     The matrix is rebuilt on an orthonormal basis of the modes and decomposed afresh, because an
     eigensolver returns a Jordan block as nearly parallel modes with scattered eigenvalues.
+    `may_be_exact` is false for modes that are known not to be images under the matrix.
     """
     precision = max(check.precision(values, modes), _FIT_PRECISION)
     values = check.array(values, "the eigenvalues of model")
     modes = check.array(modes, "the modes of model")
     if not len(values):
         raise InvalidValueError("model has no active mode: fit it with a rank of at least 1")
-    if not continuous:
+    if may_be_exact and not continuous:
         _require_known_null_modes(values, modes)
     columns = unit_vectors(CoordinateSpace(len(modes)).vectors(modes), "the modes of model")
     basis = columns.real_span() or columns.qr()[0]

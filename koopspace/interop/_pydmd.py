@@ -1,6 +1,8 @@
 """Operators from PyDMD's models."""
 
-from typing import Any
+import copy
+from collections.abc import Iterable
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -21,6 +23,11 @@ _STEPS = (
     "_SvdProjectionPrePostProcessing",
     "_RandomizedPrePostProcessing",
 )
+# Unless it is told to write zeros, SpDMD leaves rounding in the amplitudes that it drops.
+_DROPPED_BELOW = 1e-12
+
+Step: TypeAlias = int | Array
+"""Preprocessing: a number of delays, or the matrix that undoes a projection."""
 
 
 def from_pydmd(model: object, *, dt: float, space: Space | None = None) -> Operator:
@@ -65,50 +72,75 @@ def from_pydmd(model: object, *, dt: float, space: Space | None = None) -> Opera
     )
     if not core.fitted:
         raise unfitted(core)
-    modes, delays = _in_channels(core.modes, wrappers)
+    values, modes = _active_modes(core, name)
+    modes, delays = _in_channels(modes, map(_step, wrappers))
     if delays > 1:
         space = space or Delay(delays * dt).space(modes.shape[1], dt=dt)
     return from_modes(
-        core.eigs,
+        values,
         modes.reshape(-1, modes.shape[2]) if modes.size else np.zeros((1, 0)),
         dt=dt * core._lag if name == "DMDc" else dt,
         space=space,
         continuous=name in _CONTINUOUS,
+        may_be_exact=name != "PiDMD",
     )
 
 
 def _unwrapped(model: Any) -> tuple[Any, list[Any]]:  # noqa: ANN401
-    """The model that did the fit, and the preprocessing around it from the inside out."""
+    """The model that has the modes, and those that preprocess for it, from the inside out."""
     wrappers: list[Any] = []
     while True:
         name = class_name(model, "pydmd")
-        if name in _DELAYED:
+        if name == "HODMD":  # its projection has no public name
             model = model._sub_dmd
         elif name == "PrePostProcessingDMD":
             wrappers.insert(0, model)
             model = model.pre_post_processed_dmd
         else:
-            return model, wrappers
+            return model, [model, *wrappers] if name == "HankelDMD" else wrappers
 
 
-def _in_channels(modes: Array, wrappers: list[Any]) -> tuple[Array, int]:
+def _active_modes(model: Any, name: str) -> tuple[Array, Array]:  # noqa: ANN401
+    """The eigenvalues and modes of the last fit, without those that are switched off."""
+    # The first look at `modes` leaves a cache on the model, which VarProDMD keeps through a refit.
+    model = copy.copy(model)
+    values, modes = model.eigs, model.modes
+    if name == "VarProDMD":
+        mask, fitted = model.modes_activation_bitmask, model.operator
+        if len(mask) != len(fitted.eigenvalues) or not np.array_equal(modes, fitted.modes[:, mask]):
+            return fitted.eigenvalues, fitted.modes
+    if name == "SpDMD":
+        sizes = np.abs(model.amplitudes)
+        is_kept = sizes > _DROPPED_BELOW * np.abs(model.snapshots).max()
+        return values[is_kept], modes[:, is_kept]
+    return values, modes
+
+
+def _step(wrapper: Any) -> Step:  # noqa: ANN401
+    if class_name(wrapper, "pydmd") == "HankelDMD":
+        return len(wrapper.ho_snapshots) // len(wrapper.snapshots)
+    # PyDMD has no public name for what a wrapper does, or for what it has learnt.
+    step, basis = wrapper._pre_post_processing, wrapper._pre_processing_output
+    name = supported(step, "pydmd", _STEPS, "pass model.pre_post_processed_dmd, with its space=")
+    if name == "_SvdProjectionPrePostProcessing":
+        # PyDMD projects with the transpose, which for complex data is not the adjoint.
+        return np.linalg.solve(basis.T @ basis, basis.T).T
+    if name == "_RandomizedPrePostProcessing":
+        return np.asarray(basis.conj().T)
+    return int(step._d) if name == "_HankelPrePostProcessing" else 1
+
+
+def _in_channels(modes: Array, steps: Iterable[Step]) -> tuple[Array, int]:
     """Modes of shape (delays, channels, rank), oldest sample first, and the number of delays.
 
     A projection is undone, because its basis differs from one recording to the next.
     """
     modes = modes[None]
-    for wrapper in wrappers:
-        step, basis = wrapper._pre_post_processing, wrapper._pre_processing_output
-        name = supported(
-            step, "pydmd", _STEPS, "pass model.pre_post_processed_dmd, with its space="
-        )
-        if name == "_HankelPrePostProcessing" and step._d > 1:
+    for step in steps:
+        if not isinstance(step, int):
+            modes = step @ modes
+        elif step > 1:
             if len(modes) > 1:
                 raise InvalidValueError("model embeds delays twice: fit it with one larger d")
-            modes = modes.reshape(step._d, modes.shape[1] // step._d, modes.shape[2])
-        elif name == "_SvdProjectionPrePostProcessing":
-            # PyDMD projects with the transpose, which for complex data is not the adjoint.
-            modes = basis @ np.linalg.solve(basis.T @ basis, modes)
-        elif name == "_RandomizedPrePostProcessing":
-            modes = basis.conj().T @ modes
+            modes = modes.reshape(step, modes.shape[1] // step, modes.shape[2])
     return modes, len(modes)

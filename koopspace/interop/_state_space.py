@@ -1,20 +1,28 @@
 """Operators from the state-space models of python-control and `scipy.signal`."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 from koopspace import _checks as check
 from koopspace.errors import InvalidValueError
+from koopspace.features import Delay
 from koopspace.interop._models import supported
+from koopspace.interop._outputs import on_outputs
 from koopspace.operators import Operator
 from koopspace.spaces import Space
-from koopspace.typing import ArrayLike
 
-_NO_STATE = "other forms fix no state coordinates, so choose them by converting with"
+_CONVERT = "convert any other form with"
 
 
-def from_control(model: object, *, dt: float | None = None, space: Space | None = None) -> Operator:
-    """The operator of the free response of a python-control `StateSpace`: only its A is read.
+def from_control(
+    model: object,
+    *,
+    dt: float | None = None,
+    on: Literal["outputs", "states"] = "outputs",
+    features: Delay | None = None,
+    space: Space | None = None,
+) -> Operator:
+    """The operator of the free response of a python-control `StateSpace`. B and D are not read.
 
     Parameters
     ----------
@@ -22,8 +30,14 @@ def from_control(model: object, *, dt: float | None = None, space: Space | None 
         A continuous (`dt=0`) or discrete system. `dt=None` could mean either, and is refused.
     dt
         The step in seconds. It may be left out if the model is discrete and knows its own.
+    on
+        On the "outputs", the result does not depend on the basis of the state, and modes that no
+        output sees are left out. On the "states" only A is read.
+    features
+        The window of outputs that the operator acts on. Give one to compare models of different
+        orders, or a model with a fit. The default is the fewest samples that tell the state.
     space
-        The default is the Euclidean space of the state.
+        That of the states, or of outputs that need no window. The default is Euclidean.
 
     Returns
     -------
@@ -37,27 +51,32 @@ def from_control(model: object, *, dt: float | None = None, space: Space | None 
     >>> from_control(control.ss([[-2]], [[1]], [[1]], 0), dt=0.1).spectrum().decay_rates
     array([2.])
     """
-    supported(model, "control", ("StateSpace", "LinearICSystem"), f"{_NO_STATE} control.ss")
+    supported(model, "control", ("StateSpace", "LinearICSystem"), f"{_CONVERT} control.ss")
     system: Any = model
     if system.dt is None:
         raise InvalidValueError(
             "model has dt=None, so its A could be a derivative or a step: build it with dt=0 if it "
             "is continuous, and otherwise with its sampling step"
         )
-    return _free_response(system.A, system.dt, dt, space)
+    return _free_response(system, system.dt, dt, on, features, space)
 
 
-def from_scipy(model: object, *, dt: float | None = None, space: Space | None = None) -> Operator:
-    """The operator of the free response of a `scipy.signal.StateSpace`: only its A is read.
+def from_scipy(
+    model: object,
+    *,
+    dt: float | None = None,
+    on: Literal["outputs", "states"] = "outputs",
+    features: Delay | None = None,
+    space: Space | None = None,
+) -> Operator:
+    """The operator of the free response of a `scipy.signal.StateSpace`. B and D are not read.
 
     Parameters
     ----------
     model
-        A continuous or discrete system.
-    dt
-        The step in seconds. It may be left out if the model is discrete and knows its own.
-    space
-        The default is the Euclidean space of the state.
+        A continuous or discrete system, as its class says.
+    dt, on, features, space
+        As in `from_control`.
 
     Returns
     -------
@@ -72,13 +91,19 @@ def from_scipy(model: object, *, dt: float | None = None, space: Space | None = 
     array([[0.5]])
     """
     names = "StateSpaceContinuous", "StateSpaceDiscrete"
-    supported(model, "scipy", names, f"{_NO_STATE} its to_ss()")
+    is_discrete = supported(model, "scipy", names, f"{_CONVERT} its to_ss()") == names[1]
     system: Any = model
-    return _free_response(system.A, system.dt or 0, dt, space)
+    # SciPy's discrete class also comes with dt=None or 0, which give no step.
+    return _free_response(system, is_discrete and (system.dt or True), dt, on, features, space)
 
 
 def _free_response(
-    matrix: ArrayLike, own_step: float, dt: float | None, space: Space | None
+    system: Any,  # noqa: ANN401
+    own_step: float,
+    dt: float | None,
+    on: str,
+    features: Delay | None,
+    space: Space | None,
 ) -> Operator:
     """`own_step` is 0 for a continuous system, and True for a discrete one with no known step."""
     dt = check.optional(check.positive)(dt, "dt")
@@ -92,5 +117,15 @@ def _free_response(
     if dt is None:
         kind = "has no known sampling step" if own_step else "is continuous"
         raise InvalidValueError(f"model {kind}: pass dt=, the operator's step in seconds")
+    check.optional(check.instance(Delay, "Delay(1.0)"))(features, "features")
+    if on == "outputs":
+        return on_outputs(
+            system.A, system.C, dt=dt, is_continuous=not own_step, features=features, space=space
+        )
+    if on != "states" or features is not None:
+        raise InvalidValueError(
+            f'on must be "outputs", or "states" with no features; got {check.describe(on)} and '
+            f"features={features!r}"
+        )
     build = Operator.from_state_matrix if own_step else Operator.from_ode
-    return build(matrix, dt=dt, space=space)
+    return build(system.A, dt=dt, space=space)

@@ -6,6 +6,7 @@ from deeptime.decomposition import DMD, EDMD, TICA, VAMP, KernelEDMD
 from deeptime.kernels import GaussianKernel
 from deeptime.markov import TransitionCountEstimator
 from deeptime.markov.msm import MarkovStateModel, MaximumLikelihoodMSM
+from scipy.signal import lfilter
 
 import koopspace as ks
 from koopspace.interop import from_deeptime
@@ -42,6 +43,23 @@ def test_tica_keeps_its_dimension_and_time_scales(rng):
     model = TICA(lagtime=2, dim=2).fit_fetch(data)
     measure = from_deeptime(model, dt=DT).spectrum()
     np.testing.assert_allclose(1 / measure.decay_rates, DT * model.timescales()[:2])
+
+
+@pytest.mark.parametrize("dim", [None, 3])
+def test_tica_has_every_kept_dimension_whatever_its_scaling(rng, dim):
+    noise = rng.normal(size=(4, 20_000))
+    poles = 0.99, 0.7, 0.5, 0.3
+    slow = [lfilter([1], [1, -pole], row) for pole, row in zip(poles, noise, strict=True)]
+    data = np.transpose(slow) @ rng.normal(size=(4, 5))  # one channel depends on the others
+    plain, *scaled = (
+        TICA(lagtime=5, dim=dim, scaling=scaling).fit_fetch(data)
+        for scaling in (None, "kinetic_map", "commute_map")
+    )
+    assert not scaled[1].instantaneous_coefficients[:, 2].any()
+    for model in scaled:
+        operator = from_deeptime(model, dt=DT)
+        assert operator.rank == (dim or 4)
+        assert_same_system(operator, from_deeptime(plain, dt=DT))
 
 
 def test_edmd_acts_on_the_coefficients_of_its_basis(rng):

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pydmd
 import pytest
@@ -9,7 +11,7 @@ from pydmd.preprocessing.svd_projection import svd_projection_preprocessing
 
 import koopspace as ks
 from koopspace.interop import from_pydmd
-from tests.interop.recordings import DT, TRUTH, A, assert_same_system, trajectory
+from tests.interop.recordings import DT, ODE, TRUTH, A, assert_same_system, trajectory
 from tests.systems import gaussian, unitary
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:pydmd")
@@ -140,6 +142,58 @@ def test_a_zero_multiplier_needs_projected_modes(rng):
     assert_same_system(from_pydmd(projected, dt=1), ks.Operator.from_state_matrix(matrix, dt=1))
     with pytest.raises(ks.InvalidValueError, match="exact=False"):
         from_pydmd(exact, dt=1)
+
+
+@pytest.mark.parametrize("enforce_zero", [True, False])
+def test_a_sparse_model_has_only_the_modes_with_an_amplitude(rng, enforce_zero):
+    hertz, sizes = np.array([0.3, 0.7, 1.1, 1.6, 2.2, 2.9]), [50, 40, 0.5, 0.5, 0.5, 0.5]
+    waves = sizes * np.exp(DT * np.arange(100)[:, None] * (2j * np.pi * hertz - 0.05))
+    data = (waves @ gaussian(rng, (6, 20), real=False)).real
+    model = fitted(
+        pydmd.SpDMD(12, gamma=3000, rho=100, verbose=False, enforce_zero=enforce_zero), data
+    )
+    assert len(model.eigs) == 12
+    operator = from_pydmd(model, dt=DT)
+    assert operator.is_real
+    np.testing.assert_allclose(np.sort(operator.spectrum().frequencies), [-0.7, -0.3, 0.3, 0.7])
+
+
+@pytest.mark.parametrize("is_looked_at", [False, True])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        *(pydmd.DMD, pydmd.RDMD, pydmd.SubspaceDMD, pydmd.HankelDMD, pydmd.VarProDMD),
+        partial(pydmd.SpDMD, verbose=False),
+        partial(pydmd.HODMD, svd_rank_extra=-1),
+        partial(pydmd.PiDMD, "diagonal", manifold_opt=3, compute_A=True),
+    ],
+)
+def test_a_refitted_model_gives_its_new_fit(kind, is_looked_at):
+    model, times = kind(svd_rank=3), [DT * np.arange(60)] * (kind is pydmd.VarProDMD)
+    for power in 1, 2:
+        fitted(model, trajectory(np.linalg.matrix_power(A, power)), *times)
+        truth = ks.Operator.from_ode(power * ODE, dt=DT)
+        assert_same_system(from_pydmd(model, dt=DT), truth)
+        if is_looked_at:
+            assert len(model.eigs) == 3
+    if times and not is_looked_at:  # the adapter has left no stale cache for the user to find
+        assert model.eigs.real.min() == pytest.approx(-1.2)
+
+
+def test_variable_projection_leaves_out_the_modes_that_are_switched_off():
+    model = fitted(pydmd.VarProDMD(3), trajectory(), DT * np.arange(60))
+    model.modes_activation_bitmask = np.abs(model.eigs.imag) > 1
+    assert from_pydmd(model, dt=DT).rank == 2
+
+
+@pytest.mark.parametrize("compute_A", [False, True])
+@pytest.mark.parametrize(("symmetry", "sign"), [("skewsymmetric", -1), ("symmetric", 1)])
+def test_a_circulant_model_may_have_zero_multipliers(rng, symmetry, sign, compute_A):
+    matrix = scipy.linalg.circulant([0, 0.4, 0, 0, 0, 0, 0, 0.4 * sign])
+    before = rng.normal(size=(30, 8))
+    model = pydmd.PiDMD(f"circulant_{symmetry}", svd_rank=-1, compute_A=compute_A)
+    operator = from_pydmd(fitted(model, before, matrix @ before.T), dt=1)
+    assert_same_system(operator, ks.Operator.from_state_matrix(matrix, dt=1))
 
 
 def test_modes_that_define_no_operator_are_refused():
