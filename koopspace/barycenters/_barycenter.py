@@ -1,6 +1,6 @@
 """The weighted mean of dynamical systems under a transport metric."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Final, final
 
 import attrs
@@ -8,6 +8,7 @@ import numpy as np
 
 from koopspace import _checks as check
 from koopspace._blas import one_blas_thread
+from koopspace._collections import Many
 from koopspace.barycenters._inputs import Inputs, is_real_system, problem_for
 from koopspace.barycenters._result import Barycenter, mean_of_one, result_of
 from koopspace.barycenters._search import Candidate, MultiStart, Progress, best_of_each, perturbed
@@ -24,7 +25,7 @@ DEFAULT_METRIC: Final[TransportMetric] = SGOT(p=2, q=2)
 
 
 def barycenter(
-    systems: Iterable[System],
+    systems: Many[System],
     weights: ArrayLike | None = None,
     *,
     metric: TransportMetric | None = None,
@@ -93,7 +94,7 @@ def barycenter(
 
 
 def shared_mode_barycenter(
-    systems: Iterable[System],
+    systems: Many[System],
     *,
     metric: TransportMetric,
     rank: int | None = None,

@@ -1,8 +1,7 @@
 """The linear means that the barycenter is compared with."""
 
-from collections.abc import Iterable
-
 from koopspace import _checks as check
+from koopspace._collections import Many
 from koopspace.barycenters._inputs import smallest_step, weighted
 from koopspace.metrics import as_operator
 from koopspace.operators import Operator
@@ -11,7 +10,7 @@ from koopspace.typing import ArrayLike
 
 
 def hilbert_schmidt_mean(
-    systems: Iterable[Operator],
+    systems: Many[Operator],
     weights: ArrayLike | None = None,
     *,
     rank: int | None = None,

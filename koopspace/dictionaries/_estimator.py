@@ -1,6 +1,6 @@
 """An estimator that chooses among the barycenters of known systems."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cached_property
 from typing import final
 
@@ -10,6 +10,7 @@ from scipy.optimize import LinearConstraint, minimize
 
 from koopspace import _checks as check
 from koopspace._checks import EPS
+from koopspace._collections import Many
 from koopspace.barycenters import DEFAULT_METRIC
 from koopspace.data import Recording, Trajectory, nearest_whole
 from koopspace.dictionaries._family import BarycenterFamily
@@ -58,7 +59,7 @@ class BarycentricEstimator:
 
     def __init__(
         self,
-        references: Iterable[System],
+        references: Many[System],
         *,
         metric: TransportMetric = DEFAULT_METRIC,
         center: bool = True,

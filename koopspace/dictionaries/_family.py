@@ -6,7 +6,7 @@ functions, and its gradient is d²(x, rᵢ) − d²(B(w), rᵢ). The second term
 one table of barycenters serves a whole collection.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Final, final
 
@@ -14,6 +14,7 @@ import numpy as np
 from attrs import frozen
 
 from koopspace import _checks as check
+from koopspace._collections import Many
 from koopspace.barycenters import DEFAULT_METRIC, LocalModel, barycenter, smallest_step
 from koopspace.dictionaries._reduced import ReducedSystems
 from koopspace.dictionaries._simplex import Lattice, curvature_of, minimise, newton_step
@@ -82,7 +83,13 @@ class BarycenterFamily:
         return tuple(map(self.at, self.lattice.nodes))
 
     def coordinates(
-        self, systems: Sequence[System], name: str, *, tol: float, tabulate: bool, n_jobs: int
+        self,
+        systems: Sequence[System],
+        name: str,
+        *,
+        tol: float,
+        tabulate: bool,
+        n_jobs: int | None,
     ) -> FloatArray:
         """The weights of each of `systems`, which errors call `name`, within `tol`."""
         for index, system in enumerate(systems):
@@ -180,12 +187,12 @@ def require_few(references: int, name: str) -> None:
 
 
 def barycentric_coordinates(
-    systems: Iterable[System],
-    references: Iterable[System],
+    systems: Many[System],
+    references: Many[System],
     *,
     metric: TransportMetric = DEFAULT_METRIC,
     tol: float = TOLERANCE,
-    n_jobs: int = -1,
+    n_jobs: int | None = -1,
 ) -> FloatArray:
     """For each system x, the weights w under which it is most nearly a barycenter of `references`.
 

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import cast
 
 from koopspace import _checks as check
-from koopspace._jobs import job_count, run_jobs, with_progress
+from koopspace._jobs import job_count, run_jobs, stop_if_abandoned, with_progress
 from koopspace.data import Names, Recording, Trajectory, labels_of, with_steps
 from koopspace.errors import InvalidValueError
 from koopspace.estimators._low_rank import LowRankRegressor
@@ -35,7 +35,7 @@ def fit_many(
     series: Iterable[Trajectory],
     *,
     dt: ArrayLike | None = None,
-    n_jobs: int = -1,
+    n_jobs: int | None = -1,
     progress: bool = False,
 ) -> list[Operator]:
     """One operator for each series, in order.
@@ -73,8 +73,9 @@ def fit_many(
     batches = [
         (estimator, columns, jobs[start : start + size]) for start in range(0, len(jobs), size)
     ]
-    finished = chain.from_iterable(run_jobs(_fit_batch, batches, n_jobs=n_jobs))
-    results = list(with_progress(finished, total=len(jobs), label="fitting", show=progress))
+    with run_jobs(_fit_batch, batches, n_jobs=n_jobs) as fitted:
+        finished = chain.from_iterable(fitted)
+        results = list(with_progress(finished, total=len(jobs), label="fitting", show=progress))
     for kind in dict.fromkeys(kind for _, notices in results for kind in notices):
         warned = [index for index, (_, notices) in enumerate(results) if kind in notices]
         where = f"in {len(warned)} of {len(jobs)} series, first in series[{warned[0]}]"
@@ -90,6 +91,7 @@ def _fit_batch(
     results = []
     with _ONE_AT_A_TIME if _is_quick(estimator, [job[1] for job in jobs]) else nullcontext():
         for index, trajectory, dt in jobs:
+            stop_if_abandoned()
             with blaming(f"series[{index}]"), held_back() as notices:
                 recording = Recording.read(trajectory, dt, notify=report)
                 if columns and set(columns) == set(recording.labels or ()):

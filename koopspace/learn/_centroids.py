@@ -6,6 +6,7 @@ from itertools import compress
 from typing import ClassVar, NamedTuple, Self, cast, final
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from koopspace import _checks as check
@@ -16,12 +17,13 @@ from koopspace.learn._estimator import (
     Distance,
     Labels,
     SystemEstimator,
-    Systems,
     count_up_to,
     encode_labels,
+    numbered,
+    read_systems,
 )
-from koopspace.learn._sklearn import ClassifierMixin, ClusterMixin, TransformerMixin
-from koopspace.metrics import SGOT, TransportMetric, as_systems, check_transport_metric
+from koopspace.learn._sklearn import ClassifierMixin, ClusterMixin, Systems, TransformerMixin
+from koopspace.metrics import SGOT, TransportMetric, check_transport_metric
 from koopspace.operators import Operator
 from koopspace.typing import ArrayLike, FloatArray, IntArray, Seed
 
@@ -36,16 +38,25 @@ class CentreEstimator(TransformerMixin, SystemEstimator):
 
     metric: Distance | None
     metric_: Distance
-    n_jobs: int
+    n_jobs: int | None
     centers_: list[Operator]
 
     def transform(self, X: Systems) -> FloatArray:
         """The (systems, centres) distances."""
+        return self._distances(X)
+
+    def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
+        """The names of the distances: center0, center1 and so on."""
         check_is_fitted(self)
-        return self.metric_.pairwise(as_systems(X), self.centers_, n_jobs=self.n_jobs)
+        return numbered("center", len(self.centers_))
+
+    def _distances(self, X: Systems) -> FloatArray:
+        """`transform`, which `set_output` does not turn into a frame."""
+        check_is_fitted(self)
+        return self.metric_.pairwise(read_systems(X), self.centers_, n_jobs=self.n_jobs)
 
     def _nearest(self, X: Systems) -> IntArray:
-        return np.asarray(self.transform(X).argmin(axis=1))
+        return np.asarray(self._distances(X).argmin(axis=1))
 
 
 class _MeanEstimator(CentreEstimator):
@@ -68,7 +79,7 @@ class _MeanEstimator(CentreEstimator):
         mean = shared_mode_barycenter if self.metric is None else barycenter
         metric = cast("TransportMetric", self.metric_)
         return mean(
-            systems, metric=metric, rank=rank, tol=_TOLERANCE, max_iterations=steps, init=init
+            list(systems), metric=metric, rank=rank, tol=_TOLERANCE, max_iterations=steps, init=init
         ).operator
 
 
@@ -105,15 +116,19 @@ class NearestBarycenter(ClassifierMixin, _MeanEstimator):
     centers_: list[Operator]
 
     def __init__(
-        self, *, metric: TransportMetric | None = None, rank: int | None = None, n_jobs: int = -1
+        self,
+        *,
+        metric: TransportMetric | None = None,
+        rank: int | None = None,
+        n_jobs: int | None = -1,
     ) -> None:
         self.metric: Distance | None = metric
         self.rank: int | None = rank
-        self.n_jobs: int = n_jobs
+        self.n_jobs: int | None = n_jobs
 
     def fit(self, X: Systems, y: ArrayLike) -> Self:
         """Average the systems of each class."""
-        systems = as_systems(X)
+        systems = read_systems(X)
         classes, codes = encode_labels(y, len(systems))
         self._choose_metric(systems)
         members = (compress(systems, codes == code) for code in range(len(classes)))
@@ -187,18 +202,18 @@ class KMeans(ClusterMixin, _MeanEstimator):
         n_init: int = 3,
         max_iter: int = 100,
         rng: Seed = 0,
-        n_jobs: int = -1,
+        n_jobs: int | None = -1,
     ) -> None:
         self.n_clusters: int = n_clusters
         self.metric: Distance | None = metric
         self.n_init: int = n_init
         self.max_iter: int = max_iter
         self.rng: Seed = rng
-        self.n_jobs: int = n_jobs
+        self.n_jobs: int | None = n_jobs
 
     def fit(self, X: Systems, y: object = None) -> Self:
         """Cluster the systems."""
-        systems, rng = as_systems(X), check.generator(self.rng, "rng")
+        systems, rng = read_systems(X), check.generator(self.rng, "rng")
         count_up_to(self.n_clusters, "n_clusters", len(systems))
         check.count(self.max_iter, "max_iter")
         self._choose_metric(systems)
@@ -220,7 +235,7 @@ class KMeans(ClusterMixin, _MeanEstimator):
 
     def score(self, X: Systems, y: object = None) -> float:
         """Minus the sum of the squared distances to the nearest centres."""
-        return -float(np.sum(self.transform(X).min(axis=1) ** 2))
+        return -float(np.sum(self._distances(X).min(axis=1) ** 2))
 
     def _squares(self, systems: Sequence[Operator], centres: Sequence[Operator]) -> FloatArray:
         return self.metric_.pairwise(systems, centres, n_jobs=self.n_jobs) ** 2

@@ -1,5 +1,6 @@
 """Dictionary learning: a few systems whose barycenters describe a collection."""
 
+from functools import cached_property
 from typing import Self, final
 
 import numpy as np
@@ -18,9 +19,9 @@ from koopspace.dictionaries import (
     require_few,
 )
 from koopspace.errors import ConvergenceWarning, InvalidValueError
-from koopspace.learn._estimator import SystemEstimator, Systems, count_up_to
-from koopspace.learn._sklearn import TransformerMixin
-from koopspace.metrics import TransportMetric, as_systems
+from koopspace.learn._estimator import SystemEstimator, count_up_to, numbered, read_systems
+from koopspace.learn._sklearn import Systems, TransformerMixin
+from koopspace.metrics import TransportMetric
 from koopspace.operators import Operator
 from koopspace.typing import ArrayLike, FloatArray
 
@@ -50,6 +51,8 @@ class DictionaryLearning(TransformerMixin, SystemEstimator):
     ----------
     references_
         The learnt operators.
+    metric_
+        The metric under which they were learnt.
     n_iter_
         The steps that were taken.
 
@@ -63,6 +66,7 @@ class DictionaryLearning(TransformerMixin, SystemEstimator):
     """
 
     references_: list[Operator]
+    metric_: TransportMetric
     n_iter_: int
 
     def __init__(
@@ -72,17 +76,17 @@ class DictionaryLearning(TransformerMixin, SystemEstimator):
         metric: TransportMetric = DEFAULT_METRIC,
         max_iter: int = 100,
         tol: float = 1e-2,
-        n_jobs: int = -1,
+        n_jobs: int | None = -1,
     ) -> None:
         self.n_references: int = n_references
         self.metric: TransportMetric = metric
         self.max_iter: int = max_iter
         self.tol: float = tol
-        self.n_jobs: int = n_jobs
+        self.n_jobs: int | None = n_jobs
 
     def fit(self, X: Systems, y: object = None) -> Self:
         """Learn the references."""
-        systems = as_systems(X)
+        systems = read_systems(X)
         count = count_up_to(self.n_references, "n_references", len(systems))
         require_few(count, "n_references")
         max_iter, tol = check.count(self.max_iter, "max_iter"), check.fraction(self.tol, "tol")
@@ -94,15 +98,19 @@ class DictionaryLearning(TransformerMixin, SystemEstimator):
         if not found.is_settled:
             message = f"the references still improved after max_iter={max_iter} steps: raise it"
             warn(message, ConvergenceWarning)
-        references = [reduced.lift(reference) for reference in found.references]
-        self._family = BarycenterFamily.of(tuple(references), self.metric)
-        self.references_, self.n_iter_ = references, found.steps
+        self.references_ = [reduced.lift(reference) for reference in found.references]
+        self.metric_, self.n_iter_ = self.metric, found.steps
+        vars(self).pop("_family", None)
         return self
+
+    @cached_property
+    def _family(self) -> BarycenterFamily:
+        return BarycenterFamily.of(tuple(self.references_), self.metric_)
 
     def transform(self, X: Systems) -> FloatArray:
         """The (systems, references) `barycentric_coordinates`."""
         check_is_fitted(self)
-        systems, n_jobs = as_systems(X), self.n_jobs
+        systems, n_jobs = read_systems(X), self.n_jobs
         return self._family.coordinates(systems, "X", tol=TOLERANCE, tabulate=True, n_jobs=n_jobs)
 
     def inverse_transform(self, X: ArrayLike) -> NDArray[np.object_]:
@@ -121,11 +129,11 @@ class DictionaryLearning(TransformerMixin, SystemEstimator):
 
     def score(self, X: Systems, y: object = None) -> float:
         """Minus the mean squared distance from each system to the barycenter that stands for it."""
-        systems = as_systems(X)
+        systems = read_systems(X)
         rebuilt = self.inverse_transform(self.transform(systems))
         return -float(np.mean(np.square(list(map(self._family.metric, systems, rebuilt)))))
 
     def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
         """The names of the coordinates: reference0, reference1 and so on."""
         check_is_fitted(self)
-        return np.array([f"reference{index}" for index in range(len(self.references_))], object)
+        return numbered("reference", len(self.references_))

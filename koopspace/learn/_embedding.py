@@ -5,35 +5,38 @@ from typing import Self, final
 
 import numpy as np
 import scipy.linalg
+from numpy.typing import NDArray
 from sklearn import manifold
+from sklearn.utils.validation import check_is_fitted
 
 from koopspace import _checks as check
 from koopspace.learn._estimator import (
     Distance,
     SystemEstimator,
-    Systems,
+    numbered,
+    read_systems,
     symmetric_distances,
 )
-from koopspace.metrics import as_systems
+from koopspace.learn._sklearn import Systems, TransformerMixin
 from koopspace.typing import FloatArray
 
 # scikit-learn's tree for t-SNE stops at three dimensions, and pays only for many points.
 _TREE_DIMENSIONS, _TREE_POINTS = 3, 250
 
 
-class _Embedding(SystemEstimator, ABC):
+class _Embedding(TransformerMixin, SystemEstimator, ABC):
     """Points that scikit-learn refines from classical scaling, so that nothing is random."""
 
     n_components: int
     metric: Distance | None
     metric_: Distance
-    n_jobs: int
+    n_jobs: int | None
     embedding_: FloatArray
 
     def fit(self, X: Systems, y: object = None) -> Self:
         """Place the systems, in `embedding_`."""
         dimensions = check.count(self.n_components, "n_components")
-        systems = as_systems(X)
+        systems = read_systems(X)
         self.metric_ = self._chosen_metric(self.metric, systems)
         distances = symmetric_distances(self.metric_, systems, self.n_jobs)
         self.embedding_ = np.zeros((len(distances), dimensions))
@@ -45,6 +48,11 @@ class _Embedding(SystemEstimator, ABC):
     def fit_transform(self, X: Systems, y: object = None) -> FloatArray:
         """The (systems, n_components) points."""
         return self.fit(X).embedding_
+
+    def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
+        """The names of the coordinates: mds0, mds1 and so on, or tsne0."""
+        check_is_fitted(self)
+        return numbered(type(self).__name__.lower(), self.embedding_.shape[1])
 
     @abstractmethod
     def _refine(self, distances: FloatArray, start: FloatArray, unit: float) -> FloatArray:
@@ -88,11 +96,11 @@ class MDS(_Embedding):
     """
 
     def __init__(
-        self, n_components: int = 2, *, metric: Distance | None = None, n_jobs: int = -1
+        self, n_components: int = 2, *, metric: Distance | None = None, n_jobs: int | None = -1
     ) -> None:
         self.n_components: int = n_components
         self.metric: Distance | None = metric
-        self.n_jobs: int = n_jobs
+        self.n_jobs: int | None = n_jobs
 
     def _refine(self, distances: FloatArray, start: FloatArray, unit: float) -> FloatArray:
         points, _ = manifold.smacof(
@@ -126,12 +134,12 @@ class TSNE(_Embedding):
         *,
         metric: Distance | None = None,
         perplexity: float = 30.0,
-        n_jobs: int = -1,
+        n_jobs: int | None = -1,
     ) -> None:
         self.n_components: int = n_components
         self.metric: Distance | None = metric
         self.perplexity: float = perplexity
-        self.n_jobs: int = n_jobs
+        self.n_jobs: int | None = n_jobs
 
     def _refine(self, distances: FloatArray, start: FloatArray, unit: float) -> FloatArray:
         use_tree = self.n_components <= _TREE_DIMENSIONS and len(start) > _TREE_POINTS
@@ -145,4 +153,4 @@ class TSNE(_Embedding):
             method="barnes_hut" if use_tree else "exact",
             random_state=0,
         )
-        return embedder.fit_transform(distances).astype(float)
+        return np.asarray(embedder.fit_transform(distances), float)

@@ -1,7 +1,7 @@
 """What every estimator here shares: nested parameters, and the checks on its input."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, ClassVar, Self, TypeAlias, cast
+from typing import Any, ClassVar, Final, Self, TypeAlias, cast
 
 import attrs
 import numpy as np
@@ -14,16 +14,16 @@ from koopspace import _checks as check
 from koopspace.costs import named_terms, with_terms
 from koopspace.errors import InvalidValueError
 from koopspace.learn._sklearn import BaseEstimator
-from koopspace.metrics import SGOT, Metric, System, Views, as_systems
+from koopspace.metrics import SGOT, Metric, as_systems
+from koopspace.operators import Operator
 from koopspace.typing import ArrayLike, FloatArray, IntArray
 
 Distance: TypeAlias = Metric[Any]
 """What `metric=` takes."""
 
-Systems: TypeAlias = Iterable[System] | Iterable[Views]
-"""Operators or spectral measures, or for a `ViewSum` a sequence of operators for each system."""
-
 Labels: TypeAlias = NDArray[np.generic]
+
+OPERATOR_COLUMN: Final = "operator"
 
 
 class NestedEstimator(BaseEstimator):
@@ -116,6 +116,18 @@ def _changed(old: Any, changes: dict[str, Any]) -> object:  # noqa: ANN401
     return attrs.evolve(old, **changes) if changes else old
 
 
+def read_systems(X: Iterable[object], name: str = "X") -> tuple[Operator, ...]:
+    """The members of a collection, or the rows of a frame that `OperatorTransformer` returned."""
+    if columns := list(getattr(X, "columns", ())):
+        X = [row if columns != [OPERATOR_COLUMN] else row[0] for row in np.asarray(X)]
+    return as_systems(X, name)
+
+
+def numbered(prefix: str, count: int) -> NDArray[np.object_]:
+    """Names for the columns of a transformer's result."""
+    return np.array([f"{prefix}{index}" for index in range(count)], object)
+
+
 def metric_for(metric: object, systems: Iterable[object], like: SGOT = SGOT()) -> Distance:  # noqa: B008
     """`metric`, checked. For None, one with the exponents of `like` is chosen from `systems`."""
     if metric is None:
@@ -124,7 +136,9 @@ def metric_for(metric: object, systems: Iterable[object], like: SGOT = SGOT()) -
     return cast("Distance", metric)
 
 
-def symmetric_distances(metric: Distance, systems: Iterable[object], n_jobs: int) -> FloatArray:
+def symmetric_distances(
+    metric: Distance, systems: Iterable[object], n_jobs: int | None
+) -> FloatArray:
     """The distances among `systems`, averaged over both directions if those differ."""
     distances = metric.pairwise(as_systems(systems), n_jobs=n_jobs)
     return distances if metric.is_pseudometric else (distances + distances.T) / 2

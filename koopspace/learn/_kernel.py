@@ -1,20 +1,20 @@
 """A kernel from distances, for support-vector machines and kernel ridge regression."""
 
-from collections.abc import Iterable
 from typing import Self, final
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from koopspace import _checks as check
 from koopspace.learn._estimator import (
     Distance,
     SystemEstimator,
-    Systems,
+    numbered,
+    read_systems,
     symmetric_distances,
 )
-from koopspace.learn._sklearn import TransformerMixin
-from koopspace.metrics import as_systems
+from koopspace.learn._sklearn import Systems, TransformerMixin
 from koopspace.typing import FloatArray
 
 
@@ -66,20 +66,20 @@ class DistanceKernel(TransformerMixin, SystemEstimator):
     scale_: float
 
     def __init__(
-        self, *, metric: Distance | None = None, gamma: float = 1.0, n_jobs: int = -1
+        self, *, metric: Distance | None = None, gamma: float = 1.0, n_jobs: int | None = -1
     ) -> None:
         self.metric: Distance | None = metric
         self.gamma: float = gamma
-        self.n_jobs: int = n_jobs
+        self.n_jobs: int | None = n_jobs
 
     def fit(self, X: Systems, y: object = None) -> Self:
         """Keep the training systems, and find the scale and the negative eigenvalues."""
         self.fit_transform(X)
         return self
 
-    def fit_transform(self, X: Iterable[object], y: object = None) -> FloatArray:
+    def fit_transform(self, X: Systems, y: object = None) -> FloatArray:
         """The (n, n) positive semidefinite kernel of the training systems."""
-        gamma, systems = check.positive(self.gamma, "gamma"), as_systems(X)
+        gamma, systems = check.positive(self.gamma, "gamma"), read_systems(X)
         self.metric_: Distance = self._chosen_metric(self.metric, systems)
         distances = symmetric_distances(self.metric_, systems, self.n_jobs)
         self._systems, self.scale_ = systems, typical_distance(distances)
@@ -91,12 +91,17 @@ class DistanceKernel(TransformerMixin, SystemEstimator):
     def transform(self, X: Systems) -> FloatArray:
         """The (len(X), n) kernel values to the n training systems."""
         check_is_fitted(self)
-        metric, systems = self.metric_, as_systems(X)
+        metric, systems = self.metric_, read_systems(X)
         distances = metric.pairwise(systems, self._systems, n_jobs=self.n_jobs)
         if not metric.is_pseudometric:
             back = metric.pairwise(self._systems, systems, n_jobs=self.n_jobs)
             distances = (distances + back.T) / 2
         return self._kernel(distances)
+
+    def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
+        """The names of the training systems: system0, system1 and so on."""
+        check_is_fitted(self)
+        return numbered("system", len(self._systems))
 
     def _kernel(self, distances: FloatArray) -> FloatArray:
         kernel = np.exp(-self._rate * distances)

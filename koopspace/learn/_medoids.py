@@ -5,9 +5,8 @@ from typing import Self, final
 import numpy as np
 
 from koopspace.learn._centroids import CentreEstimator
-from koopspace.learn._estimator import Distance, Systems, count_up_to
-from koopspace.learn._sklearn import ClusterMixin
-from koopspace.metrics import as_systems
+from koopspace.learn._estimator import Distance, count_up_to, read_systems
+from koopspace.learn._sklearn import ClusterMixin, Systems
 from koopspace.operators import Operator
 from koopspace.typing import FloatArray, IntArray
 
@@ -54,15 +53,15 @@ class KMedoids(ClusterMixin, CentreEstimator):
     inertia_: float
 
     def __init__(
-        self, n_clusters: int = 2, *, metric: Distance | None = None, n_jobs: int = -1
+        self, n_clusters: int = 2, *, metric: Distance | None = None, n_jobs: int | None = -1
     ) -> None:
         self.n_clusters: int = n_clusters
         self.metric: Distance | None = metric
-        self.n_jobs: int = n_jobs
+        self.n_jobs: int | None = n_jobs
 
     def fit(self, X: Systems, y: object = None) -> Self:
         """Cluster the systems."""
-        systems = as_systems(X)
+        systems = read_systems(X)
         count = count_up_to(self.n_clusters, "n_clusters", len(systems))
         self.metric_: Distance = self._chosen_metric(self.metric, systems)
         distances = self.metric_.pairwise(systems, n_jobs=self.n_jobs)
@@ -78,7 +77,7 @@ class KMedoids(ClusterMixin, CentreEstimator):
 
     def score(self, X: Systems, y: object = None) -> float:
         """Minus the sum of the distances to the nearest medoids."""
-        return -float(self.transform(X).min(axis=1).sum())
+        return -float(self._distances(X).min(axis=1).sum())
 
 
 def _chunks(distances: FloatArray) -> list[slice]:

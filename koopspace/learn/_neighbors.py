@@ -11,13 +11,13 @@ from koopspace.learn._estimator import (
     Distance,
     Labels,
     SystemEstimator,
-    Systems,
     count_up_to,
     encode_labels,
+    read_systems,
     require_one_each,
 )
-from koopspace.learn._sklearn import ClassifierMixin, RegressorMixin
-from koopspace.metrics import Neighbors, as_systems
+from koopspace.learn._sklearn import ClassifierMixin, RegressorMixin, Systems
+from koopspace.metrics import Neighbors
 from koopspace.operators import Operator
 from koopspace.typing import ArrayLike, FloatArray
 
@@ -31,17 +31,17 @@ class _Neighbors(SystemEstimator):
         *,
         metric: Distance | None = None,
         weights: Literal["uniform", "distance"] = "uniform",
-        n_jobs: int = -1,
+        n_jobs: int | None = -1,
     ) -> None:
         self.n_neighbors: int = n_neighbors
         self.metric: Distance | None = metric
         self.weights: Literal["uniform", "distance"] = weights
-        self.n_jobs: int = n_jobs
+        self.n_jobs: int | None = n_jobs
 
     def kneighbors(self, X: Systems) -> Neighbors:
         """For each system, the positions of its nearest training systems, and the distances."""
         check_is_fitted(self)
-        return self._index.query(as_systems(X), k=self.n_neighbors, n_jobs=self.n_jobs)
+        return self._index.query(read_systems(X), k=self.n_neighbors, n_jobs=self.n_jobs)
 
     def _store(self, systems: tuple[Operator, ...]) -> None:
         count_up_to(self.n_neighbors, "n_neighbors", len(systems))
@@ -90,7 +90,7 @@ class KNeighborsClassifier(ClassifierMixin, _Neighbors):
 
     def fit(self, X: Systems, y: ArrayLike) -> Self:
         """Index the systems, each with its label."""
-        systems = as_systems(X)
+        systems = read_systems(X)
         labels = encode_labels(y, len(systems))
         self._store(systems)
         self.classes_, self._codes = labels
@@ -130,7 +130,7 @@ class KNeighborsRegressor(RegressorMixin, _Neighbors):
 
     def fit(self, X: Systems, y: ArrayLike) -> Self:
         """Index the systems, each with one number or one row of numbers."""
-        systems, targets = as_systems(X), check.real_array(y, "y", ndim=(1, 2))
+        systems, targets = read_systems(X), check.real_array(y, "y", ndim=(1, 2))
         require_one_each(len(targets), len(systems))
         self._store(systems)
         self._targets = targets

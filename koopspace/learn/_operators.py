@@ -11,12 +11,13 @@ from sklearn.utils.validation import check_is_fitted
 from koopspace import _checks as check
 from koopspace.data import Names, Recording, Steps, first_labels
 from koopspace.estimators import Estimator, fit_many
-from koopspace.learn._estimator import SeriesEstimator
+from koopspace.learn._estimator import OPERATOR_COLUMN, SeriesEstimator, numbered
 from koopspace.learn._series import RawSeries, read_series, unpadded_length
+from koopspace.learn._sklearn import FrameOutput
 
 
 @final
-class OperatorTransformer(SeriesEstimator):
+class OperatorTransformer(FrameOutput, SeriesEstimator):
     """Fit one operator to each raw series, or one for each of several views.
 
     The result is an array of objects, shaped (series,), or (series, views) for a `ViewSum`.
@@ -55,13 +56,13 @@ class OperatorTransformer(SeriesEstimator):
         dt: float | None = None,
         channels_first: bool = False,
         trim: bool = False,
-        n_jobs: int = -1,
+        n_jobs: int | None = -1,
     ) -> None:
         self.estimator: Estimator | Sequence[Estimator] = estimator
         self.dt: float | None = dt
         self.channels_first: bool = channels_first
         self.trim: bool = trim
-        self.n_jobs: int = n_jobs
+        self.n_jobs: int | None = n_jobs
 
     def __sklearn_tags__(self) -> object:
         tags = cast("Tags", super().__sklearn_tags__())
@@ -86,6 +87,13 @@ class OperatorTransformer(SeriesEstimator):
         """The operators of `X`. `dt`, one number or one for each series, replaces `self.dt`."""
         check_is_fitted(self)
         return self._operators(self._read(X, dt, self.n_channels_, self.channel_names_))
+
+    def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
+        """The one name "operator", or view0, view1 and so on."""
+        check_is_fitted(self)
+        if isinstance(self.estimator, Sequence):
+            return numbered("view", len(self.estimator))
+        return np.array([OPERATOR_COLUMN], object)
 
     def _note(self, collection: Sequence[Recording]) -> None:
         self.n_channels_, self.channel_names_ = collection[0].channels, first_labels(collection)

@@ -4,11 +4,25 @@ Without these, a user's type checker would know nothing of any estimator that in
 """
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeAlias
 
+from koopspace._collections import Many
+from koopspace.metrics import System
 from koopspace.typing import ArrayLike, FloatArray, IntArray
 
-__all__ = ["BaseEstimator", "ClassifierMixin", "ClusterMixin", "RegressorMixin", "TransformerMixin"]
+__all__ = [
+    "BaseEstimator",
+    "ClassifierMixin",
+    "ClusterMixin",
+    "FrameOutput",
+    "RegressorMixin",
+    "SeriesClassifierMixin",
+    "Systems",
+    "TransformerMixin",
+]
+
+Systems: TypeAlias = Many[System] | Many[Many[System]]
+"""Operators or spectral measures, or for a `ViewSum` a sequence of operators for each system."""
 
 if TYPE_CHECKING:
 
@@ -19,19 +33,29 @@ if TYPE_CHECKING:
 
     class ClassifierMixin:
         def score(
+            self, X: Systems, y: ArrayLike, sample_weight: ArrayLike | None = None
+        ) -> float: ...
+
+    class SeriesClassifierMixin:
+        def score(
             self, X: Iterable[object], y: ArrayLike, sample_weight: ArrayLike | None = None
         ) -> float: ...
 
     class RegressorMixin:
         def score(
-            self, X: Iterable[object], y: ArrayLike, sample_weight: ArrayLike | None = None
+            self, X: Systems, y: ArrayLike, sample_weight: ArrayLike | None = None
         ) -> float: ...
 
     class ClusterMixin:
-        def fit_predict(self, X: Iterable[object], y: object = None) -> IntArray: ...
+        def fit_predict(self, X: Systems, y: object = None) -> IntArray: ...
 
-    class TransformerMixin:
-        def fit_transform(self, X: Iterable[object], y: object = None) -> FloatArray: ...
+    class FrameOutput:
+        """What a `TransformerMixin` is to a transformer whose result is not numbers."""
+
+        def set_output(self, *, transform: str | None = None) -> Self: ...
+
+    class TransformerMixin(FrameOutput):
+        def fit_transform(self, X: Systems, y: object = None) -> FloatArray: ...
 
 else:
     from sklearn.base import (
@@ -41,3 +65,5 @@ else:
         RegressorMixin,
         TransformerMixin,
     )
+
+    FrameOutput, SeriesClassifierMixin = TransformerMixin, ClassifierMixin

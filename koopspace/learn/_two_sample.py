@@ -7,8 +7,13 @@ from attrs import frozen
 
 from koopspace import _checks as check
 from koopspace._frozen import HoldsArrays
-from koopspace.learn._estimator import Distance, Systems, metric_for, symmetric_distances
-from koopspace.metrics import as_systems
+from koopspace.learn._estimator import (
+    Distance,
+    metric_for,
+    read_systems,
+    symmetric_distances,
+)
+from koopspace.learn._sklearn import Systems
 from koopspace.typing import FloatArray, Seed
 
 _CHUNK_PERMUTATIONS = 500
@@ -41,7 +46,7 @@ def two_sample_test(
     metric: Distance | None = None,
     permutations: int = 9999,
     rng: Seed = 0,
-    n_jobs: int = -1,
+    n_jobs: int | None = -1,
 ) -> TwoSampleResult:
     """A permutation test on the energy distance, 2 E d(x, y) − E d(x, x') − E d(y, y').
 
@@ -75,7 +80,7 @@ def two_sample_test(
     >>> result.statistic, round(result.p_value, 1)
     (13.0, 0.3)
     """
-    first, second = as_systems(xs, "xs"), as_systems(ys, "ys")
+    first, second = read_systems(xs, "xs"), read_systems(ys, "ys")
     count, random = check.count(permutations, "permutations"), check.generator(rng, "rng")
     distances = symmetric_distances(metric_for(metric, first + second), first + second, n_jobs)
     signs = np.repeat([1 / len(first), -1 / len(second)], [len(first), len(second)])

@@ -1,6 +1,5 @@
 """A distance between systems whose coordinates do not correspond."""
 
-from collections.abc import Iterable
 from functools import cached_property
 from typing import final
 
@@ -9,6 +8,7 @@ from attrs import field, frozen
 
 from koopspace import _checks as check
 from koopspace._checks import checked
+from koopspace._collections import Many
 from koopspace.costs import (
     Coupling,
     EigenvalueDistance,
@@ -66,7 +66,7 @@ class IntrinsicDistance(TransportMetric):
         check.masses(self._weights, "the three weights", size=3, of="costs")
 
     @staticmethod
-    def from_data(systems: Iterable[System]) -> "IntrinsicDistance":
+    def from_data(systems: Many[System]) -> "IntrinsicDistance":
         """The distance in which each cost is divided by its typical size in a collection.
 
         Modes are weighted by what is left of them after half the lifetime of a typical system's

@@ -9,6 +9,7 @@ import numpy as np
 from attrs import frozen
 
 from koopspace import _checks as check
+from koopspace._collections import Many
 from koopspace.errors import InvalidTypeError, InvalidValueError
 from koopspace.metrics.engine._batch import PANEL_WIDTH, Batch
 from koopspace.metrics.engine._neighbors import NeighborIndex, StackedIndex
@@ -66,11 +67,11 @@ class Metric(ABC, Generic[Compared_contra]):
 
     def pairwise(
         self,
-        xs: Iterable[Compared_contra],
-        ys: Iterable[Compared_contra] | None = None,
+        xs: Many[Compared_contra],
+        ys: Many[Compared_contra] | None = None,
         *,
         out: str | PathLike[str] | FloatArray | None = None,
-        n_jobs: int = -1,
+        n_jobs: int | None = -1,
         progress: bool = False,
     ) -> FloatArray:
         """The (n, n) distances within `xs`, or the (n, m) distances from `xs` to `ys`.
@@ -103,7 +104,7 @@ class Metric(ABC, Generic[Compared_contra]):
         """
         return pairwise(self.batch(), xs, ys, out=out, n_jobs=n_jobs, progress=progress)
 
-    def index(self, systems: Iterable[Compared_contra]) -> NeighborIndex[Compared_contra]:
+    def index(self, systems: Many[Compared_contra]) -> NeighborIndex[Compared_contra]:
         """`systems`, stacked for exact nearest-neighbour search by its `query` method.
 
         Parameters

@@ -8,6 +8,7 @@ import numpy as np
 from attrs import frozen
 
 from koopspace import _checks as check
+from koopspace._collections import Many
 from koopspace.costs import Law
 from koopspace.metrics._panels import MeasurePanel
 from koopspace.metrics._tiles import MeasureBatch, TransportBatch, ground_costs
@@ -20,10 +21,10 @@ from koopspace.typing import BoolArray, FloatArray
 def sweep_eta(
     metric: SGOT,
     etas: Iterable[float],
-    xs: Iterable[System],
-    ys: Iterable[System] | None = None,
+    xs: Many[System],
+    ys: Many[System] | None = None,
     *,
-    n_jobs: int = -1,
+    n_jobs: int | None = -1,
 ) -> FloatArray:
     """`metric.pairwise(xs, ys)` with each of `etas` for its η, in an (etas, n, m) array.
 

@@ -9,6 +9,7 @@ from attrs import evolve, field, frozen
 
 from koopspace import _checks as check
 from koopspace._checks import checked, optional
+from koopspace._collections import Many
 from koopspace.errors import InvalidTypeError, InvalidValueError, KoopspaceError
 from koopspace.metrics._metric import Metric
 from koopspace.metrics._wasserstein import SGOT, System
@@ -16,7 +17,7 @@ from koopspace.metrics.engine._batch import Batch, Block, between, one_block, th
 from koopspace.operators import Operator
 from koopspace.typing import BoolArray, FloatArray
 
-Views: TypeAlias = Iterable[System]
+Views: TypeAlias = Many[System]
 """One system, as an operator for each view. Transport metrics also take spectral measures."""
 
 

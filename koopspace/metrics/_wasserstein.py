@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cached_property
 from typing import Final, TypeAlias, final
 
@@ -12,6 +12,7 @@ from attrs import field, frozen
 
 from koopspace import _checks as check
 from koopspace._checks import checked, optional
+from koopspace._collections import Many
 from koopspace.costs import (
     NEEDS_ONE_SPACE,
     EigenvalueDistance,
@@ -196,9 +197,7 @@ class TransportMetric(Metric[System]):
         """
         return self._measure(system, name)
 
-    def measures(
-        self, systems: Iterable[System], *, name: str = "systems"
-    ) -> list[SpectralMeasure]:
+    def measures(self, systems: Many[System], *, name: str = "systems") -> list[SpectralMeasure]:
         """`measure` for each of `systems`, which the cost must be able to compare."""
         return prepare(self.batch(), {name: systems})[0]
 
@@ -278,7 +277,7 @@ class SGOT(TransportMetric):
     eigenvalue: GroundCost = field(default=EigenvalueDistance(), validator=checked(check_cost))
 
     @staticmethod
-    def from_data(systems: Iterable[System], *, p: float = 1.0, q: float = 1.0) -> "SGOT":
+    def from_data(systems: Many[System], *, p: float = 1.0, q: float = 1.0) -> "SGOT":
         """The metric whose unit of time, η and `unmatched` suit a collection, without labels.
 
         The unit is 1 / |λ| for the median mode. η gives equal say to the typical gap in eigenvalue

@@ -58,7 +58,11 @@ def products_per_pair(dim, rank, n_jobs=-1, tiles=400, side=64):
             np.matmul(vectors[0].T, vectors[1], out=out)
             np.matmul(vectors[2].T, vectors[3], out=out)
 
-    return best_time(lambda: list(run_jobs(multiply, [()] * 8, n_jobs=n_jobs))) / (tiles * side**2)
+    def run():
+        with run_jobs(multiply, [()] * 8, n_jobs=n_jobs) as results:
+            list(results)
+
+    return best_time(run) / (tiles * side**2)
 
 
 def import_time(module):

@@ -18,7 +18,7 @@ from koopspace.errors import InvalidValueError
 from koopspace.learn._estimator import Labels, SeriesEstimator, encode_labels
 from koopspace.learn._kernel import typical_distance
 from koopspace.learn._series import RawSeries, read_series, require_real
-from koopspace.learn._sklearn import ClassifierMixin
+from koopspace.learn._sklearn import SeriesClassifierMixin
 from koopspace.learn.classifier._candidates import candidate_views
 from koopspace.learn.classifier._ridge import calibration, held_out_error, ridge, whitening
 from koopspace.learn.classifier._samples import Samples
@@ -44,7 +44,7 @@ _CHUNK_SERIES = 1000
 
 
 @final
-class SpectralClassifier(ClassifierMixin, SeriesEstimator):
+class SpectralClassifier(SeriesClassifierMixin, SeriesEstimator):
     """Classify raw series by the spectra of operators fitted to them.
 
     Each series is fitted through up to sixteen views: delay embeddings of its level, its shape and
@@ -92,9 +92,11 @@ class SpectralClassifier(ClassifierMixin, SeriesEstimator):
     eta_: float
     gamma_: float
 
-    def __init__(self, *, channels_first: bool = False, n_jobs: int = -1, rng: Seed = 0) -> None:
+    def __init__(
+        self, *, channels_first: bool = False, n_jobs: int | None = -1, rng: Seed = 0
+    ) -> None:
         self.channels_first: bool = channels_first
-        self.n_jobs: int = n_jobs
+        self.n_jobs: int | None = n_jobs
         self.rng: Seed = rng
 
     def fit(self, X: RawSeries, y: ArrayLike, *, dt: Steps = None) -> Self:

@@ -13,6 +13,7 @@ import numpy as np
 from attrs import frozen
 
 from koopspace import _checks as check
+from koopspace._jobs import stop_if_abandoned
 from koopspace.spaces import Space
 from koopspace.typing import BoolArray, FloatArray, IntArray
 
@@ -194,6 +195,7 @@ def between(
     result = np.empty((*batch.layers, len(rows), len(columns)))
     for row_panel, row_members in zip(rows.panels, rows.members, strict=True):
         for panel, members in zip(columns.panels, columns.members, strict=True):
+            stop_if_abandoned()
             result[..., *_area(row_members, members)] = batch.tile(row_panel, panel, None)
     return result, None
 
@@ -207,6 +209,7 @@ def there_and_back(
     backward = forward if is_diagonal else np.empty((*batch.layers, len(columns), len(rows)))
     for i, row_members in enumerate(rows.members):
         for j in range(i if is_diagonal else 0, len(columns.members)):
+            stop_if_abandoned()
             members = columns.members[j]
             upper = np.tri(len(members), dtype=bool).T.copy() if is_diagonal and i == j else None
             there, back = batch.both_ways(rows.panels[i], columns.panels[j], upper)

@@ -7,8 +7,9 @@ import numpy as np
 from attrs import frozen
 
 from koopspace import _checks as check
+from koopspace._collections import Many
 from koopspace._frozen import HoldsArrays
-from koopspace._jobs import job_count, run_jobs, with_progress
+from koopspace._jobs import job_count, run_jobs, stop_if_abandoned, with_progress
 from koopspace.errors import InvalidValueError
 from koopspace.metrics.engine._batch import (
     PANEL_WIDTH,
@@ -49,10 +50,10 @@ class NeighborIndex(Protocol[Query_contra]):
 
     def query(
         self,
-        queries: Iterable[Query_contra],
+        queries: Many[Query_contra],
         *,
         k: int = 1,
-        n_jobs: int = -1,
+        n_jobs: int | None = -1,
         progress: bool = False,
     ) -> Neighbors:
         """The `k` nearest systems to each of `queries`, as `pairwise` and a sort would give.
@@ -96,7 +97,12 @@ class StackedIndex(Generic[Item, Panel]):
         return f"<NeighborIndex of {len(self.items)} systems>"
 
     def query(
-        self, queries: Iterable[object], *, k: int = 1, n_jobs: int = -1, progress: bool = False
+        self,
+        queries: Iterable[object],
+        *,
+        k: int = 1,
+        n_jobs: int | None = -1,
+        progress: bool = False,
     ) -> Neighbors:
         """See `NeighborIndex.query`."""
         k, n_jobs = check.count(k, "k"), job_count(n_jobs, "n_jobs")
@@ -108,16 +114,16 @@ class StackedIndex(Generic[Item, Panel]):
             batch.require_comparable(items[0], self.items[0], "queries and systems")
         batch = batch.tuned(items, self.items, len(items) * len(self.items))
         blocks = split_at(batch, items, _QUERY_WIDTH, _QUERY_WIDTH)
-        found = run_jobs(
+        indices, distances = np.empty((len(items), k), np.intp), np.empty((len(items), k))
+        with run_jobs(
             _search,
             ((batch, block, k, *self.blocks) for block in blocks),
             n_jobs=n_jobs if len(blocks) > 1 and len(self.blocks) > 1 else 1,
             shared=self.blocks,
-        )
-        indices, distances = np.empty((len(items), k), np.intp), np.empty((len(items), k))
-        shown = with_progress(found, total=len(blocks), label="nearest", show=progress)
-        for best, block in zip(shown, blocks, strict=True):
-            indices[block.span], distances[block.span] = best
+        ) as found:
+            shown = with_progress(found, total=len(blocks), label="nearest", show=progress)
+            for best, block in zip(shown, blocks, strict=True):
+                indices[block.span], distances[block.span] = best
         return Neighbors(indices, distances)
 
 
@@ -135,6 +141,7 @@ def _search(
         # Where screening drops nothing it is wasted, so each failure doubles the wait for the next.
         next_screen, wait = 1, 1
         for step, (columns, positions) in enumerate(candidates):
+            stop_if_abandoned()
             ceilings = distances[members, -1] * (1 + 1e-9) + 1e-12  # a bound may round upwards
             if step >= next_screen:
                 screened = batch.screen(rows, columns, ceilings)

@@ -1,8 +1,9 @@
 """The distance matrix of a collection, one pair of blocks at a time."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import combinations_with_replacement, product
 from os import PathLike
+from pathlib import Path
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from koopspace.metrics.engine._batch import (
     split,
     there_and_back,
 )
-from koopspace.metrics.engine._matrix_file import MatrixFile
+from koopspace.metrics.engine._matrix_file import Area, Job, Tiles, complete
 from koopspace.typing import FloatArray
 
 # With no more jobs than this, starting workers takes longer than the work.
@@ -31,7 +32,7 @@ def pairwise(
     ys: Iterable[object] | None,
     *,
     out: str | PathLike[str] | FloatArray | None,
-    n_jobs: int,
+    n_jobs: int | None,
     progress: bool,
 ) -> FloatArray:
     """See `Metric.pairwise`. A batch with `layers` takes no `out`."""
@@ -51,36 +52,41 @@ def pairwise(
         column_blocks = split(batch, columns, against=rows)
         blocks, jobs = row_blocks + column_blocks, list(product(row_blocks, column_blocks))
 
-    def fill(matrix: FloatArray, first: int) -> Iterable[int]:
-        """Do the jobs from `first` on, yielding how many are finished after each."""
-        tiles = run_jobs(
-            there_and_back if is_square else between,
-            ((tuned, a, None if a is b else b) for a, b in jobs[first:]),
-            n_jobs=n_jobs if len(jobs) > _FEW_JOBS else 1,
+    compare = there_and_back if is_square else between
+
+    def fill(steps: Iterable[int], put: Callable[[int, Tiles], None]) -> None:
+        chosen = {step: jobs[step] for step in steps}
+        with run_jobs(
+            compare,
+            ((tuned, a, None if a is b else b) for a, b in chosen.values()),
+            n_jobs=n_jobs if len(chosen) > _FEW_JOBS else 1,
             shared=blocks,
-        )
-        shown = with_progress(tiles, total=len(jobs) - first, label="pairwise", show=progress)
-        for done, (forward, backward) in enumerate(shown, first):
-            a, b = jobs[done]
-            matrix[..., a.span, b.span] = forward
-            if backward is not None:
-                matrix[..., b.span, a.span] = backward
-            yield done + 1
+        ) as results:
+            shown = with_progress(results, total=len(chosen), label="pairwise", show=progress)
+            for tiles, step in zip(shown, chosen, strict=True):
+                put(step, tiles)
 
-    if not isinstance(out, str | PathLike):
-        matrix = np.empty(batch.layers + shape) if out is None else _checked_array(out, shape)
-        for _ in fill(matrix, 0):
-            pass
-        return matrix
+    def areas(step: int) -> list[Area]:
+        a, b = jobs[step]
+        return [(a.span, b.span), (b.span, a.span)][: 1 + (is_square and a is not b)]
 
-    def is_reproduced(matrix: FloatArray) -> bool:
-        a, b = jobs[0]
-        return np.allclose(matrix[a.span, b.span], between(tuned, a, b)[0], rtol=1e-9, atol=1e-12)
+    if isinstance(out, str | PathLike):
 
-    layout = [block.stop for block in blocks]
-    return MatrixFile(out, shape, inputs=(batch, systems), layout=layout).complete(
-        fill, is_reproduced
-    )
+        def repeat(step: int) -> FloatArray:
+            return between(tuned, *jobs[step])[0]
+
+        layout = [block.stop for block in blocks]
+        job = Job(batch, systems, layout, shape, len(jobs), areas, fill, repeat)
+        return complete(Path(out), job)
+
+    matrix = np.empty(batch.layers + shape) if out is None else _checked_array(out, shape)
+
+    def put(step: int, tiles: Tiles) -> None:
+        for area, tile in zip(areas(step), tiles, strict=False):
+            matrix[..., *area] = tile
+
+    fill(range(len(jobs)), put)
+    return matrix
 
 
 def _checked_array(out: object, shape: tuple[int, int]) -> FloatArray:
