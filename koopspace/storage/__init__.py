@@ -1,4 +1,4 @@
-"""JSON specs of costs, metrics and estimators, and files of operators and measures."""
+"""JSON specs of costs, metrics and estimators, and files of systems, fits and means."""
 
 from koopspace.storage._files import load, save
 from koopspace.storage._specs import (
@@ -10,6 +10,7 @@ from koopspace.storage._specs import (
     NormalizationSpec,
     SpaceSpec,
     Spec,
+    TransportMetricSpec,
     ViewMetricSpec,
     WeightingSpec,
 )
@@ -23,6 +24,7 @@ __all__ = [
     "NormalizationSpec",
     "SpaceSpec",
     "Spec",
+    "TransportMetricSpec",
     "ViewMetricSpec",
     "WeightingSpec",
     "load",

@@ -1,17 +1,18 @@
 """The container: a few flat arrays in an .npz, written atomically and read with care."""
 
+import io
 import os
-import secrets
 import shutil
 import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any, Final
 
 import numpy as np
 
-from koopspace._frozen import read_only
+from koopspace._locks import hidden_beside, sole_writer
 from koopspace.errors import SizeLimitError, StorageError
 from koopspace.storage._arrays import DTYPES, AnyArray
 
@@ -19,7 +20,10 @@ VERSION: Final = 2
 _MARK: Final = "koopspace"
 _MEMBERS: Final = {_MARK: DTYPES["int64"], "header": np.dtype(np.uint8), **DTYPES}
 # What zipfile and NumPy raise on damaged bytes. RuntimeError is for encryption and unknown methods.
-_DAMAGE: Final = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, ValueError
+_DAMAGE: Final = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError),
+    *(ValueError, TypeError, LookupError, SyntaxError, TokenError),
+)
 
 
 def write(path: Path, header: bytes, pools: Mapping[str, AnyArray]) -> None:
@@ -32,17 +36,19 @@ def write(path: Path, header: bytes, pools: Mapping[str, AnyArray]) -> None:
         "header": np.frombuffer(header, np.uint8),
         **pools,
     }
-    draft = target.with_name(f".koopspace-{secrets.token_hex(8)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            np.savez(file, **members)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    draft = hidden_beside(target, ".tmp")
+    with sole_writer(target, wait=True):
+        try:
+            draft.unlink(missing_ok=True)  # left by a save that was killed
+            with draft.open("xb") as file:
+                if target.exists():
+                    shutil.copymode(target, draft)
+                np.savez(file, **members)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def read(path: Path, max_bytes: int) -> tuple[bytes, dict[str, AnyArray]]:
@@ -81,24 +87,21 @@ def _members(archive: zipfile.ZipFile, max_bytes: int) -> dict[str, AnyArray]:
 def _member(archive: zipfile.ZipFile, name: str) -> AnyArray:
     npy: Any = np.lib.format  # untyped in some versions of NumPy
     info, wanted = archive.getinfo(f"{name}.npy"), _MEMBERS[name]
+    if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise StorageError(f"{name} must be stored or deflated, as NumPy writes it")
     with archive.open(info) as file:
-        if npy.read_magic(file) != (1, 0):
-            raise StorageError(f"{name} must be in version 1.0 of the .npy format")
-        shape, _, dtype = npy.read_array_header_1_0(file)
-        room = info.file_size - file.tell()
-        if dtype != wanted or len(shape) != 1 or shape[0] * dtype.itemsize != room:
-            raise StorageError(
-                f"{name} must be a flat array of {wanted} that fills its {room:,} bytes, but "
-                f"declares {dtype} of shape {shape}"
-            )
-        file.seek(0)
-        array: AnyArray = npy.read_array(file, allow_pickle=False)
-    require_finite(array, name)
-    return read_only(array)
-
-
-def require_finite(array: AnyArray, name: str) -> None:
-    """Refuse NaN and infinity, which no array in a file may hold."""
-    if not (is_finite := np.isfinite(array)).all():
-        index = int(is_finite.argmin())
-        raise StorageError(f"entry {index:,} of the {name} arrays is {array[index]}, not finite")
+        content = file.read(info.file_size)  # zipfile checks the CRC before anything is parsed
+    stream = io.BytesIO(content)
+    if npy.read_magic(stream) != (1, 0):
+        raise StorageError(f"{name} must be in version 1.0 of the .npy format")
+    shape, _, dtype = npy.read_array_header_1_0(stream)
+    room = len(content) - stream.tell()
+    if dtype != wanted or len(shape) != 1 or shape[0] * dtype.itemsize != room:
+        raise StorageError(
+            f"{name} must be a flat array of {wanted} that fills its {room:,} bytes, but "
+            f"declares {dtype} of shape {shape}"
+        )
+    array = np.frombuffer(content, wanted, offset=stream.tell())
+    if (is_nan := np.isnan(array)).any():
+        raise StorageError(f"entry {is_nan.argmax():,} of the {name} arrays is not a number")
+    return array

@@ -74,15 +74,20 @@ class Placed(Strict):
     start: Count
     order: Literal["C", "F"] = "C"
 
-    def read(self, pools: Mapping[str, AnyArray]) -> AnyArray:
-        """A view of the entries; nothing is allocated, whatever the shape claims."""
+    def read(self, pools: Mapping[str, AnyArray], *, is_finite: bool = True) -> AnyArray:
+        """A view of the entries, whatever the shape claims. Unless `is_finite`, inf may be one."""
         pool, stop = pools[self.dtype], self.start + math.prod(self.shape)
         if stop > len(pool):
             raise StorageError(
                 f"an array of shape {self.shape} ends at entry {stop:,} of {self.dtype}, which has "
                 f"{len(pool):,}"
             )
-        return pool[self.start : stop].reshape(self.shape, order=self.order)
+        entries = pool[self.start : stop]
+        if not (allowed := np.isfinite(entries) if is_finite else ~np.isnan(entries)).all():
+            raise StorageError(
+                f"an array of shape {self.shape} holds {entries[allowed.argmin()]}, not finite"
+            )
+        return entries.reshape(self.shape, order=self.order)
 
 
 @final

@@ -30,7 +30,15 @@ import numpy as np
 import pydantic
 from attrs import frozen
 from numpy.typing import NDArray
-from pydantic import BaseModel, Field, GetJsonSchemaHandler, JsonValue, Tag, ValidationError
+from pydantic import (
+    BaseModel,
+    Field,
+    GetJsonSchemaHandler,
+    JsonValue,
+    RootModel,
+    Tag,
+    ValidationError,
+)
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema, core_schema
 
@@ -55,14 +63,25 @@ class Reader:
 
     def read(self, document: object, family: Family) -> Any:  # noqa: ANN401
         """The member of `family` that `document` describes, or a `ValidationError`."""
+        if isinstance(document, RootModel):  # a spec inside a document
+            document = document.root
+        elif isinstance(document, family.base or cast("type", Callable)):  # or the object itself
+            try:
+                document = document_of(document, family)
+            except StorageError as error:
+                raise _invalid(str(error), document) from error
         if not isinstance(document, dict):
-            raise _invalid(f'a {family.title} must be an object with a "type"', document)
+            raise _invalid(
+                f'a {family.title} must be an object with a "type", or what '
+                f"{family.title}Spec.from_object takes; got {check.describe(document)}",
+                document,
+            )
         if self.depth >= MAX_DEPTH:
             raise _invalid(f"objects are nested more than {MAX_DEPTH} deep", "...")
         name = document.get("type")
-        if not isinstance(name, str) or name not in family.classes:
+        if not isinstance(name, str) or name not in family.members:
             message = (
-                f"must be one of {', '.join(family.classes)}, got {check.describe(name)}; a class "
+                f"must be one of {', '.join(family.members)}, got {check.describe(name)}; a class "
                 f"of your own needs {family.title}Spec.register first"
             )
             raise _invalid(message, name, "type")
@@ -77,6 +96,8 @@ class Reader:
 
     def array(self, document: object) -> AnyArray:
         """The array that `document` holds or points to."""
+        if isinstance(document, np.ndarray):
+            return document
         if self.pools is None:
             return Inline.model_validate(document).read()
         return Placed.model_validate(document).read(self.pools)
@@ -141,6 +162,13 @@ def _no_spec(value: object, family: Family, path: str) -> StorageError:
     else:
         cause = f"pass its class {type(value).__name__} to {register}"
     return StorageError(f"{path}{path and ': '}{check.describe(value)} has no spec: {cause}")
+
+
+def document_of(value: object, family: Family) -> Document:
+    """The document of `value`, with its arrays inline."""
+    document = Writer().write(value, family)
+    require_faithful(value, document, family, Reader())
+    return document
 
 
 def require_faithful(value: object, document: Document, family: Family, reader: Reader) -> None:
@@ -293,7 +321,7 @@ class Slot:
         reference = core_schema.definition_reference_schema(name)
         if self.family in _described.get():  # a sum of costs is a cost
             return handler(reference)
-        forms = {tag: form_of(kind, tag) for tag, kind in self.family.classes.items()}
+        forms = {tag: form_of(kind, tag) for tag, kind in self.family.members.items()}
         union = core_schema.tagged_union_schema(
             {tag: form.model.__pydantic_core_schema__ for tag, form in forms.items()},
             "type",

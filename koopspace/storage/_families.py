@@ -19,11 +19,21 @@ HOLD_CODE: Final = costs.FunctionCost, features.FunctionFeatures
 @final
 @frozen(eq=False)
 class Family:
-    """The classes that can fill one role, by name. `base` is None if any callable class can."""
+    """The classes that can fill one role, by name. `base` is None if any callable class can.
+
+    A narrower role shares the `classes` of a wider one, so a class is registered once for both.
+    """
 
     title: str
     base: type | None
     classes: dict[str, type] = field(factory=dict)
+
+    @property
+    def members(self) -> dict[str, type]:
+        """Those of `classes` that fill this role."""
+        return {
+            k: kind for k, kind in self.classes.items() if issubclass(kind, self.base or object)
+        }
 
     def add(self, kind: type, name: str) -> None:
         """Let `name` stand for `kind`, or for a new definition, as when a notebook cell reruns."""
@@ -37,7 +47,7 @@ class Family:
 
     def name_of(self, kind: type) -> str | None:
         """The first name of exactly this class. A subclass may hold more, so it has none."""
-        return next((name for name, known in self.classes.items() if known is kind), None)
+        return next((name for name, known in self.members.items() if known is kind), None)
 
 
 def _public(base: type) -> dict[str, type]:
@@ -55,6 +65,7 @@ def _of_base(title: str, base: type) -> Family:
 COSTS: Final = _of_base("Cost", costs.GroundCost)
 METRICS: Final = _of_base("Metric", metrics.Metric)
 del METRICS.classes["ViewSum"]  # it takes other arguments than the rest, so it has its own family
+TRANSPORT_METRICS: Final = Family("TransportMetric", metrics.TransportMetric, METRICS.classes)
 VIEW_METRICS: Final = _of_base("ViewMetric", ViewSum)
 NORMALIZATIONS: Final = _of_base("Normalization", metrics.Normalization)
 KERNELS: Final = _of_base("Kernel", spaces.Kernel)

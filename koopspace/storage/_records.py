@@ -17,7 +17,7 @@ from koopspace.spaces import CoordinateSpace, Factors, Space, Vectors
 from koopspace.spectra import AtomColumns, Atoms, MapStack, SpectralMeasure
 from koopspace.storage._arrays import AnyArray, Count, Document, Placed, Pools, Strict
 from koopspace.storage._documents import Reader, Writer, require_faithful
-from koopspace.storage._families import SPACES
+from koopspace.storage._families import SPACES, Family
 
 Positive: TypeAlias = Annotated[float, Field(gt=0)]
 Blocks: TypeAlias = Annotated[list[Annotated[int, Field(gt=0, lt=2**31)]], Field(min_length=1)]
@@ -74,15 +74,6 @@ class OperatorRecord(Strict):
 
 
 @final
-class Header(Strict):
-    """Everything in a file but the entries of its arrays."""
-
-    is_list: bool
-    spaces: list[object]
-    systems: list[Annotated[OperatorRecord | MeasureRecord, Field(discriminator="type")]]
-
-
-@final
 class Recorder:
     """Turns systems into records, collecting their spaces and arrays on the way."""
 
@@ -91,24 +82,31 @@ class Recorder:
         self._writer = Writer(partial(self.pools.place, merge_equal=True))
         self._by_identity: dict[int, int] = {}
         self._by_document: dict[str, int] = {}
-        self._spaces: list[tuple[Space, Document]] = []
+        self._documents: list[tuple[object, Document, Family]] = []
+        self.spaces: list[JsonValue] = []
 
     def record(self, system: System) -> Document:
         """The record of `system`, which the caller must keep alive."""
         return self._operator(system) if isinstance(system, Operator) else self._measure(system)
 
-    def spaces(self, arrays: Mapping[str, AnyArray]) -> list[JsonValue]:
-        """The documents of the distinct spaces, each checked to read back from `arrays`."""
-        for space, document in self._spaces:
-            require_faithful(space, document, SPACES, Reader(arrays))
-        return [document for _, document in self._spaces]
+    def document(self, value: object, family: Family, name: str) -> Document:
+        """The document of an object that has a spec, which errors call `name`."""
+        document = self._writer.write(value, family, (name,))
+        self._documents.append((value, document, family))
+        return document
+
+    def require_faithful(self, arrays: Mapping[str, AnyArray]) -> None:
+        """Check that each space and other document reads back from `arrays`."""
+        for value, document, family in self._documents:
+            require_faithful(value, document, family, Reader(arrays))
 
     def _space(self, space: Space) -> int:
         if id(space) not in self._by_identity:
             document = self._writer.write(space, SPACES, ("space",))
-            index = self._by_document.setdefault(repr(document), len(self._spaces))
-            if index == len(self._spaces):
-                self._spaces.append((space, document))
+            index = self._by_document.setdefault(repr(document), len(self.spaces))
+            if index == len(self.spaces):
+                self.spaces.append(document)
+                self._documents.append((space, document, SPACES))
             self._by_identity[id(space)] = index
         return self._by_identity[id(space)]
 
@@ -183,11 +181,11 @@ class Builder:
             "spectrum must have the operator's space and dt",
         )
         fields: dict[str, object] = {
-            "factors": Factors(right, self._array(record.core, "core", shape), left),
+            "factors": Factors(right, self.array(record.core, "core", shape), left),
             "dt": record.dt,
             "precision": record.precision,
             "is_biorthogonal": record.biorthogonal,
-            "generator_core": generator and self._array(generator, "generator", shape),
+            "generator_core": generator and self.array(generator, "generator", shape),
             "given_spectrum": spectrum and self._measure(spectrum),
         }
         return restore(Operator, fields)  # a constructor would round them anew
@@ -196,9 +194,9 @@ class Builder:
         blocks = tuple(map(tuple, record.jordan_blocks))
         ranks, shape = list(map(sum, blocks)), (len(blocks),)
         right, left = (self._vectors(record, side, sum(ranks)) for side in ("right", "left"))
-        eigenvalues = self._array(record.eigenvalues, "eigenvalues", shape, "complex128")
-        norms = self._array(record.norms, "norms", shape, "float64")
-        masses = self._array(record.masses, "masses", shape, "float64")
+        eigenvalues = self.array(record.eigenvalues, "eigenvalues", shape, "complex128")
+        norms = self.array(record.norms, "norms", shape, "float64")
+        masses = self.array(record.masses, "masses", shape, "float64")
         check.masses(masses, "masses", size=len(blocks), of="atoms")
         _require(bool((norms > 0).all()), "norms must be positive")
         defective = [nilpotent.atom for nilpotent in record.nilpotents]
@@ -206,9 +204,7 @@ class Builder:
             defective == sorted(set(defective)) and max(defective, default=-1) < len(blocks),
             "nilpotents must name atoms of the measure, in rising order",
         )
-        cores = [
-            self._array(n.matrix, "nilpotent", 2 * (ranks[n.atom],)) for n in record.nilpotents
-        ]
+        cores = [self.array(n.matrix, "nilpotent", 2 * (ranks[n.atom],)) for n in record.nilpotents]
         directions = MapStack(right, left, np.array(ranks, np.intp))
         _require_unit_length(directions)
         partners = None
@@ -216,7 +212,7 @@ class Builder:
             _require_conjugates(record.conjugates, eigenvalues.tolist(), ranks)
             partners = np.array(record.conjugates, np.intp)
         arrays = tuple(
-            self._array(placed, f"columns.{name}", (len(blocks), None)[: max(len(placed.shape), 1)])
+            self.array(placed, f"columns.{name}", (len(blocks), None)[: max(len(placed.shape), 1)])
             for name, placed in record.columns.items()
         )
         columns = AtomColumns(tuple(record.columns), arrays)
@@ -232,14 +228,20 @@ class Builder:
         space, vectors = self.spaces[record.space], record.right if side == "right" else record.left
         if isinstance(space, CoordinateSpace):
             _require(vectors.points is None, "only vectors of a kernel space have points")
-            return Vectors(space, self._array(vectors.columns, side, (space.dim, count)))
+            return Vectors(space, self.array(vectors.columns, side, (space.dim, count)))
         if vectors.points is None:
             raise StorageError(f"{side} needs points, as its space is a kernel space")
-        points = self._array(vectors.points, f"{side}.points", (None, None), "float64")
-        return Vectors(space, self._array(vectors.columns, side, (len(points), count)), points)
+        points = self.array(vectors.points, f"{side}.points", (None, None), "float64")
+        return Vectors(space, self.array(vectors.columns, side, (len(points), count)), points)
 
-    def _array(
-        self, placed: Placed, name: str, shape: tuple[int | None, ...], dtype: str | None = None
+    def array(
+        self,
+        placed: Placed,
+        name: str,
+        shape: tuple[int | None, ...],
+        dtype: str | None = None,
+        *,
+        is_finite: bool = True,
     ) -> AnyArray:
         """The array, if it has `shape` (None is any size) and `dtype` (None is real or complex)."""
         fits = len(shape) == len(placed.shape) and all(
@@ -252,7 +254,7 @@ class Builder:
                 f"{name} must be {dtype or 'float64 or complex128'} of shape [{sizes}], got "
                 f"{placed.dtype} of shape {placed.shape}"
             )
-        return placed.read(self.pools)
+        return placed.read(self.pools, is_finite=is_finite)
 
 
 def _require(holds: bool, requirement: str) -> None:

@@ -12,11 +12,11 @@ from koopspace import _checks as check
 from koopspace.costs import GroundCost
 from koopspace.errors import InvalidTypeError
 from koopspace.estimators import Estimator
-from koopspace.metrics import Metric, Normalization, ViewSum
+from koopspace.metrics import Metric, Normalization, TransportMetric, ViewSum
 from koopspace.spaces import FeatureMap, Kernel, Space
 from koopspace.spectra import SpectralMeasure
 from koopspace.storage import _families
-from koopspace.storage._documents import Reader, Slot, Writer, form_of, require_faithful
+from koopspace.storage._documents import Reader, Slot, Writer, document_of, form_of
 from koopspace.typing import ArrayLike
 
 Built = TypeVar("Built")
@@ -28,7 +28,8 @@ class Spec(RootModel[dict[str, JsonValue]], Generic[Built]):
 
     A spec is a pydantic model, so it reads with `model_validate_json`, writes with
     `model_dump_json`, has a `model_json_schema`, and can be a field of your own models. Validation
-    is strict whatever the options, and fills in the defaults.
+    is strict whatever the options, and fills in the defaults. It takes the object itself in place
+    of any document, as `from_object` does.
 
     Examples
     --------
@@ -61,9 +62,7 @@ class Spec(RootModel[dict[str, JsonValue]], Generic[Built]):
         >>> KernelSpec.from_object(ks.GaussianKernel(2.0)).model_dump_json()
         '{"type":"GaussianKernel","length_scale":2.0}'
         """
-        document = Writer().write(value, cls._family)
-        require_faithful(value, document, cls._family, Reader())
-        return cls.model_construct(document)
+        return cls.model_construct(document_of(value, cls._family))
 
     def build(self) -> Built:
         """The object."""
@@ -122,6 +121,13 @@ class MetricSpec(Spec[Metric]):
     """The `Spec` of a `Metric` between single operators."""
 
     _family = _families.METRICS
+
+
+@final
+class TransportMetricSpec(Spec[TransportMetric]):
+    """The `Spec` of a `TransportMetric`, which barycenters, gradients and plans need."""
+
+    _family = _families.TRANSPORT_METRICS
 
 
 @final

@@ -71,7 +71,19 @@ def main() -> None:
     storage.save("a.npz", a)
     assert_type(storage.load("a.npz", expect=ks.Operator), ks.Operator)
     testing.check_ground_cost(Damping())
-    learn.SpectralClassifier()
+    learn.SpectralClassifier(n_jobs=None)
+
+    configured = storage.TransportMetricSpec.model_validate({"type": "SGOT", "p": 2}).build()
+    mean = ks.barycenter((system for system in (a, b)), metric=configured)
+    storage.save("mean.npz", {"ours": mean})
+    assert_type(storage.load("mean.npz", expect=dict[str, ks.Barycenter])["ours"], ks.Barycenter)
+    storage.save("models.npz", [ks.ReducedRank(2).fit(recording, dt=0.1)])
+    assert_type(storage.load("models.npz", expect=list[ks.FittedModel])[0], ks.FittedModel)
+
+    fitted = learn.OperatorTransformer(estimators[3], dt=0.1).fit_transform([recording] * 2)
+    assert_type(configured.pairwise(fitted, {"a": fitted[0]}.values(), n_jobs=None), FloatArray)
+    learn.KMedoids(1).set_output(transform="default").fit(fitted)
+    learn.KMedoids(1, metric=ks.ViewSum(configured)).fit([(a, b), (b, a)])
 
 
 if __name__ == "__main__":

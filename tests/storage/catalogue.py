@@ -61,18 +61,22 @@ def configured():
     ]
     fit = {"ridge": 0.1, "features": maps[0], "lag": 0.2, "center": False, "debias": False}
     domain = maps[0].space(2, dt=0.1)
+    transport = [
+        ks.SGOT(eta=0.2, q=2, grassmann=shapes[1], eigenvalue=eigenvalue, **options),
+        ks.SGOT.balanced(100),
+        ks.SGOT(unmatched=2),
+        ks.Wasserstein(norm + shapes[0], **options),
+        ks.SOT(normalization=ks.PerSample()),
+        ks.GOT(grassmann=shapes[0], **options),
+        ks.IntrinsicDistance(
+            eigenvalue_weight=2, coupling_weight=0, value_weight=3, detail_weight=4, **options
+        ),
+    ]
     return {
         storage.CostSpec: costs,
+        storage.TransportMetricSpec: transport,
         storage.MetricSpec: [
-            ks.SGOT(eta=0.2, q=2, grassmann=shapes[1], eigenvalue=eigenvalue, **options),
-            ks.SGOT.balanced(100),
-            ks.SGOT(unmatched=2),
-            ks.Wasserstein(norm + shapes[0], **options),
-            ks.SOT(normalization=ks.PerSample()),
-            ks.GOT(grassmann=shapes[0], **options),
-            ks.IntrinsicDistance(
-                eigenvalue_weight=2, coupling_weight=0, value_weight=3, detail_weight=4, **options
-            ),
+            *transport,
             ks.HilbertSchmidt(),
             ks.OperatorNorm(),
             ks.MartinDistance(horizon=20),

@@ -2,6 +2,7 @@ import io
 import json
 import tracemalloc
 import zipfile
+from itertools import product
 
 import numpy as np
 import pytest
@@ -85,6 +86,33 @@ def test_foreign_newer_and_pickled_contents_are_refused(path, changes, message):
         load(path)
 
 
+@pytest.mark.parametrize("is_rezipped", [False, True])
+def test_a_damaged_array_header_is_refused(path, is_rezipped):
+    """Zipping it again gives the damage a right checksum, and lets it through to NumPy's parser."""
+    save(path, ks.Operator.from_matrix(np.eye(40), dt=1))  # longer than zipfile reads ahead
+    whole = path.read_bytes()
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    good = members["float64.npy"][:128]
+    for position, byte in product(range(good.index(b"}") + 1), b"(\0'"):
+        if (bad := good[:position] + bytes([byte]) + good[position + 1 :]) == good:
+            continue
+        path.write_bytes(whole.replace(good, bad))
+        if is_rezipped:
+            with zipfile.ZipFile(path, "w") as archive:
+                for name, content in members.items():
+                    archive.writestr(name, content.replace(good, bad))
+        with pytest.raises(ks.StorageError, match=None if is_rezipped else "CRC"):
+            load(path)
+
+
+def test_infinity_is_refused_in_a_system(path):
+    with np.load(path) as file:
+        rewrite(path, float64=np.full_like(file["float64"], np.inf))
+    with pytest.raises(ks.StorageError, match="holds inf, not finite"):
+        load(path)
+
+
 def test_a_plain_array_file_is_refused(tmp_path):
     np.save(tmp_path / "a.npy", np.ones(3))
     with pytest.raises(ks.StorageError, match=r"no \.npz file"):
@@ -95,6 +123,8 @@ def test_a_plain_array_file_is_refused(tmp_path):
     ("where", "value", "message"),
     [
         ("is_list", False, "must have one member"),
+        ("keys", ["a", "a", "b", "c"], "keys must be distinct"),
+        ("keys", ["a"], "one for each member"),
         ("colour", 1, "header.colour: Extra"),
         ("spaces.0.dim", 3, r"systems.0: right must be .* shape \[3, any\]"),
         ("spaces.0.type", "os.system", "spaces.0.type: must be one of"),

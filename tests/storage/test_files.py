@@ -1,5 +1,8 @@
 import os
 import stat
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -127,8 +130,44 @@ def test_a_failed_write_leaves_the_old_file_whole_and_nothing_else(path, monkeyp
     assert list(path.parent.iterdir()) == [path]
 
 
+KILLED_SAVE = """
+import os, sys
+import koopspace as ks
+from koopspace.storage import save
+os.fsync = lambda descriptor: os._exit(9)  # no `finally` runs
+save(sys.argv[1], ks.Operator.from_matrix([[0.7]], dt=1))
+"""
+
+
+def test_the_next_save_clears_what_a_killed_one_left(path):
+    save(path, first := step([[0.5]]))
+    assert subprocess.run([sys.executable, "-c", KILLED_SAVE, path]).returncode == 9
+    assert len(list(path.parent.iterdir())) > 1
+    assert_identical(load(path), first)
+    save(path, first)
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_saves_to_one_path_take_turns(path):
+    def save_and_load(index):
+        save(path, [step([[0.5]])] * index)
+        return len(load(path))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(save_and_load, range(1, 41))) <= set(range(1, 41))
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_dict_keeps_its_keys(path):
+    for named in {"b": step([[0.5]]), "θ / a": step([[0.7]]), "": step([[0.1]])}, {}:
+        save(path, named)
+        assert_identical(load(path, expect=dict[str, ks.Operator]), named)
+        with pytest.raises(ks.StorageError, match=r"holds dict\[str, .*expect is list\[Operator"):
+            load(path, expect=list[ks.Operator])
+
+
 def test_saving_keeps_the_name_the_mode_and_a_link(tmp_path, rng):
-    target, link = tmp_path / "no suffix", tmp_path / "link"
+    target, link = tmp_path / ("no suffix" * 28), tmp_path / "link"
     save(target, step([[0.5]]))
     target.chmod(0o640)
     link.symlink_to(target)
@@ -145,7 +184,9 @@ def test_bad_arguments_are_refused_before_anything_is_written(path):
     for arguments, message in [
         ((path, ks.SGOT()), "^obj must be an Operator"),
         ((path, [one, [one]]), r"^obj\[1\] must be an Operator"),
-        ((path, {"a": one}), r"^obj\[0\] must be an Operator"),
+        ((path, {"a": [one]}), r"^obj\['a'\] must be an Operator"),
+        ((path, {1: one}), "^each key of obj must be of type str"),
+        ((path, ks.ReducedRank()), r"EstimatorSpec\.from_object"),
         ((path, [one, coded]), r"^space\.features: .*holds code"),
         ((path, broken), "nan, not finite"),
         ((one, path), "^path must be a path"),
@@ -157,5 +198,6 @@ def test_bad_arguments_are_refused_before_anything_is_written(path):
     assert not list(path.parent.iterdir())
     with pytest.raises(FileNotFoundError):
         load(path)
-    with pytest.raises(ks.InvalidValueError, match="expect must be"):
-        load(path, expect=list)
+    for expect in list, ks.SGOT, dict[int, ks.Operator], tuple[ks.Operator], "Operator":
+        with pytest.raises(ks.InvalidValueError, match="expect must be"):
+            load(path, expect=expect)

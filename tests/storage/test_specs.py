@@ -13,7 +13,14 @@ from hypothesis import given
 
 import koopspace as ks
 from koopspace import costs, estimators, features, kernels, metrics, spaces, storage
-from koopspace.storage import CostSpec, EstimatorSpec, FeatureMapSpec, MetricSpec, WeightingSpec
+from koopspace.storage import (
+    CostSpec,
+    EstimatorSpec,
+    FeatureMapSpec,
+    MetricSpec,
+    TransportMetricSpec,
+    WeightingSpec,
+)
 from koopspace.testing import cost_expressions
 from tests.storage.catalogue import assert_identical, configured, public_classes
 
@@ -83,6 +90,43 @@ def test_specs_are_fields_of_other_models():
     assert {"Metric", "Estimator", "Cost", "Kernel"} <= Study.model_json_schema()["$defs"].keys()
     with pytest.raises(pydantic.ValidationError, match=r"fits\.0\.rank"):
         Study(metric={"type": "SOT"}, fits=[{"type": "ReducedRank", "rank": 0}])
+
+
+def test_an_object_or_a_spec_may_stand_wherever_a_document_does():
+    class Study(pydantic.BaseModel):
+        metric: TransportMetricSpec
+        fit: EstimatorSpec
+
+    metric = ks.SGOT(p=2, grassmann=ks.Geodesic())
+    fit = ks.ReducedRank(2, features=ks.Projection(np.eye(2)))
+    study = Study(metric=metric, fit=fit)
+    assert (study.metric.build(), study.fit.build()) == (metric, fit)
+    assert Study.model_validate_json(study.model_dump_json()) == study
+    features = {"type": "Projection", "matrix": np.eye(2)}
+    for part in ks.Geodesic(), CostSpec.from_object(ks.Geodesic()):
+        assert study == Study(
+            metric={"type": "SGOT", "p": 2, "grassmann": part},
+            fit={"type": "ReducedRank", "rank": 2, "features": features},
+        )
+    assert Study(metric=MetricSpec(metric), fit=fit) == study
+    for wrong, message in [
+        (ks.HilbertSchmidt(), r"TransportMetricSpec\.from_object"),
+        ({"type": "HilbertSchmidt"}, "must be one of .*SGOT"),
+        (ks.GOT(grassmann=ks.FunctionCost(min)), "holds code"),
+    ]:
+        with pytest.raises(pydantic.ValidationError, match=message):
+            Study(metric=wrong, fit=fit)
+
+
+def test_a_transport_metric_is_registered_once_for_both_of_its_specs():
+    @MetricSpec.register
+    @attrs.frozen(kw_only=True)
+    class Shapes(ks.TransportMetric):
+        @property
+        def cost(self):
+            return ks.Chordal()
+
+    assert through_json(TransportMetricSpec, Shapes(p=2)) == Shapes(p=2)
 
 
 @pytest.mark.parametrize("spec", configured())
