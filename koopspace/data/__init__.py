@@ -13,6 +13,7 @@ from koopspace.data._collection import (
     trial_chunks,
     with_steps,
 )
+from koopspace.data._grid import interpolated
 from koopspace.data._names import Names, channel_order, check_names, listed
 from koopspace.data._recording import Recording, Trajectory, labels_of
 from koopspace.data._rows import as_rows, real_rows
@@ -34,6 +35,7 @@ __all__ = [
     "check_names",
     "feature_chunks",
     "first_labels",
+    "interpolated",
     "labels_of",
     "listed",
     "nearest_whole",

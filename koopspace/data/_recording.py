@@ -32,7 +32,7 @@ from koopspace.errors import (
     KoopspaceError,
     TransposedWarning,
 )
-from koopspace.typing import ArrayLike, IntArray
+from koopspace.typing import ArrayLike, FloatArray, IntArray
 
 # Short holes are bridged if most samples lie in runs under this long, and this share of a trial.
 _SHORT_RUN, _SHORT_SHARE = 128, 1 / 8
@@ -156,17 +156,22 @@ class Recording(HoldsArrays):
             value._require_step(dt, name)
             return value
         given: list[Trial] = []
-        fresh, labels = [], []
+        fresh, labels, mean_steps = [], [], set()
         for label, member in members_of(value, name, None).items():
             if isinstance(member, Recording):
-                member._require_step(dt, label)
-                dt = dt or member.dt
+                if member._given and not any(trial.is_even for trial in member._given):
+                    mean_steps.add(member.dt)
+                else:
+                    member._require_step(dt, label)
+                    dt = dt or member.dt
                 given += member._given
                 labels += [member.labels] * len(member._given)
             else:
                 fresh.append(Trial.of(read_source(member, label), keep_glitches=keep_glitches))
                 given.append(fresh[-1])
                 labels.append(fresh[-1].source.labels)
+        # Uneven times have only a mean step, and trials that differ in it get a common one.
+        dt = dt or (mean_steps.pop() if len(mean_steps) == 1 else None)
         recording = object.__new__(Recording)
         recording._join(given, dt, name, stand_in, labels)
         report_glitches(fresh, notify)
@@ -306,6 +311,10 @@ class Recording(HoldsArrays):
         if len(self.trials) == len(given) and not any(run.recorded for run in self.trials):
             return None
         return tuple(trial.observed(self.dt) for trial in given)
+
+    def rows_at(self, steps: FloatArray) -> IntArray:
+        """The rows of the first trial as given, at or after so many steps from its start."""
+        return np.searchsorted(self._given[0].ticks(self.dt), steps - 0.25)
 
     def bridged(self, rows: float = 0) -> "Recording":
         """The same samples, with short holes, and any of up to `rows` rows, filled by lines."""

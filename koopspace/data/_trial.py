@@ -129,7 +129,7 @@ class Trial(HoldsArrays):
     def observed(self, dt: float) -> Observed:
         """The samples that are kept, across all gaps."""
         rows = self._kept()
-        return self._ticks(dt)[rows] * dt, self._series(dt, rows, 0).samples()
+        return self.ticks(dt)[rows] * dt, self._series(dt, rows, 0).samples()
 
     def runs(self, dt: float, hole: float | None) -> Iterator[tuple[Series, int]]:
         """Each even run, and how many earlier rows can share a sample with one of its rows.
@@ -145,7 +145,7 @@ class Trial(HoldsArrays):
                 offset = start if known is None else float(known[start])
                 yield self._series(dt, slice(start, stop), offset), 0
         elif len(rows := self._kept()):
-            ticks = self._ticks(dt)[rows]
+            ticks = self.ticks(dt)[rows]
             ends = [0, *(pauses(ticks, (hole or 0) + 1) + 1).tolist(), len(rows)]
             for start, stop in pairwise(ends):
                 yield self._on_grid(dt, rows[start:stop], ticks[start:stop])
@@ -153,7 +153,7 @@ class Trial(HoldsArrays):
     def _kept(self) -> IntArray:
         return np.delete(np.arange(len(self)), self.dropped)
 
-    def _ticks(self, dt: float) -> FloatArray:
+    def ticks(self, dt: float) -> FloatArray:
         """The time of each row, in steps of `dt`."""
         clock = self.source.clock
         if clock is None or clock.ticks is None:

@@ -38,7 +38,8 @@ def modes_in(view: View, *, lag: int, center: bool) -> tuple[Identified, int]:
     hidden = identify(view.signal, search._replace(is_hidden=True))
     if view.signal.overlap and hidden.is_driven:  # interpolation gives any signal a memory
         return found, 0
-    if not hidden.is_driven and len(representable(view, hidden.modes)) == len(hidden.modes):
+    shown = representable(view, hidden.modes) if hidden.modes else {}
+    if not hidden.is_driven and len(shown) == len(hidden.modes):
         return hidden, 0
     bar = _STRONG * sum(mode.variance for mode in hidden.modes)
     if all(
@@ -50,7 +51,7 @@ def modes_in(view: View, *, lag: int, center: bool) -> tuple[Identified, int]:
         if mode.variance > bar and mode.eigenvalue.imag and not mode.is_broad
     ):
         return found, 0
-    return hidden if representable(view, hidden.modes) else found, hidden.rank
+    return hidden if shown else found, hidden.rank
 
 
 def ranked(view: View, modes: Sequence[Mode], *, by_variance: bool) -> list[Mode]:

@@ -258,3 +258,45 @@ def test_channels_that_blend_two_resonances_give_a_true_one_and_a_warning():
     with pytest.warns(ks.RankWarning, match="rank of 4.* no room"):
         model = ks.ReducedRank(2).fit(x, dt=0.05)
     assert_within_errors(model, TRUE[:2])
+
+
+NOISE_THAT_FOLLOWS = {
+    "a gain": lambda x, rng: x * (1 + 0.1 * rng.normal(size=x.shape)),
+    "a gain and a floor": lambda x, rng: rng.normal(x, 0.05 * np.abs(x) + 1e-3 * x.std()),
+}
+
+
+@pytest.mark.parametrize("noisy", NOISE_THAT_FOLLOWS.values(), ids=NOISE_THAT_FOLLOWS)
+@pytest.mark.parametrize(("modes", "channels"), [(2, 1), (3, 3)])
+def test_noise_that_follows_the_signal_adds_no_mode(noisy, modes, channels, rng):
+    for _ in range(4):
+        structure = Structure.draw(rng, modes, channels)
+        x = noisy(structure.ring_down(rng, 1000, 0.02, 0).values, rng)
+        model = ks.ReducedRank(features=ks.Delay(0.6)).fit(x, dt=0.02)
+        assert_within_errors(model, np.append(structure.poles, structure.poles.conj()), 4)
+
+
+def test_counted_photons_give_their_lifetimes_as_well_as_the_poisson_likelihood(rng):
+    times, rates, sizes = 0.01 * np.arange(1500), np.array([0.5, 3.0]), np.array([3e3, 1e4])
+    terms = sizes * np.exp(-np.outer(times, rates))
+    means = terms.sum(axis=1) + 5
+    slopes = np.column_stack([times[:, None] * terms, terms, np.ones(len(times))])
+    bound = np.sqrt(np.linalg.inv(slopes.T / means @ slopes).diagonal()[:2])
+    for _ in range(4):
+        model = ks.ReducedRank(features=ks.Delay(0.5)).fit(rng.poisson(means), dt=0.01)
+        assert_within_errors(model, -rates)
+        assert_allclose(np.sort(model.standard_errors.real), bound, rtol=0.2)
+
+
+def test_a_very_short_driven_record_is_seldom_taken_for_several_ring_downs(rng):
+    records = (Structure.draw(rng, 1, 1).ambient(rng, 100, 0.02, 0.1).values for _ in range(60))
+    fit = ks.ReducedRank(features=ks.Delay(0.3))
+    assert np.mean([fit(x, dt=0.02).rank == 2 for x in records]) > 0.92
+
+
+def test_a_few_cycles_of_a_slow_driven_mode_are_not_taken_for_a_drift(rng):
+    system = ks.datasets.Oscillators([0.6, 1.7, 3.1], decay_rates=0.2, channels=3, diffusion=0.3)
+    fit = ks.ReducedRank(features=ks.Delay(0.7))
+    records = (system.sample(10, dt=1 / 60, noise=0.02, rng=rng) for _ in range(20))
+    slowest = [np.abs(fit(x, dt=1 / 60).spectrum().frequencies).min() for x in records]
+    assert np.mean(np.abs(np.subtract(slowest, 0.6)) < 0.12) >= 0.9

@@ -50,6 +50,17 @@ def test_modes_and_frequency_response_are_the_systems(inputs, outputs, noise, rn
     assert_allclose(true_response(exported, frequencies), model.frequency_response(frequencies))
 
 
+@pytest.mark.parametrize(("direct", "gains"), [(1, [0.03, 0.03]), (0, [1, 0.08])])
+def test_a_faint_mode_that_the_input_excites_is_kept(direct, gains, rng):
+    # Beside a direct term, the output is almost as white as the input.
+    poles, u = np.array([0.47 + 0.71j, -0.09 + 0.89j]), rng.normal(size=3000)
+    paths = [scipy.signal.lfilter([0, 1], [1, -pole], u).real for pole in poles]
+    y = direct * u + gains @ np.array(paths) + 0.1 * rng.normal(size=3000)
+    recording = ks.Recording(y, dt=1, inputs=u)
+    model = ks.ReducedRank.from_data([recording]).fit(recording)
+    assert_within_errors(model, np.log([*poles, *poles.conj()]))
+
+
 @pytest.mark.parametrize("lag", [1, 3])
 @pytest.mark.parametrize("history", [12, 1500])
 def test_a_forecast_follows_the_inputs_to_come(lag, history, rng):

@@ -65,10 +65,20 @@ def test_a_robot_arm_has_its_two_lightly_damped_modes(public_data):
     assert_allclose(modes.damping_ratio, [0.0025, 0.0046], rtol=0.2)
 
 
-def test_regression_on_an_ice_core_at_its_own_ages_shows_two_orbital_periods(public_data):
+@pytest.fixture
+def ice_core(public_data):
     data = public_data("Climate")
-    recording = ks.Recording(data["edc_deuterium"][::-1], times=-data["edc_age_yr"][::-1] / 1000)
+    return ks.Recording(data["edc_deuterium"][::-1], times=-data["edc_age_yr"][::-1] / 1000)
+
+
+def test_an_ice_core_at_its_own_ages_has_the_glacial_cycle_and_no_mode_of_its_grid(ice_core):
+    model = ks.ReducedRank.from_data([ice_core]).fit(ice_core)
+    (mode,) = model.to_frame().itertuples()
+    assert abs(mode.frequency - 1 / 100) < 2 * model.standard_errors[0].imag / (2 * np.pi)
+
+
+def test_regression_on_an_ice_core_shows_two_orbital_periods(ice_core):
     estimator = ks.ReducedRank(6, features=ks.Delay(150, max_frequency=1 / 15), debias=False)
-    frequencies = estimator(recording).spectrum().frequencies
+    frequencies = estimator(ice_core).spectrum().frequencies
     for period in (100, 41):
         assert np.abs(frequencies * period - 1).min() < 0.12

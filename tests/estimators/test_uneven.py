@@ -59,3 +59,15 @@ def test_a_mode_near_the_mean_nyquist_frequency_does_not_alias(channels, rng):
     model = fitted(x + 0.01 * rng.normal(size=x.shape), times)
     assert_within_errors(model, np.append(poles, poles.conj()))
     assert np.abs(model.standard_errors).max() < 0.05
+
+
+def test_recordings_with_clocks_of_their_own_are_trials_of_one_system(rng):
+    clocks = [rng.uniform(0.02, 0.08, 150).cumsum() for _ in range(3)]
+    values = [
+        np.exp(np.outer(t, POLES)).real.sum(axis=1) + rng.normal(0, 0.02, 150) for t in clocks
+    ]
+    trials = [ks.Recording(x, times=t) for x, t in zip(values, clocks, strict=True)]
+    assert len({trial.dt for trial in trials}) > 1
+    fit = ks.ReducedRank(features=ks.Delay(1.0))
+    assert_within_errors(fit.fit(trials), TRUE)
+    assert fit(trials).spectrum().isclose(fit(ks.Recording(values, times=clocks)).spectrum())

@@ -1,8 +1,8 @@
 """How far the memory of a signal reaches, and how well any linear model can predict it."""
 
-import math
 from typing import NamedTuple
 
+import attrs
 import numpy as np
 
 from koopspace.estimators._identification._signal import Signal
@@ -39,13 +39,14 @@ class Autoregression(NamedTuple):
         """
         residual = residual.averaged(round(self.dt / residual.dt))
         longest = _highest_order(residual, 1 if is_white else len(self.errors) - 1)
-        other = _best(residual, longest, center=True)
-        # The two may not have been measured on quite the same rows.
-        scatter = math.sqrt(2 * residual.width * abs(1 / other.rows - 1 / self.rows))
+        # Both predict the same rows: those that have a whole memory after them.
+        unread = len(self.errors) - 1 - longest
+        same = attrs.evolve(residual, lengths=[max(n - unread, 0) for n in residual.lengths])
+        other = _best(same if same.count(longest + 1) else residual, longest, center=True)
         cost = (
             other.errors[0] if is_white else other.criterion
         ) + _PENALTY * parameters / other.rows
-        return bool(cost > self.criterion + 4 * scatter + 10 / self.rows)
+        return bool(cost > self.criterion + 10 / self.rows)
 
 
 def autoregression(signal: Signal, most: int, *, center: bool) -> Autoregression:

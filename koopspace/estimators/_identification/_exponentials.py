@@ -5,24 +5,30 @@ A real signal lists each complex rate's conjugate too.
 """
 
 import math
+from collections import defaultdict
 from typing import NamedTuple, final
 
 import numpy as np
 import scipy.linalg
 from attrs import frozen
 
+from koopspace.estimators._identification._signal import Signal
 from koopspace.typing import Array, BoolArray, ComplexArray, FloatArray, IntArray
 
-_MAX_STEPS = 40
+_MAX_STEPS, _MAX_GROUPS = 40, 256
 # The descent stops within this share of a standard error of the minimum.
 _CLOSE = 0.02
 
 
 class Group(NamedTuple):
-    """The (time, trials, width) `values` of trials that share their `times`, which start at 0."""
+    """The (time, trials, width) `values` of trials that share their `times`, which start at 0.
+
+    The noise at each time is inversely proportional to its entry in the column of `weights`.
+    """
 
     times: FloatArray
     values: Array
+    weights: FloatArray | float = 1.0
 
 
 def transform(times: FloatArray, rows: Array, size: int) -> Array:
@@ -36,9 +42,10 @@ def transform(times: FloatArray, rows: Array, size: int) -> Array:
 
 
 class Batch(NamedTuple):
-    """A `Group`, projected on the exponentials and, with centring, on a constant."""
+    """A weighted `Group`, projected on the exponentials and, with centring, on a constant."""
 
     times: FloatArray  # (time, rates)
+    unweighted: Array  # (time, rates): the exponentials as they are in the signal
     exponentials: Array  # (time, rates)
     basis: Array  # orthonormal columns with the same span
     unmixing: Array  # from coordinates in `basis` to amplitudes
@@ -95,18 +102,19 @@ class Trials:
 
     def _batch(self, group: Group, rates: ComplexArray) -> Batch:
         length, shape = len(group.times), group.values.shape
-        flat = group.values.reshape(length, -1)
+        flat = group.weights * group.values.reshape(length, -1)
         # A growing exponential is measured from its end, so that none overflows.
         times = group.times[:, None] - np.where(rates.real > 0, group.times[-1], 0)
-        exponentials = np.exp(times * rates)
-        columns = np.hstack([np.ones((length, int(self.center))), exponentials])
+        unweighted = np.exp(times * rates)
+        columns = group.weights * np.hstack([np.ones((length, int(self.center))), unweighted])
         basis, triangle = scipy.linalg.qr(columns, mode="economic", check_finite=False)
         unmixing = np.linalg.pinv(triangle, rtol=1e-13)[int(self.center) :]
         coordinates = basis.conj().T @ flat
         residual = flat - basis @ coordinates
         return Batch(
             times,
-            exponentials,
+            unweighted,
+            columns[:, int(self.center) :],
             basis,
             unmixing,
             (unmixing @ coordinates).reshape(len(rates), *shape[1:]),
@@ -138,9 +146,14 @@ class Fit:
         """The rows of the residual, with the trials end to end."""
         return np.concatenate([np.concatenate(b.residual.transpose(1, 0, 2)) for b in self.batches])
 
+    def explained(self) -> float:
+        """The mean square of a row that the fit accounts for."""
+        energy = sum(np.vdot(group.values, group.values).real for group in self.trials.groups)
+        return float(energy - np.vdot(self.residual, self.residual).real) / self.trials.count
+
     def varying(self, batch: Batch) -> Array:
         """The exponentials of `batch`, less their means if there is a constant beside them."""
-        return np.asarray(batch.exponentials - self.trials.center * batch.exponentials.mean(axis=0))
+        return np.asarray(batch.unweighted - self.trials.center * batch.unweighted.mean(axis=0))
 
     def shapes(self) -> Array:
         """Each exponential's pattern over the columns, of unit length, which the trials share."""
@@ -161,6 +174,17 @@ class Fit:
             information += (adjoint @ slopes) * (amplitudes.conj() @ amplitudes.T)
             gradient += np.sum((adjoint @ residual) * amplitudes.conj(), axis=1)
         return information, gradient
+
+    def covariance(self) -> Array:
+        """That of the rates: the inverse of the information, allowing for all that was fitted."""
+        information, rows = self.normal_equations()[0], self.trials.count
+        sizes = np.outer(*[np.sqrt(information.diagonal().real)] * 2)
+        curvatures, axes = np.linalg.eigh(information / sizes)
+        amplitudes = sum(batch.basis.shape[1] * batch.residual.shape[1] for batch in self.batches)
+        spare = max(rows - amplitudes - len(self.rates) - 2 * (len(self.whitener) - 1), 1)
+        return np.asarray(
+            axes / np.maximum(curvatures, 1e-15) @ axes.conj().T / sizes * rows / spare
+        )
 
     def whitened(self, batch: Batch) -> Array:
         """The (time, trials × width) residual of `batch`, at unit variance."""
@@ -194,3 +218,21 @@ class Fit:
             if gain < _CLOSE**2 / 2:
                 break
         return fit
+
+
+def least_squares(signal: Signal, rates: ComplexArray, *, center: bool) -> Fit | None:
+    """The fit of `signal` at these `rates`, at its true times; None if its trials are too short."""
+    if signal.observed is None:
+        by_length = defaultdict(list)
+        for trial in signal.trials():
+            by_length[len(trial)].append(trial)
+        groups = [
+            Group(np.arange(n, dtype=float), np.stack(x, axis=1)) for n, x in by_length.items()
+        ]
+    else:
+        groups = [Group((t - t[:1]) / signal.dt, x[:, None]) for t, x in signal.observed]
+    kept = [group for group in groups if len(group.times) >= 4 * (len(rates) + 1)]
+    trials = Trials(kept, signal.floor, center)
+    if trials.count <= 0.9 * Trials(groups, 0, center).count or len(kept) > _MAX_GROUPS:
+        return None
+    return trials.fit(rates)

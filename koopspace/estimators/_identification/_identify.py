@@ -8,7 +8,7 @@ import numpy as np
 
 from koopspace.estimators._identification._finish import finish
 from koopspace.estimators._identification._modes import Mode, free_response
-from koopspace.estimators._identification._screening import CLEAR, screened
+from koopspace.estimators._identification._screening import CLEAR, beyond_interpolation, screened
 from koopspace.estimators._identification._signal import Signal
 from koopspace.estimators._identification._subspace import Variates, variates
 from koopspace.estimators._identification._whiteness import white_cell
@@ -70,12 +70,18 @@ class Identified(NamedTuple):
 def identify(signal: Signal, search: Search) -> Identified:
     """The modes of `signal`: by least squares if it rings down, and otherwise by instruments."""
     found, kept = search_variates(signal, search)
+    if not found.order and kept < 1:  # the filter's own memory can hide a broad mode
+        found, kept = search_variates(signal, search._replace(band=None))
     modes, is_exact = _by_instruments(found, signal, search)
     is_filtered, is_driven = found.signal.overlap > signal.overlap, not is_exact
     is_plain = signal.observed is not None or not signal.overlap
     may_finish = is_driven and is_plain and not (is_filtered or signal.inputs)
     if may_finish and (better := finish(signal, found, modes, is_hidden=search.is_hidden)):
         modes, is_driven = better, False
+    if is_driven and search.is_hidden and found.is_hasty(modes):
+        found, modes = _with_longer_past(found, modes, signal, search)
+    if is_driven and signal.observed:
+        modes = beyond_interpolation(modes, signal.overlap * signal.dt)
     duration = signal.count() * signal.dt
     return concluded(
         modes, found, search, duration, is_driven=is_driven, is_exact=is_exact, kept=kept
@@ -94,7 +100,8 @@ def concluded(
 ) -> Identified:
     """Those of `modes`, from `duration` seconds of signal, that are real and in the band."""
     if is_driven:
-        modes = screened(modes, duration=duration, is_hidden=search.is_hidden)
+        is_forced = found.signal.inputs > 0
+        modes = screened(modes, duration=duration, is_hidden=search.is_hidden, is_forced=is_forced)
     if search.band is not None and modes:
         total = sum(mode.variance for mode in modes)
         modes = [mode for mode in modes if abs(mode.eigenvalue.imag) <= math.tau * search.band[0]]
@@ -137,6 +144,15 @@ def _by_instruments(found: Variates, signal: Signal, search: Search) -> tuple[li
     # The filter leaves a gap before the future, so the first list is better unless it is shorter.
     is_richer = found.is_exact or _clear_rank(after) > _clear_rank(before)
     return (after + fast if is_richer else modes), False
+
+
+def _with_longer_past(
+    found: Variates, modes: list[Mode], signal: Signal, search: Search
+) -> tuple[Variates, list[Mode]]:
+    """The variates and modes from windows of twice the length or more, unless those show fewer."""
+    longer = search_variates(signal, search, least=2 * found.layout.past * signal.width)[0]
+    again = _by_instruments(longer, signal, search)[0]
+    return (longer, again) if _clear_rank(again) >= _clear_rank(modes) else (found, modes)
 
 
 def _clear_rank(modes: list[Mode]) -> int:

@@ -19,10 +19,12 @@ _EVIDENCE = 7.0
 _BACKGROUND, _WIDEST = 16, math.pi / 4
 # The fit absorbs the top of the peak that forcing makes: about this many times what is left.
 _ABSORBED = 10
-# Fading noise swells this much, and has this median over its mean power: 0.69 if it is white.
-_FADING, _FLAT = 2, 0.5
+# Broad noise has this median over its mean power: 0.69 if it is white.
+_FLAT = 0.5
 # A guess at a rate stays below π, where a real signal could not tell it from its conjugate.
 _HIGHEST_ANGLE = 3.1
+# The floor of a spectrum is compared between bands, unless its lines could fill one.
+_BANDS, _ENTRIES_A_LINE = 4, 64
 
 
 @final
@@ -44,12 +46,24 @@ class Residual:
         return is_white(periodogram(self.rows)[1], np.ones(1))
 
     @property
-    def is_fading_noise(self) -> bool:
-        """Whether it is broad noise that is much louder where the exponentials live."""
-        if np.median(self.swells()) < _FADING:
-            return False
+    def is_broad(self) -> bool:
+        """Whether most of it is spread over all frequencies."""
         power = periodogram(self.rows)[1]
         return bool(np.median(power) > _FLAT * power.mean())
+
+    @property
+    def has_flat_floor(self) -> bool:
+        """Whether it could be white noise under more exponentials.
+
+        Under a taper those are narrow lines, where a mode that noise drives has long slopes.
+        """
+        is_one_run = self._times[-1] == len(self.fit.batches[0].residual) - 1
+        if self.rows.size < _ENTRIES_A_LINE * max(len(self.fit.rates) + 2, 8) or not is_one_run:
+            return True
+        power = periodogram(self.rows * np.hanning(len(self.rows))[:, None])[1]
+        floors = [np.median(band) for band in np.array_split(power, _BANDS)]
+        scatter = 2 * math.sqrt(2 * _BANDS / power.size)
+        return bool(max(floors) <= 2 * math.exp(4 * scatter) * min(floors))
 
     def evidence(self, gains: FloatArray, rates: ComplexArray) -> FloatArray:
         """How far the sum of squares that each rate `gains` is beyond the best that noise gives."""
@@ -122,7 +136,7 @@ class Residual:
                 fit.trials.groups, fit.batches, residuals, strict=True
             ):
                 times = group.times[: np.searchsorted(group.times, alive)]
-                envelope = np.exp(-decay * times)[:, None]
+                envelope = (np.exp(-decay * group.times)[:, None] * group.weights)[: len(times)]
                 along, known = (
                     np.sum(np.abs(transform(times, envelope * part[: len(times)], size)) ** 2, 1)
                     for part in (residual, batch.basis)

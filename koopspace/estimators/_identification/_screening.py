@@ -19,11 +19,20 @@ FAINT = 0.02
 _STEADY = 0.2
 # An artefact's predictability is this far behind the typical resonance's, and under this limit.
 _BEHIND, PREDICTABLE = 2.0, 1.4
+# The kinks of an interpolant pass for fast modes with up to this share of the variance.
+_KINKS = 3e-3
 
 
-def screened(modes: Sequence[Mode], *, duration: float, is_hidden: bool) -> list[Mode]:
-    """The modes that are more than chance and, if their state `is_hidden`, no artefacts."""
+def screened(
+    modes: Sequence[Mode], *, duration: float, is_hidden: bool, is_forced: bool = False
+) -> list[Mode]:
+    """The modes that are more than chance and, if their state `is_hidden`, no artefacts.
+
+    If the signal `is_forced` by known inputs, a faint peak is no sign of an artefact.
+    """
     clear = [mode for mode in modes if mode.predictability > CLEAR * mode.chance]
+    # In a very short record chance is so high that even a plain oscillation clears it narrowly.
+    clear = clear or [mode for mode in modes if mode.predictability > max(mode.chance, 1)]
     # A steady tone, such as mains hum, is no measure of the modes that noise drives.
     peaks = [m for m in clear if not m.is_broad and not is_steady(m, duration)]
     if not (peaks and is_hidden):
@@ -36,16 +45,22 @@ def screened(modes: Sequence[Mode], *, duration: float, is_hidden: bool) -> list
         weights=variances,
         method="inverted_cdf",
     )
-    bar = min(predictability - _BEHIND, PREDICTABLE)
+    bar = 0 if is_forced else min(predictability - _BEHIND, PREDICTABLE)
 
     def is_artefact(mode: Mode) -> bool:
         is_colour = mode.is_broad and mode.decay_rate > decay_rate
-        is_colour &= mode.is_real or mode.predictability < PREDICTABLE
+        is_colour &= mode.is_real or (mode.predictability < PREDICTABLE and not is_forced)
         # A faint steady tone is hard to predict too, but its error is tiny.
         return is_colour or (mode.predictability < bar and abs(mode.error) > error / 2)
 
     faint = FAINT * variances.sum()
     return [mode for mode in clear if _whole_variance(mode) > faint or not is_artefact(mode)]
+
+
+def beyond_interpolation(modes: Sequence[Mode], hole: float) -> list[Mode]:
+    """The modes that straight lines across holes of up to `hole` seconds cannot have made."""
+    faint = _KINKS * sum(mode.variance for mode in modes)
+    return [m for m in modes if m.variance > faint or abs(m.eigenvalue) * hole < np.pi]
 
 
 def is_steady(mode: Mode, duration: float) -> bool:

@@ -21,7 +21,7 @@ from koopspace.estimators._identification._influence import Sums, block_sums, so
 from koopspace.estimators._identification._modes import Mode, modes_of
 from koopspace.estimators._identification._realization import Realization
 from koopspace.estimators._identification._signal import Signal
-from koopspace.estimators._identification._whitening import cholesky, whiten
+from koopspace.estimators._identification._whitening import cholesky, is_positive, whiten
 from koopspace.estimators._moments import Moments
 from koopspace.typing import Array, FloatArray, IntArray
 
@@ -39,6 +39,8 @@ _PADDED_FROM = 0.2
 _STRETCH = 1.5
 # A past resolves the modes that turn by this angle within it. A short one had no need to.
 _RESOLVED, _LONG_PAST = 4 * math.pi, 96
+# Between so many rows for each number and each row in it, a past that moves less is lengthened.
+_MIN_ROWS, _AMPLE_ROWS, _MOVED = 10, 200, 1.5
 
 
 class Layout(NamedTuple):
@@ -107,6 +109,13 @@ class Variates:
         rows = max(self.layout.past, self.layout.future)
         is_slow = abs(mode.eigenvalue) * rows * self.signal.dt < _RESOLVED
         return is_slow and (self.is_exact or rows >= _LONG_PAST)
+
+    def is_hasty(self, modes: list[Mode]) -> bool:
+        """Whether a mode hardly moves within the past, which only a lack of data has kept short."""
+        past, rows = self.layout.past, self.signal.count()
+        slowest = min((abs(mode.eigenvalue) for mode in modes), default=math.inf)
+        has_room = _MIN_ROWS * past * self.signal.width <= rows < _AMPLE_ROWS * past
+        return has_room and slowest * past * self.signal.dt < _MOVED
 
     def weights(self, order: int) -> Array:
         """What takes a window to the first `order` states, successors and instruments."""
@@ -234,7 +243,9 @@ def _noise_free(
     depth = next((k for k in depths if signal.count(k + 1) >= k * signal.width + 2), 1)
     moments = signal.moments(depth + 1, center=center)
     gram, count = moments.covariance, moments.count
-    window = slice(-signal.width)
+    window, beyond = slice(-signal.width), slice(depth * signal.width + 1)
+    if is_positive(gram[beyond, beyond], 2 * signal.floor):  # far quicker than the eigenvalues
+        return None
     (variances, axes), whole = np.linalg.eigh(gram[window, window]), np.linalg.eigvalsh(gram)
     # A short signal may show its weakest direction only under the floor.
     for floor, gap in [(signal.floor, _EXACT_GAP), (signal.floor / _EXACT_GAP, 10)][: 1 + is_short]:

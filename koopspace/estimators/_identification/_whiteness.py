@@ -54,12 +54,12 @@ def white_cell(signal: Signal) -> int:
     # Far shorter trials would stop the averaging, though they hold little.
     lengths = [length * (4 * length >= longest) for length in signal.lengths]
     for rows in attrs.evolve(signal, lengths=lengths).chunks():
-        if (cell := _white_cell(rows, signal.floor, cell)) == 1:
+        if (cell := _white_cell(rows, signal, cell)) == 1:
             break
     return cell
 
 
-def _white_cell(rows: Array, floor: float, most: int) -> int:
+def _white_cell(rows: Array, signal: Signal, most: int) -> int:
     cell = 1
     while cell < most and len(rows) >= 2 * _LEAST_ROWS:
         # Differencing keeps strong slow modes from leaking into the band. A taper would also
@@ -67,7 +67,23 @@ def _white_cell(rows: Array, floor: float, most: int) -> int:
         angles, power = periodogram(np.diff(rows, _DIFFERENCES, axis=0))
         band = np.abs(angles) >= math.pi / 4
         power = power[band] / (2 * np.sin(angles[band, None] / 2)) ** (2 * _DIFFERENCES)
-        if not is_white(power, power.mean(axis=0) + floor):
+        if not is_white(power, power.mean(axis=0) + signal.floor):
+            break
+        if signal.inputs and _is_excited(rows, signal.inputs):
             break
         rows, cell = (rows[:-1:2] + rows[1::2]) / 2, 2 * cell
     return cell
+
+
+def _is_excited(rows: Array, inputs: int) -> bool:
+    """Whether the outputs follow the last columns at high frequencies, however white both are."""
+    lines = np.fft.fft(np.diff(rows, _DIFFERENCES, axis=0), axis=0)[
+        len(rows) // 8 : -len(rows) // 8
+    ]
+    phases = lines / (np.abs(lines) + 1e-300)
+    phases = phases if rows.dtype.kind == "c" else phases[: len(phases) // 2]
+    for pushes in phases[:, -inputs:].T:
+        power = np.abs(np.fft.ifft(phases[:, :-inputs] * pushes.conj()[:, None], axis=0)) ** 2
+        if not is_white(power, power.mean(axis=0) + 1e-300):
+            return True
+    return False

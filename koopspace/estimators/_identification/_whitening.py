@@ -3,12 +3,18 @@
 import numpy as np
 import scipy.linalg
 
+from koopspace._lapack import lapack
 from koopspace.typing import Array
 
 
 def cholesky(covariance: Array, floor: float) -> Array:
     """The lower Cholesky factor, once the floor has been added as if it were white noise."""
     return np.linalg.cholesky(covariance + floor * np.eye(len(covariance)))
+
+
+def is_positive(covariance: Array, floor: float) -> bool:
+    """Whether every direction has more variance than `floor`."""
+    return not lapack("potrf", covariance)(covariance - floor * np.eye(len(covariance)))[1]
 
 
 def whiten(root: Array, target: Array, *, adjoint: bool = False) -> Array:
