@@ -27,7 +27,9 @@ def finish(signal: Signal, found: Variates, modes: list[Mode], *, is_hidden: boo
     if is_repeated and len(signal.observed or signal.lengths) > 1:
         return []
     struck = after_impact(signal)
-    is_early = found.layout.padding > 0 or struck is not signal or not modes
+    # A few quiet rows can also start a steady record by accident.
+    is_struck = struck is not signal and struck.is_early(max(struck.lengths) // 10)
+    is_early = found.layout.padding > 0 or is_struck or not modes
     duration = struck.count() * struck.dt
     free = [m for m in modes if is_early or found.may_blend(m) or not _is_driven(m, duration)]
     driven = 1 - _variance(free) / _variance(modes) if modes else 0

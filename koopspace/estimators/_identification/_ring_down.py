@@ -99,7 +99,7 @@ def _in_fading_noise(fit: Fit) -> Fit | None:
     broad: list[Fit] = []
     for _ in range(_BRIEF_MODES):
         residual = Residual(fit)
-        if residual.swells().max(initial=1) == 1:
+        if residual.swells().max(initial=1) == 1 or not residual.has_flat_floor:
             break
         broad += [fit] * residual.is_broad
         if len(broad) > 2 or not (added := residual.best_addition()):

@@ -18,6 +18,7 @@ _CHUNK_ROWS = 1024
 # A signal is kept in memory up to this many entries, or if it has at most this shape.
 _HELD_ENTRIES = 2**19
 _HELD_ROWS, _HELD_WIDTH = 2**15, 512
+_EARLY_SHARE = 0.2
 
 
 @final
@@ -178,6 +179,10 @@ class Signal:
     def energy(self) -> float:
         """The sum of all squares."""
         return sum(float(np.vdot(rows, rows).real) for rows in self.chunks())
+
+    def is_early(self, rows: int) -> bool:
+        """Whether much of the energy lies in the first `rows` rows of the trials."""
+        return self.head(rows).energy() > _EARLY_SHARE * self.energy()
 
     def _runs(self, length: int, span: int) -> Iterator[tuple[int, int]]:
         """Runs of about equal length that cover the windows of one trial."""

@@ -33,8 +33,6 @@ _MAX_ROWS, _MAX_ENTRIES = 256, 640
 _EXACT_HORIZON = 64
 # A direction this far above the floor, with none between, is not the top of some noise.
 _EXACT_GAP = 1e3
-# The start of a trial gets a past of zeros if it holds this share of the energy.
-_PADDED_FROM = 0.2
 # A past or a future is this many times the order of an autoregression.
 _STRETCH = 1.5
 # A past resolves the modes that turn by this angle within it. A short one had no need to.
@@ -284,8 +282,8 @@ def _layout(signal: Signal, horizon: int, lag: int, *, is_hidden: bool) -> Layou
         return Layout(0, 0, 1)
     gap = signal.overlap + min(lag - 1, room // 2)
     past = min(past, longest - future - 1 - gap)
-    is_early = signal.head(past + gap).energy() > _PADDED_FROM * signal.energy()
-    return Layout(past, gap, future, padding=(past - 1) * is_early)
+    # A start that would otherwise serve only as a past gets a past of zeros.
+    return Layout(past, gap, future, padding=(past - 1) * signal.is_early(past + gap))
 
 
 def _redundancy(signal: Signal) -> float:
