@@ -13,18 +13,23 @@ from koopspace.typing import Array, FloatArray
 
 _LEVELS = (np.arange(16) + 0.5) / 16
 
-# Longer recordings are sampled, in so many stretches.
-_MAX_ROWS, _STRETCHES = 2**15, 32
+MAX_VALUES = 2**15
+"""The eigenfunctions of a longer recording are read at a sample of its times."""
+
+_STRETCHES = 32
 
 # Eigenfunctions that are dependent to this many digits have a coupling of π/2.
 _DEPENDENT = 1e-14
 
 
-def with_atom_values(model: FittedModel, transitions: Transitions) -> FittedModel:
-    """`model`, whose operator's atoms carry what was measured on its `transitions`."""
+def with_atom_values(
+    model: FittedModel, transitions: Transitions, values: Array | None
+) -> FittedModel:
+    """`model`, whose atoms carry what was measured on its `transitions`, or in these `values`."""
+    values = _eigenfunctions(model, transitions) if values is None else values
     spectrum = model.operator.spectrum()
     starts, sizes = spectrum.table.directions.starts, spectrum.multiplicities
-    coupling, quantiles = _statistics(_eigenfunctions(model, transitions), spectrum)
+    coupling, quantiles = _statistics(values, spectrum)
     shapes = model.modes[starts].astype(complex)
     for atom in np.flatnonzero(sizes > 1).tolist():
         span = spectrum.table.directions.span(atom)
@@ -39,21 +44,21 @@ def with_atom_values(model: FittedModel, transitions: Transitions) -> FittedMode
     }
     if spectrum.partners is not None:  # rounding must not tell two conjugates apart
         first = np.minimum(np.arange(len(spectrum)), spectrum.partners)
-        columns = {name: values[first] for name, values in columns.items()}
+        columns = {name: column[first] for name, column in columns.items()}
         is_second = first != np.arange(len(spectrum))
         columns["sensor_shape"][is_second] = columns["sensor_shape"][is_second].conj()
-    known = {name: values for name, values in columns.items() if np.isfinite(values).all()}
+    known = {name: column for name, column in columns.items() if np.isfinite(column).all()}
     return attrs.evolve(model, operator=model.operator.with_columns(**known))
 
 
 def in_pieces(transitions: Transitions) -> Transitions:
     """The same transitions in short runs, so that measuring them needs less memory than a fit."""
-    return _pieces(transitions, _MAX_ROWS, share=1.0)
+    return _pieces(transitions, MAX_VALUES, share=1.0)
 
 
 def _pieces(transitions: Transitions, rows: int, share: float) -> Transitions:
     """Runs of about `rows` transitions, of which a `share` is kept at even intervals."""
-    if transitions.count <= _MAX_ROWS:
+    if transitions.count <= MAX_VALUES:
         return transitions
     reach = transitions.memory + transitions.lag
     size = max(rows, 4 * reach)
@@ -67,7 +72,7 @@ def _pieces(transitions: Transitions, rows: int, share: float) -> Transitions:
 
 def _eigenfunctions(model: FittedModel, transitions: Transitions) -> Array:
     """Their (rows, modes) values at the start of each transition, or of a sample of them."""
-    sample = _pieces(transitions, _MAX_ROWS // _STRETCHES, _MAX_ROWS / transitions.count)
+    sample = _pieces(transitions, MAX_VALUES // _STRETCHES, MAX_VALUES / transitions.count)
     chunks = sample.values(model.operator.factors.right)
     return model._eigenfunctions(np.concatenate([rows[: -sample.lag] for rows, _ in chunks]))
 

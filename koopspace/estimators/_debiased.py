@@ -7,11 +7,13 @@ import numpy as np
 import scipy.linalg
 
 from koopspace.errors import InvalidValueError
+from koopspace.estimators._atom_values import MAX_VALUES
 from koopspace.estimators._estimate import Estimate
 from koopspace.estimators._identification import Identified, Mode, identify
 from koopspace.estimators._view import View
 from koopspace.operators import Operator
-from koopspace.typing import Array
+from koopspace.spectra import SpectralMeasure
+from koopspace.typing import Array, IntArray
 
 # Modes are independent in a space if their features are, to this many digits.
 _INDEPENDENT = 1e-10
@@ -115,15 +117,31 @@ def estimate_of(
         eigenvalues = eigenvalues.real + 1j * np.abs(eigenvalues.imag)
     nearest = np.abs(eigenvalues[:, None] - [mode.eigenvalue for mode in kept]).argmin(axis=1)
     errors = np.array([mode.error for mode in kept])[nearest]
-    if (shapes := view.channels(kept, is_driven=found.is_driven)) is None:
-        return Estimate(operator, standard_errors=errors)
-    modes = operator.spectrum().left.inner(right) @ np.vstack(list(map(_real_rows, kept, shapes)))
-    if view.delay is None or not found.is_driven or view.signal.inputs:
-        return Estimate(operator, standard_errors=errors, modes=modes)
     # The eigenfunctions read a whole window, and so also hold the forcing within it.
-    sizes = [scipy.linalg.norm(shape.ravel()) / len(shape) ** 0.5 for shape in shapes]
-    amplitudes = np.array(sizes)[nearest] * np.exp(-eigenvalues.real * found.lead)
-    return Estimate(operator, standard_errors=errors, amplitudes=amplitudes, modes=modes)
+    is_smeared = view.delay is not None and found.is_driven
+    values = _values(found, kept, nearest, operator.spectrum()) if is_smeared else None
+    modes = amplitudes = None
+    if (shapes := view.channels(kept, is_driven=found.is_driven)) is not None:
+        rows_of_shapes = np.vstack(list(map(_real_rows, kept, shapes)))
+        modes = operator.spectrum().left.inner(right) @ rows_of_shapes
+        if is_smeared and not view.signal.inputs:
+            sizes = [scipy.linalg.norm(shape.ravel()) / len(shape) ** 0.5 for shape in shapes]
+            amplitudes = np.array(sizes)[nearest] * np.exp(-eigenvalues.real * found.lead)
+    return Estimate(
+        operator, standard_errors=errors, amplitudes=amplitudes, modes=modes, values=values
+    )
+
+
+def _values(
+    found: Identified, kept: Sequence[Mode], nearest: IntArray, spectrum: SpectralMeasure
+) -> Array | None:
+    """The states of the `nearest` mode to each atom, if the atoms are just those modes."""
+    is_same = np.array_equal([len(kept[k].shape) for k in nearest], spectrum.multiplicities)
+    if not is_same or (paths := found.variates.paths(kept, MAX_VALUES)) is None:
+        return None
+    is_mirror = [kept[k].is_paired for k in nearest] & (spectrum.eigenvalues.imag < 0)
+    pairs = zip(nearest, is_mirror, strict=True)
+    return np.hstack([paths[k].conj() if mirrored else paths[k] for k, mirrored in pairs])
 
 
 def _real_rows(mode: Mode, rows: Array) -> Array:

@@ -14,6 +14,12 @@ from koopspace.typing import Array
 _check_operator = checked(check.instance(Operator, "Operator.from_matrix(T, dt=dt)"))
 _check_table = checked(optional(lambda value, name: check.array(value, name, ndim=2)))
 _check_column = checked(optional(lambda value, name: check.array(value, name, ndim=1)))
+_SIZES = (
+    ("standard_errors", 0, "atom"),
+    ("amplitudes", 0, "atom"),
+    ("modes", 0, "mode"),
+    ("values", 1, "mode"),
+)
 
 
 @final
@@ -33,6 +39,9 @@ class Estimate(HoldsArrays):
     modes
         A (rank, channels) array: how each column of `operator.spectrum().right` shows in the newest
         sample. The default is a regression.
+    values
+        A (times, rank) array: those eigenfunctions along the recording, in any scale, from which
+        the atoms get their `coupling` and `value_quantiles`. The default is to evaluate them.
 
     Examples
     --------
@@ -44,17 +53,15 @@ class Estimate(HoldsArrays):
     standard_errors: Array | None = field(default=None, kw_only=True, validator=_check_column)
     amplitudes: Array | None = field(default=None, kw_only=True, validator=_check_column)
     modes: Array | None = field(default=None, kw_only=True, validator=_check_table)
+    values: Array | None = field(default=None, kw_only=True, validator=_check_table)
 
     def __attrs_post_init__(self) -> None:
         HoldsArrays.__attrs_post_init__(self)
-        for name in ("standard_errors", "amplitudes", "modes"):
+        for name, axis, of in _SIZES:
             if (given := getattr(self, name)) is not None:
                 spectrum = self.operator.spectrum()
-                size, of = (
-                    (len(spectrum.right), "mode") if name == "modes" else (len(spectrum), "atom")
-                )
-                if len(given) != size:
+                if given.shape[axis] != (size := len(spectrum.right if of == "mode" else spectrum)):
                     raise InvalidValueError(
-                        f"{name} has {len(given)} entries, and needs {size}: one for each {of} of "
-                        "operator.spectrum()"
+                        f"{name} has {given.shape[axis]} entries, and needs {size}: one for each "
+                        f"{of} of operator.spectrum()"
                     )

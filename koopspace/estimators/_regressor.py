@@ -115,7 +115,9 @@ class Regressor(ABC):
 
     def _model(self, estimate: Estimate, transitions: Transitions, given: Recording) -> FittedModel:
         model = build_model(estimate, transitions, self.features, given, center=self.center)
-        return with_atom_values(model, transitions) if len(model.eigenvalues) else model
+        if not len(model.eigenvalues):
+            return model
+        return with_atom_values(model, transitions, estimate.values)
 
     @property
     def _reads_bridges(self) -> bool:

@@ -3,30 +3,66 @@
 from functools import cached_property
 from typing import final
 
-import numpy as np
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from koopspace import _checks as check
 from koopspace._checks import checked
 from koopspace._collections import Many
 from koopspace.costs import (
+    PSEUDOMETRIC,
     Coupling,
     EigenvalueDistance,
     GroundCost,
+    Law,
+    Reads,
+    Symmetry,
     ValueDistribution,
     WeightedNorm,
 )
 from koopspace.metrics._metric import as_systems
-from koopspace.metrics._normalization import ModulusWeights, PhysicalTime
-from koopspace.metrics._scales import FARTHEST_GAP, LEAST_GAP, time_scale, typical_costs
+from koopspace.metrics._normalization import LifetimeWeights, PhysicalTime
+from koopspace.metrics._scales import time_scale
 from koopspace.metrics._wasserstein import SOT, System, TransportMetric
-from koopspace.spectra import AtomPairs, SpectralMeasure
+from koopspace.spectra import AtomPairs
 from koopspace.typing import FloatArray
 
-_TERMS = EigenvalueDistance(), Coupling(), ValueDistribution()
+# The plain gap still orders the eigenvalues whose lines do not overlap at all.
+_PLAIN_SHARE = 0.25
 
-# In units of 1 / |λ|. Beside undamped modes, lightly damped ones still count.
-_LONGEST_HORIZON = 20
+
+@final
+@frozen
+class _LineGap(GroundCost):
+    """|λ − λ'| / |λ + λ̄'|, once each decay rate is its modulus plus the `resolution`.
+
+    It is the sine of the angle between exp(λ t) and exp(λ' t) over t > 0, so it measures a gap in
+    widths of the two spectral lines, as the error of an estimate does.
+    """
+
+    resolution: float
+
+    @property
+    def laws(self) -> Law:
+        """A pseudometric: the pseudo-hyperbolic distance of the half plane."""
+        return PSEUDOMETRIC
+
+    @property
+    def reads(self) -> Reads:
+        """The eigenvalues."""
+        return Reads.EIGENVALUES
+
+    @property
+    def symmetries(self) -> Symmetry:
+        """Conjugation."""
+        return Symmetry.CONJUGATION
+
+    def evaluate(self, pairs: AtomPairs) -> FloatArray:
+        """The sine."""
+        source, target = pairs.source.eigenvalue, pairs.target.eigenvalue
+        a, b = (abs(side.real) + self.resolution for side in (source, target))
+        squares = (source.imag - target.imag) ** 2 + (a - b) ** 2
+        sines: FloatArray = pairs.xp.sqrt(squares / (squares + 4 * a * b))
+        return sines
 
 
 @final
@@ -35,16 +71,16 @@ class IntrinsicDistance(TransportMetric):
     """Transport on what no change of coordinates alters: eigenvalues, couplings and values.
 
     It compares fitted systems whose sensors, neurons or dimensions do not correspond, exactly and
-    with no search for an alignment. Its cost is a weighted sum of `EigenvalueDistance`, `Coupling`
-    and `ValueDistribution`. Use `from_data` to choose the weights.
+    with no search for an alignment. Its cost is the sum of `Coupling`, `ValueDistribution` and a
+    term for the eigenvalues: their gap in widths of their spectral lines, |λ − λ'| / |λ + λ̄'|,
+    plus a quarter of `EigenvalueDistance`. Use `from_data` to choose the unit of time.
 
     Parameters
     ----------
     eigenvalue_weight, coupling_weight, value_weight
-        The factors on the three costs. One that is zero is not read.
-    detail_weight
-        A further factor on the eigenvalue gap, whose term is capped at 1. It tells slow modes apart
-        although their gaps are small beside those of fast ones.
+        The factors on the three terms. One that is zero is not read.
+    resolution
+        The width of the line of an undamped mode, per unit of time. It is added to every width.
     p, normalization, weighting, mass, unmatched
         As in `TransportMetric`.
 
@@ -59,7 +95,7 @@ class IntrinsicDistance(TransportMetric):
     eigenvalue_weight: float = field(default=1.0, validator=checked(check.non_negative))
     coupling_weight: float = field(default=1.0, validator=checked(check.non_negative))
     value_weight: float = field(default=1.0, validator=checked(check.non_negative))
-    detail_weight: float = field(default=0.0, validator=checked(check.non_negative))
+    resolution: float = field(default=0.01, validator=checked(check.positive))
 
     def __attrs_post_init__(self) -> None:
         TransportMetric.__attrs_post_init__(self)
@@ -67,11 +103,10 @@ class IntrinsicDistance(TransportMetric):
 
     @staticmethod
     def from_data(systems: Many[System]) -> "IntrinsicDistance":
-        """The distance in which each cost is divided by its typical size in a collection.
+        """The distance whose unit of time is 1 / |λ| for the median mode of a collection.
 
-        Modes are weighted by what is left of them after half the lifetime of a typical system's
-        slowest mode, since fleeting ones differ most between two fits of one system. No label is
-        used, and no distance depends on the unit of `dt`.
+        Modes have `LifetimeWeights`, up to a hundred such units. No label is used, and no distance
+        depends on the unit of `dt`.
 
         Parameters
         ----------
@@ -93,34 +128,16 @@ class IntrinsicDistance(TransportMetric):
         >>> bool(distances[0, 1] < distances[0, 2])
         True
         """
-        measures = SOT().measures(as_systems(systems, "systems"))
-        unit = time_scale(measures)
-        slowest = float(np.median([np.abs(measure.decay_rates).min() for measure in measures]))
-        horizon = 1 / max(2 * slowest, 1 / (_LONGEST_HORIZON * unit))
-        plain = SOT(
-            normalization=PhysicalTime(unit=unit), weighting=ModulusWeights(horizon=horizon)
-        )
-
-        def costs(a: SpectralMeasure, b: SpectralMeasure) -> list[FloatArray]:
-            pairs = AtomPairs.between(a, b, across_spaces=True)
-            return [cost(pairs) for cost in (_TERMS[0].capped(FARTHEST_GAP), *_TERMS[1:])]
-
-        sizes = typical_costs(plain.measures(measures), costs)
-        eigenvalue, coupling, value = (1 / max(size, LEAST_GAP) for size in sizes)
-        return IntrinsicDistance(
-            eigenvalue_weight=eigenvalue,
-            coupling_weight=coupling,
-            value_weight=value,
-            detail_weight=3 * eigenvalue,
-            normalization=plain.normalization,
-            weighting=plain.weighting,
-        )
+        unit = time_scale(SOT().measures(as_systems(systems, "systems")))
+        metric = IntrinsicDistance(normalization=PhysicalTime(unit=unit))
+        return evolve(metric, weighting=LifetimeWeights(unit / metric.resolution))
 
     @cached_property
     def cost(self) -> GroundCost:
         """The weighted sum."""
-        total = WeightedNorm(_TERMS, weights=self._weights, order=1)
-        return total + (self.detail_weight * _TERMS[0]).capped(1) if self.detail_weight else total
+        terms = _LineGap(self.resolution), EigenvalueDistance(), Coupling(), ValueDistribution()
+        first, *others = self._weights
+        return WeightedNorm(terms, weights=(first, _PLAIN_SHARE * first, *others), order=1)
 
     @property
     def _weights(self) -> tuple[float, float, float]:

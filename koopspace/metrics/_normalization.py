@@ -153,6 +153,32 @@ class ModulusWeights:
 
 @final
 @frozen
+class LifetimeWeights:
+    """A `weighting` that multiplies each atom's weight by its lifetime, 1 / |decay rate|.
+
+    Fleeting modes, which differ most between two fits of one system, then count for little.
+
+    Parameters
+    ----------
+    longest
+        In seconds. Its inverse is added to each rate, so that undamped modes do not take all.
+
+    Examples
+    --------
+    >>> operator = ks.Operator.from_ode(np.diag([0, -2.0]), dt=0.1)
+    >>> ks.SGOT(weighting=ks.LifetimeWeights(1.0)).measure(operator).weights
+    array([0.75, 0.25])
+    """
+
+    longest: float = field(validator=checked(check.positive))
+
+    def __call__(self, measure: SpectralMeasure, /) -> FloatArray:
+        """One weight for each atom, up to a common factor."""
+        return np.asarray(measure.masses / (1 + self.longest * np.abs(measure.decay_rates)))
+
+
+@final
+@frozen
 class AmplitudeWeights:
     """A `weighting` that multiplies each atom's weight by its fitted `amplitude`.
 

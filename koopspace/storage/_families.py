@@ -72,7 +72,11 @@ KERNELS: Final = _of_base("Kernel", spaces.Kernel)
 FEATURE_MAPS: Final = _of_base("FeatureMap", spaces.FeatureMap)
 SPACES: Final = _of_base("Space", spaces.Space)
 WEIGHTINGS: Final = Family(
-    "Weighting", None, _public(metrics.ModulusWeights) | _public(metrics.AmplitudeWeights)
+    "Weighting",
+    None,
+    _public(metrics.ModulusWeights)
+    | _public(metrics.LifetimeWeights)
+    | _public(metrics.AmplitudeWeights),
 )
 ESTIMATORS: Final = Family("Estimator", None, _public(Regressor))
 

@@ -130,6 +130,35 @@ def test_a_recording_is_at_zero_from_its_image_in_any_coordinates(seed, dim, ext
     assert distances[0, 1] < 1e-5 * distances[0, 2]
 
 
+@pytest.mark.parametrize("window", [0.5, 3.0])
+def test_so_it_is_with_sensor_noise_and_under_any_delay(window, rng):
+    x, other = (recording(rng, 4)[:, :2] + 0.1 * rng.normal(size=(3000, 2)) for _ in range(2))
+    first, second = (ks.ReducedRank(features=ks.Delay(w)) for w in (1.0, window))
+    systems = first(x, dt=0.1), second(x @ [[1, 2, 0], [0, 5, 3]], dt=0.1), first(other, dt=0.1)
+    distances = ks.IntrinsicDistance.from_data(systems).pairwise(systems)
+    assert distances[0, 1] < 1e-5 * distances[0, 2]
+
+
+def test_a_delay_leaves_a_driven_mode_its_coupling_and_values():
+    chain = ks.datasets.LinearSystem([[-0.3, 2], [0, -1.5]], diffusion=1.0)
+    x = chain.sample(3000, dt=0.1)
+    plain, delayed = (
+        ks.ReducedRank(features=features)(x, dt=0.1).spectrum().table.columns
+        for features in (None, ks.Delay(10.0))
+    )
+    for name in ("coupling", "value_quantiles"):
+        assert_allclose(delayed[name], plain[name], atol=0.03)
+
+
+def test_the_intrinsic_gap_between_eigenvalues_is_the_angle_between_their_responses():
+    poles, times = np.array([-0.3 + 2j, -0.1 + 2.5j]), np.arange(0, 200, 1e-3) + 5e-4
+    a, b = (ks.Operator.from_ode([[pole]], dt=0.1) for pole in poles)
+    first, second = np.exp(np.outer(poles - 0.01, times))
+    cosine = abs(np.vdot(first, second)) / np.linalg.norm(first) / np.linalg.norm(second)
+    distance = ks.IntrinsicDistance(coupling_weight=0, value_weight=0)(a, b)
+    assert distance == pytest.approx(np.sqrt(1 - cosine**2) + abs(poles[0] - poles[1]) / 4)
+
+
 @given(st.integers(0, 10**6))
 def test_the_intrinsic_distance_is_a_pseudometric_in_any_unit_of_time(seed):
     rng = np.random.default_rng(seed)

@@ -69,7 +69,7 @@ def configured():
         ks.SOT(normalization=ks.PerSample()),
         ks.GOT(grassmann=shapes[0], **options),
         ks.IntrinsicDistance(
-            eigenvalue_weight=2, coupling_weight=0, value_weight=3, detail_weight=4, **options
+            eigenvalue_weight=2, coupling_weight=0, value_weight=3, resolution=0.04, **options
         ),
     ]
     return {
@@ -86,7 +86,7 @@ def configured():
             ViewSum([ks.SOT(), ks.OperatorNorm()], weights=[1, 2]),
         ],
         storage.NormalizationSpec: [limits, ks.PerSample()],
-        storage.WeightingSpec: [weighting, ks.AmplitudeWeights()],
+        storage.WeightingSpec: [weighting, ks.AmplitudeWeights(), ks.LifetimeWeights(3.0)],
         storage.KernelSpec: kernels,
         storage.FeatureMapSpec: maps,
         storage.SpaceSpec: [

@@ -52,6 +52,8 @@ class Identified(NamedTuple):
         The seconds over which their shapes were predicted, and so had time to decay.
     kept
         The share of the variance that is in the band, leaving out white noise where it is known.
+    variates
+        Those that the modes, or the first guesses at them, came from.
     """
 
     modes: list[Mode]
@@ -60,6 +62,7 @@ class Identified(NamedTuple):
     memory: int
     lead: float
     kept: float
+    variates: Variates
 
     @property
     def rank(self) -> int:
@@ -107,7 +110,7 @@ def concluded(
         modes = [mode for mode in modes if abs(mode.eigenvalue.imag) <= math.tau * search.band[0]]
         kept *= sum(mode.variance for mode in modes) / total
     lead = (found.layout.gap + 1) * found.signal.dt * is_driven
-    return Identified(modes, is_driven, is_exact, found.autoregression.order, lead, kept)
+    return Identified(modes, is_driven, is_exact, found.autoregression.order, lead, kept, found)
 
 
 def _by_instruments(found: Variates, signal: Signal, search: Search) -> tuple[list[Mode], bool]:

@@ -42,6 +42,8 @@ class Mode:
         The variance of the signal that no other mode explains.
     predictability, chance
         Those of the `Realization`, along the mode.
+    duals
+        The (order, m) columns that take the state of the `Realization` to a basis of the mode's.
     """
 
     eigenvalue: complex
@@ -54,6 +56,7 @@ class Mode:
     variance: float
     predictability: float
     chance: float
+    duals: Array
 
     @property
     def decay_rate(self) -> float:
@@ -98,7 +101,8 @@ def modes_of(model: Realization) -> list[Mode]:
     position = _matching(triangle.diagonal(), values)
     alone = position == np.arange(len(values))[:, None]
     rows = np.concatenate([_invariant_rows(triangle, vectors, chosen) for chosen in alone])
-    conditions = np.linalg.norm(np.linalg.pinv(rows, rtol=1e-17), axis=0)
+    duals = np.linalg.pinv(rows, rtol=1e-17)
+    conditions = np.linalg.norm(duals, axis=0)
     errors = np.hypot(np.sqrt(np.abs(model.covariance.diagonal())), _ROUNDING * conditions)
     modes = []
     for members in _groups(values, errors):
@@ -106,8 +110,7 @@ def modes_of(model: Realization) -> list[Mode]:
         is_own = is_real and group.imag.min() <= 0 <= group.imag.max()
         if is_own or not is_real or group.imag.min() > 0:
             basis = _invariant_rows(triangle, vectors, np.isin(position, members))
-            deviation = conditions[members[0]] if len(members) == 1 else 1.0
-            if mode := _mode(model, members, basis, deviation, is_own=is_own):
+            if mode := _mode(model, members, basis, duals[:, members], is_own=is_own):
                 modes.append(mode)
     return modes
 
@@ -141,9 +144,9 @@ def _groups(values: Array, errors: FloatArray, apart: float = _APART) -> Iterato
 
 
 def _mode(
-    model: Realization, members: IntArray, rows: Array, deviation: float, *, is_own: bool
+    model: Realization, members: IntArray, rows: Array, duals: Array, *, is_own: bool
 ) -> Mode | None:
-    """The mode of the invariant `rows`, along which the state has this standard `deviation`."""
+    """The mode of the invariant `rows`."""
     size, block = len(members), np.ix_(members, members)
     is_paired = model.step.dtype.kind == "f" and not is_own
     if is_own:
@@ -165,12 +168,13 @@ def _mode(
         error=error / model.dt,
         nilpotent=remainder,
         dt=model.dt,
-        shape=shape * deviation,
+        shape=shape * (np.linalg.norm(duals) if size == 1 else 1),
         is_paired=is_paired,
         is_real=is_own,
         variance=float(np.vdot(shape, shape).real) * (1 + is_paired),
         predictability=float(np.linalg.norm(rows * model.predictability)) / math.sqrt(size),
         chance=float(np.linalg.norm(rows * model.chance)) / math.sqrt(size),
+        duals=duals,
     )
 
 

@@ -74,13 +74,16 @@ class Signal:
                 missing = stop - start - len(rows)
                 yield np.vstack([np.zeros((missing, self.width)), rows]) if missing else rows
 
-    def windows(self, span: int, *, padding: int = 0) -> Iterator[Array]:
-        """Those windows themselves, one in each row, oldest entries first."""
+    def windows(self, span: int, *, padding: int = 0, share: float = 1) -> Iterator[Array]:
+        """Those windows themselves, or a `share` of them, one in each row, oldest entries first."""
         size, waiting, held = max(_CHUNK_ENTRIES // (span * self.width), 64), [], 0
+        random = np.random.default_rng(0) if share < 1 else None
         for rows in self.chunks(span, padding=padding):
             view = windows(np.ascontiguousarray(rows), span)
             for start in range(0, len(view), size):
-                waiting.append(view[start : start + size])
+                part = view[start : start + size]
+                # They are drawn at random, since a regular stride could alias a steady tone.
+                waiting.append(part[random.random(len(part)) < share] if random else part)
                 if (held := held + len(waiting[-1])) >= size:
                     yield np.concatenate(waiting).reshape(held, -1)
                     waiting, held = [], 0

@@ -7,6 +7,7 @@ of the state is an instrument: regressing through it leaves no false damping.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple, final
 
 import numpy as np
@@ -132,13 +133,29 @@ class Variates:
     def sums(self, order: int) -> Sums:
         """The products of the first `order` states and instruments, block by block."""
         layout, weights = self.layout, self.weights(order)
-        windows = self.signal.windows(layout.span, padding=layout.padding)
+        batches = self.signal.windows(layout.span, padding=layout.padding)
         return block_sums(
-            (np.hsplit(rows @ weights, 3) for rows in windows),
+            (np.hsplit(rows @ weights, 3) for rows in batches),
             self.signal.count(layout.span - layout.padding),
             reach=layout.future + layout.gap,
             center=self.center,
         )
+
+    def paths(self, modes: Sequence[Mode], most: int) -> list[Array] | None:
+        """The states of these `modes` as the past predicts them, at up to about `most` times.
+
+        Unlike a function of one window, they smooth nothing and depend on no choice of channels.
+        It is None if any mode was found at another rate.
+        """
+        if any(mode.dt != self.signal.dt for mode in modes):
+            return None
+        duals, span = np.hstack([mode.duals for mode in modes]), self.layout.span
+        reader = self.weights(len(duals))[:, -len(duals) :]
+        batches = self.signal.windows(span, share=most / self.signal.count(span))
+        states = np.concatenate([rows @ reader for rows in batches])
+        states = (states - self.center * states.mean(axis=0)) @ duals
+        ends = np.cumsum([mode.duals.shape[1] for mode in modes])
+        return np.hsplit(states, ends[:-1])
 
     def modes(self, sums: Sums | None = None) -> list[Mode]:
         """The modes of the model at the order that the data support, or at that of `sums`."""
