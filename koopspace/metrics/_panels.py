@@ -50,11 +50,21 @@ class Side:
 
     def pairs(self, columns: "Side", geometry: Geometry) -> AtomPairs:
         """Each of these atoms with each of `columns`, shaped (layers, rows, columns)."""
-        return AtomPairs(self.atoms[:, :, None], columns.atoms[:1, None, :], geometry)
+        return AtomPairs(self._down[0], columns._across[0], geometry)
 
     def conjugate_pairs(self, columns: "Side", geometry: Geometry) -> AtomPairs:
         """`pairs` with both atoms conjugated, which leaves their geometry as it is."""
-        return AtomPairs(self.atoms[::-1, :, None], columns.atoms[-1:, None, :], geometry)
+        return AtomPairs(self._down[1], columns._across[1], geometry)
+
+    # These are kept, and with them whatever a cost derives from one side alone.
+
+    @cached_property
+    def _down(self) -> tuple[AtomArray, AtomArray]:
+        return self.atoms[:, :, None], self.atoms[::-1, :, None]
+
+    @cached_property
+    def _across(self) -> tuple[AtomArray, AtomArray]:
+        return self.atoms[:1, None, :], self.atoms[-1:, None, :]
 
 
 @final

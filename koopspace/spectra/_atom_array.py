@@ -1,6 +1,7 @@
 """Atoms arranged in an array of any shape."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TypeVar, cast, final
 
 import numpy as np
@@ -8,7 +9,7 @@ from attrs import frozen
 from numpy.typing import NDArray
 
 from koopspace._arrays import namespace
-from koopspace._frozen import HoldsArrays
+from koopspace._frozen import HoldsArrays, read_only
 from koopspace.errors import InvalidValueError
 from koopspace.spectra._atom import damping_ratio, in_hertz, no_step
 from koopspace.spectra._atoms import Atoms
@@ -16,6 +17,11 @@ from koopspace.spectra._fitted import FittedValues
 from koopspace.typing import Array, ComplexArray, FloatArray, IntArray
 
 Entry = TypeVar("Entry", bound=np.generic)
+
+
+def _shared(values: NDArray[Entry]) -> NDArray[Entry]:
+    """Values that every tile of a panel reads, so that no cost may write to them."""
+    return read_only(values) if isinstance(values, np.ndarray) else values
 
 
 @final
@@ -67,12 +73,12 @@ class AtomArray(HoldsArrays, FittedValues):
         """−Re λ, in 1/s."""
         return -self.eigenvalue.real
 
-    @property
+    @cached_property
     def damping_ratio(self) -> FloatArray:
         """−Re λ / |λ|, and 0 at λ = 0."""
-        return damping_ratio(self.eigenvalue)
+        return _shared(damping_ratio(self.eigenvalue))
 
-    @property
+    @cached_property
     def dt(self) -> FloatArray:
         """The sampling step of each atom's system, in the metric's unit of time."""
         if self.step is not None:
@@ -80,12 +86,13 @@ class AtomArray(HoldsArrays, FittedValues):
         steps = [table.steps for table in self.tables if table.steps is not None]
         if len(steps) < len(self.tables):
             raise no_step()
-        return np.real(self.arranged(steps))
+        return read_only(np.real(self.arranged(steps)))
 
-    @property
+    @cached_property
     def multiplier(self) -> ComplexArray:
         """ν = exp(λ dt)."""
-        return cast("ComplexArray", namespace(self.eigenvalue).exp(self.eigenvalue * self.dt))
+        exponent = self.eigenvalue * self.dt
+        return _shared(cast("ComplexArray", namespace(exponent).exp(exponent)))
 
     @property
     def atom(self) -> NDArray[np.object_]:

@@ -17,6 +17,17 @@ def best_time(work, *, repeats=3):
     return min(times)
 
 
+def interleaved(*works, repeats=7):
+    """CPU seconds for each of `works`: the best of `repeats` turns, which other loads hit alike."""
+    best = [float("inf")] * len(works)
+    for _ in range(repeats + 1):
+        for index, work in enumerate(works):
+            start = time.process_time()
+            work()
+            best[index] = min(best[index], time.process_time() - start)
+    return best
+
+
 def peak_megabytes(work):
     """The most memory that `work()` holds at once, as Python and NumPy report it."""
     tracemalloc.start()
