@@ -20,6 +20,7 @@ PUBLIC = [
         "",
         ".datasets",
         ".interop",
+        ".interop.jax",
         ".interop.pot",
         ".interop.torch",
         ".learn",

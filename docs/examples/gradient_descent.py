@@ -5,14 +5,9 @@ import torch
 from matplotlib.figure import Figure
 
 import koopspace as ks
-from koopspace.interop.torch import Eigenpairs, spectral_loss
+from koopspace.interop.torch import TensorOperator, spectral_loss
 
 STEPS = 400
-
-
-def modes(matrix: torch.Tensor) -> Eigenpairs:
-    values, right = torch.linalg.eig(matrix.T)  # the generator on linear observables is Aᵀ
-    return Eigenpairs(values, right, torch.linalg.inv(right).mH)
 
 
 def springs(stiffness: list[list[float]], damping: float) -> torch.Tensor:
@@ -21,7 +16,7 @@ def springs(stiffness: list[list[float]], damping: float) -> torch.Tensor:
     return torch.tensor(np.block(blocks))
 
 
-def main() -> list[float]:
+def main() -> None:
     truth = springs([[2, -1], [-1, 4]], damping=0.1)
     target = ks.Operator.from_ode(truth.numpy(), dt=0.1)
     matrix = springs([[0.5, 0], [0, 9]], damping=0.8).requires_grad_()
@@ -30,13 +25,12 @@ def main() -> list[float]:
     losses, path = [], []
     for _ in range(STEPS):
         optimizer.zero_grad()
-        current = modes(matrix)
-        loss = spectral_loss(current, target, metric=ks.SGOT(p=2, q=2))
+        path.append(np.linalg.eigvals(matrix.detach().numpy()))
+        loss = spectral_loss(TensorOperator.from_ode(matrix), target, metric=ks.SGOT(p=2, q=2))
         torch.autograd.backward(loss**2)
         optimizer.step()
         schedule.step()
         losses.append(loss.item())
-        path.append(current.eigenvalues.detach().numpy())
     print(f"distance: {losses[0]:.3f} at first, {losses[-1]:.1e} after {STEPS} steps")
     print(f"largest error in A: {(matrix - truth).abs().max().item():.1e}")
 
@@ -52,7 +46,6 @@ def main() -> list[float]:
     plane.set(xlabel="frequency (Hz)", ylabel="decay rate (1/s)")
     plane.legend(loc="lower center")
     figure.savefig("gradient_descent.png", dpi=100)
-    return losses
 
 
 if __name__ == "__main__":

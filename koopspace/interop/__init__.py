@@ -1,6 +1,6 @@
 """Operators from other libraries' models. Importing this imports none of those libraries.
 
-`koopspace.interop.pot` has POT's interface, and `koopspace.interop.torch` the PyTorch parts.
+`koopspace.interop.pot` has POT's interface, and `.torch` and `.jax` the distance as a loss.
 """
 
 from koopspace.interop._deeptime import from_deeptime

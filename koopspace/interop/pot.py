@@ -1,18 +1,33 @@
-"""POT's `ot.sgot` functions for NumPy arrays, with the same arguments, defaults and formulas.
+"""POT's `ot.sgot` functions, with the same arguments, defaults and formulas.
+
+They take NumPy's arrays, PyTorch's or JAX's, and return the same kind, with its gradients.
 
 Each column is one atom, as in POT, whether or not eigenvalues repeat. New code should use `SGOT`,
 which does not depend on the eigenbasis of a repeated eigenvalue and sees Jordan blocks.
 """
 
+from collections.abc import Callable
 from functools import lru_cache
-from typing import Final, TypeGuard
+from typing import Any, Final, ParamSpec, Protocol, TypeGuard, TypeVar, cast, overload
 
 import numpy as np
 
 from koopspace import _checks as check
+from koopspace._arrays import Tensor, power
 from koopspace._frozen import read_only
-from koopspace.costs import Chordal, EigenvalueDistance, Geodesic, GroundCost, Martin, Procrustes
-from koopspace.errors import EmptySpectrumError, InvalidTypeError, InvalidValueError
+from koopspace.costs import (
+    Chordal,
+    EigenvalueDistance,
+    Geodesic,
+    GroundCost,
+    Martin,
+    Procrustes,
+    Scaled,
+    complement,
+    or_tensor,
+)
+from koopspace.errors import EmptySpectrumError, InvalidValueError
+from koopspace.interop._differentiable import _pot as on_tensors
 from koopspace.solvers import optimal_value
 from koopspace.spaces import CoordinateSpace, Vectors
 from koopspace.spectra import (
@@ -31,10 +46,31 @@ __all__ = ["eigenvalue_cost_matrix", "sgot_cost_matrix", "sgot_metric"]
 
 _GRASSMANN: Final = {"chordal": Chordal(), "geodesic": Geodesic(), "procrustes": Procrustes()}
 _euclidean: Final = lru_cache(maxsize=16)(CoordinateSpace)
+_UNSCALED: Final = 1.0, 1.0
 _SAFE_SQUARE: Final = 1e200
 _DOUBLES: Final = np.dtype(np.float64), np.dtype(np.complex128)
+_check_eta: Final = or_tensor(check.fraction)
+
+_Arguments = ParamSpec("_Arguments")
+_Result_co = TypeVar("_Result_co", covariant=True)
+_Kind = TypeVar("_Kind", bound=Tensor)
 
 
+class _ForAnyArrays(Protocol[_Arguments, _Result_co]):
+    @overload
+    def __call__(self, Ds: _Kind, *arguments: Any, **options: Any) -> _Kind: ...  # noqa: ANN401
+    @overload
+    def __call__(self, *arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result_co: ...
+
+
+def _for_any_arrays(
+    function: Callable[_Arguments, _Result_co],
+) -> _ForAnyArrays[_Arguments, _Result_co]:
+    """Tell a type checker that tensors give a tensor. The function itself is unchanged."""
+    return cast("_ForAnyArrays[_Arguments, _Result_co]", function)
+
+
+@_for_any_arrays
 def eigenvalue_cost_matrix(
     Ds: ArrayLike,
     Dt: ArrayLike,
@@ -53,7 +89,8 @@ def eigenvalue_cost_matrix(
     eigen_scaling
         The factors of the real and of the imaginary parts. The default is (1, 1).
     nx
-        None, or POT's NumPy back end.
+        POT's back end for NumPy, PyTorch or JAX, whose kind of array is returned. By default it is
+        that of the arguments. Any argument but an exponent may be a tensor, and gets a gradient.
 
     Returns
     -------
@@ -67,11 +104,15 @@ def eigenvalue_cost_matrix(
     array([[5.   ],
            [4.472]])
     """
-    _require_numpy(nx, Ds, Dt)
-    cost = _eigenvalue_cost(check.positive(q, "q"), _scales(eigen_scaling))
+    q = check.positive(q, "q")
+    if (call := on_tensors.Call.of(nx, Ds, Dt, eigen_scaling)) is not None:
+        costs = call.costs(_eigenvalue_cost(q, _UNSCALED), [Ds], [Dt], eigen_scaling)
+        return cast("FloatArray", call.result(costs))
+    cost = _eigenvalue_cost(q, _scales(eigen_scaling))
     return cost(_pairs(_eigenvalues(Ds, "Ds"), _eigenvalues(Dt, "Dt"), EQUAL_SHAPES))
 
 
+@_for_any_arrays
 def sgot_cost_matrix(
     Ds: ArrayLike,
     Rs: ArrayLike,
@@ -121,23 +162,14 @@ def sgot_cost_matrix(
     array([[0., 2.],
            [1., 1.]])
     """
-    _require_numpy(nx, Ds, Rs, Ls, Dt, Rt, Lt)
-    cost = _cost(
-        check.fraction(eta, "eta"),
-        check.positive(p, "p"),
-        check.positive(q, "q"),
-        _scales(eigen_scaling),
-        _grassmann(grassmann_metric, eps),
+    call = on_tensors.Call.of(nx, Ds, Rs, Ls, Dt, Rt, Lt, eta, eigen_scaling)
+    costs = _costs(
+        call, [Ds, Rs, Ls], [Dt, Rt, Lt], eta, p, q, grassmann_metric, eigen_scaling, eps
     )
-    (source, source_shapes), (target, target_shapes) = (
-        _columns(Ds, Rs, Ls, "s"),
-        _columns(Dt, Rt, Lt, "t"),
-    )
-    spaces = source_shapes.projectors.right.space, target_shapes.projectors.right.space
-    spaces[0].require_same(spaces[1], "Rs and Rt")
-    return cost(_pairs(source, target, ShapeGeometry(source_shapes, target_shapes)))
+    return costs if call is None else call.result(costs)
 
 
+@_for_any_arrays
 def sgot_metric(
     Ds: ArrayLike,
     Rs: ArrayLike,
@@ -181,9 +213,12 @@ def sgot_metric(
     0.5
     """
     r = check.positive(r, "r")
-    costs = sgot_cost_matrix(
-        Ds, Rs, Ls, Dt, Rt, Lt, eta, p, q, grassmann_metric, eigen_scaling, nx, eps
+    call = on_tensors.Call.of(nx, Ds, Rs, Ls, Dt, Rt, Lt, eta, eigen_scaling, Ws, Wt)
+    costs = _costs(
+        call, [Ds, Rs, Ls], [Dt, Rt, Lt], eta, p, q, grassmann_metric, eigen_scaling, eps
     )
+    if call is not None:
+        return cast("float", call.result(power(call.transport(costs, Ws, Wt), 1 / (float(p) * r))))
     source, target = (
         np.ones(size) if given is None else check.masses(given, name, size=size, of="eigenvalues")
         for given, name, size in zip((Ws, Wt), ("Ws", "Wt"), costs.shape, strict=True)
@@ -191,18 +226,34 @@ def sgot_metric(
     return float(optimal_value(costs, source, target) ** (1 / (float(p) * r)))
 
 
-def _require_numpy(nx: object, *arrays: object) -> None:
-    is_numpy = nx is None or getattr(nx, "__name__", None) == "numpy"
-    if not is_numpy or any(getattr(array, "requires_grad", False) for array in arrays):
-        raise InvalidTypeError(
-            "these functions take NumPy arrays, and nx must be None or POT's NumPy back end: "
-            "for gradients use koopspace.interop.torch"
-        )
+def _costs(
+    call: on_tensors.Call | None,
+    source: list[ArrayLike],
+    target: list[ArrayLike],
+    eta: float,
+    p: float,
+    q: float,
+    grassmann_metric: str,
+    eigen_scaling: ArrayLike | None,
+    eps: float,
+) -> FloatArray:
+    """`sgot_cost_matrix`, in the working precision. Each side is its D, R and L."""
+    eta, p, q = _check_eta(eta, "eta"), check.positive(p, "p"), check.positive(q, "q")
+    scales = _scales(eigen_scaling) if call is None else _UNSCALED
+    build = _cost if type(eta) is float else _cost.__wrapped__  # a tensor must not be kept
+    cost = build(eta, p, q, scales, _grassmann(grassmann_metric, eps))
+    if call is not None:
+        return cast("FloatArray", call.costs(cost, source, target, eigen_scaling))
+    (rows, row_shapes), (columns, column_shapes) = _columns(source, "s"), _columns(target, "t")
+    row_shapes.projectors.right.space.require_same(
+        column_shapes.projectors.right.space, "Rs and Rt"
+    )
+    return cost(_pairs(rows, columns, ShapeGeometry(row_shapes, column_shapes)))
 
 
 def _scales(eigen_scaling: ArrayLike | None) -> tuple[float, float]:
     if eigen_scaling is None:
-        return 1.0, 1.0
+        return _UNSCALED
     scales = check.real_array(eigen_scaling, "eigen_scaling", ndim=1).tolist()
     if len(scales) != 2:
         raise InvalidValueError(
@@ -234,7 +285,10 @@ def _eigenvalue_cost(q: float, scales: tuple[float, float]) -> GroundCost:
 def _cost(
     eta: float, p: float, q: float, scales: tuple[float, float], grassmann: GroundCost
 ) -> GroundCost:
-    return _power(eta * _eigenvalue_cost(q, scales) + (1 - eta) * _power(grassmann, q), p / 2)
+    return _power(
+        Scaled(_eigenvalue_cost(q, scales), eta) + Scaled(_power(grassmann, q), complement(eta)),
+        p / 2,
+    )
 
 
 def _is_clean(value: object, ndim: int) -> TypeGuard[Array]:
@@ -255,10 +309,9 @@ def _eigenvalues(value: ArrayLike, name: str) -> ComplexArray:
     return read_only(np.asarray(value, complex))
 
 
-def _columns(
-    values: ArrayLike, right: ArrayLike, left: ArrayLike, side: str
-) -> tuple[ComplexArray, Shapes]:
+def _columns(given: list[ArrayLike], side: str) -> tuple[ComplexArray, Shapes]:
     """An eigenvalue and a shape for each column. `side` is the last letter of their names."""
+    values, right, left = given
     eigenvalues = _eigenvalues(values, f"D{side}")
     with np.errstate(over="ignore", invalid="ignore"):
         rights, lefts = _units(right, f"R{side}"), _units(left, f"L{side}")

@@ -8,10 +8,11 @@ import numpy as np
 from attrs import field, frozen
 
 from koopspace import _checks as check
+from koopspace._arrays import namespace
 from koopspace._checks import checked, optional
 from koopspace.errors import EmptySpectrumError, InvalidValueError
-from koopspace.spectra import SpectralMeasure, rounding_radius
-from koopspace.typing import FloatArray
+from koopspace.spectra import SpectralMeasure, in_hertz, rounding_radius
+from koopspace.typing import BoolArray, ComplexArray, FloatArray
 
 
 class Normalization(ABC):
@@ -92,14 +93,17 @@ class PhysicalTime(Normalization):
         """The atoms within the limits, per `unit`."""
         if self.is_lossless:
             return in_unit(measure, self.unit)
-        slack = rounding_radius(measure.eigenvalues, check.EPS)
-        kept = measure.in_band(0, self.max_frequency or math.inf)
-        kept &= measure.decay_rates <= (self.max_decay_rate or math.inf) + slack
-        if not kept.any():
+        if not (kept := self.keeps(measure.eigenvalues)).any():
             raise EmptySpectrumError(
                 f"{self!r} leaves no atom, so there is no distance: raise the limits"
             )
         return in_unit(measure.select(kept), self.unit)
+
+    def keeps(self, eigenvalues: ComplexArray) -> BoolArray:
+        """Which eigenvalues, in 1/s, are within the limits. A system's lie along the last axis."""
+        slack = rounding_radius(eigenvalues, check.EPS)
+        is_slow = in_hertz(np.abs(eigenvalues.imag)) <= (self.max_frequency or math.inf) + slack
+        return is_slow & (-eigenvalues.real <= (self.max_decay_rate or math.inf) + slack)
 
 
 @final
@@ -146,9 +150,16 @@ class ModulusWeights:
 
     def __call__(self, measure: SpectralMeasure, /) -> FloatArray:
         """One weight for each atom, up to a common factor."""
-        exponents = np.where(measure.masses > 0, -measure.decay_rates, -np.inf)
-        horizon = self.horizon or _step(measure, self)
-        return np.asarray(measure.masses * np.exp((exponents - exponents.max()) * horizon))
+        return self.damped(
+            measure.masses, measure.decay_rates * (self.horizon or _step(measure, self))
+        )
+
+    @staticmethod
+    def damped(masses: FloatArray, decays: FloatArray) -> FloatArray:
+        """masses · exp(−decays), up to a factor along the last axis, in any array namespace."""  # noqa: D403
+        xp = namespace(masses)
+        decays = xp.where(masses > 0, decays, xp.inf)
+        return masses * xp.exp(xp.min(decays, axis=-1, keepdims=True) - decays)
 
 
 @final

@@ -8,8 +8,10 @@ from koopspace.spectra._conjugates import conjugate_positions
 from koopspace.spectra._eigenvectors import (
     as_vectors,
     check_space,
+    doubtful_gap,
     eigenvalue_errors,
     equal_groups,
+    orthogonal_pair,
     paired_vectors,
     rounding_radius,
     too_few_eigenvectors,
@@ -28,6 +30,7 @@ from koopspace.spectra._measure import SpectralMeasure
 from koopspace.spectra._pairs import AtomPairs, deferred, require_atoms
 from koopspace.spectra._stack import CANCELLATION, MapStack, block_sums, cross_grams, distances
 from koopspace.spectra.dunford._factors import decompose_biorthogonal, decompose_factors
+from koopspace.spectra.dunford._matrix import are_plainly_simple
 
 __all__ = [
     "CANCELLATION",
@@ -45,6 +48,7 @@ __all__ = [
     "Shapes",
     "SpectralAtom",
     "SpectralMeasure",
+    "are_plainly_simple",
     "as_vectors",
     "block_sums",
     "check_space",
@@ -55,10 +59,12 @@ __all__ = [
     "decompose_factors",
     "deferred",
     "distances",
+    "doubtful_gap",
     "eigenvalue_errors",
     "equal_groups",
     "in_hertz",
     "jordan_blocks",
+    "orthogonal_pair",
     "paired_vectors",
     "require_atoms",
     "rounding_radius",

@@ -1,5 +1,6 @@
 """Eigenvectors as users give them: in any scaling, and in any basis of a repeated eigenvalue."""
 
+import math
 from typing import Final
 
 import numpy as np
@@ -102,14 +103,19 @@ def orthogonal_pair(eigenvalue: complex) -> InvalidValueError:
 def rounding_radius(values: Array, precision: float) -> FloatArray:
     """How far rounding may have moved each of these computed eigenvalues."""
     sizes = np.abs(values)
-    floor = 30 * check.EPS * sizes.max(initial=0)
+    floor = 30 * check.EPS * sizes.max(axis=-1, initial=0, keepdims=True)
     return np.asarray(max(_EQUAL_WITHIN, 4 * precision) * sizes + floor)
+
+
+def doubtful_gap(largest: FloatArray, precision: float) -> FloatArray:
+    """The widest gap that rounding may have opened in a spectrum of this `largest` modulus."""
+    return 10 * math.sqrt(precision) * largest
 
 
 def eigenvalue_errors(values: Array, right: Vectors, left: Vectors, precision: float) -> FloatArray:
     """`rounding_radius`, widened by each value's condition number, for unit eigenvectors."""
     radius = rounding_radius(values, precision)
-    widest = 10 * np.sqrt(precision) * np.abs(values).max(initial=0)
+    widest = doubtful_gap(np.abs(values).max(initial=0), precision)
     gaps = np.abs(values[:, None] - np.append(values, 0))
     if not ((gaps > radius[:, None]) & (gaps <= widest)).any():  # no decision is in doubt
         return radius

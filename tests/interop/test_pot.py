@@ -2,9 +2,10 @@ import inspect
 import itertools
 
 import numpy as np
+import ot
 import pytest
 from ot import sgot as theirs
-from ot.backend import NumpyBackend
+from ot.backend import NumpyBackend, get_backend
 
 import koopspace as ks
 from koopspace.interop import pot as ours
@@ -136,7 +137,7 @@ def test_entries_that_are_not_finite_are_refused_by_name(rng, name, value):
         ({"grassmann_metric": "martin", "eps": 0}, "eps must be above 0"),
         ({"grassmann_metric": "cordal"}, "one of .*'chordal'"),
         ({"eigen_scaling": (1, 2, 3)}, "eigen_scaling must be"),
-        ({"nx": "torch"}, "koopspace.interop.torch"),
+        ({"nx": "torch"}, "nx must be POT's back end"),
         ({"Ds": []}, "Ds is empty"),
         ({"Ds": np.eye(4)}, "Ds must be 1-dimensional"),
         ({"Dt": [1, 2]}, "Rt and Lt must have one shape"),
@@ -148,3 +149,97 @@ def test_entries_that_are_not_finite_are_refused_by_name(rng, name, value):
 def test_bad_input_is_refused_by_name(rng, change, message):
     with pytest.raises(ks.KoopspaceError, match=message):
         ours.sgot_metric(**dict(zip(NAMES, columns(rng), strict=True)) | change)
+
+
+def pot_backend(framework):
+    return type(get_backend(framework.tensor(0.0)))()
+
+
+def pot_gradients(framework, arrays, options):
+    """The value and the gradients of POT's `sgot_metric`, for the arguments of `named`."""
+    if framework.name == "torch":
+        return framework.with_gradients(lambda *x: theirs.sgot_metric(**named(x), **options))(
+            *arrays
+        )
+    # POT's solver fails under JAX's `grad`, so its costs and its dual value are joined here.
+    root = 1 / (options.get("p", 2) * options.get("r", 2))
+    of_costs = {name: value for name, value in options.items() if name != "r"}
+    weights = [each / each.sum() for each in arrays[8:]]
+    plan, log = ot.emd(*weights, theirs.sgot_cost_matrix(**named(arrays[:8]), **of_costs), log=True)
+
+    def distance(*x):
+        dual = sum(w @ log[key] / w.sum() for w, key in zip(x[8:], "uv", strict=True)) - log["cost"]
+        return ((theirs.sgot_cost_matrix(**named(x[:8]), **of_costs) * plan).sum() + dual) ** root
+
+    import jax  # with no `jit`, under which POT's checks fail
+
+    value, gradients = jax.value_and_grad(lambda x: distance(*x))([*map(framework.tensor, arrays)])
+    return value, list(map(np.conj, gradients))
+
+
+def named(arrays):
+    return dict(zip([*NAMES, "eta", "eigen_scaling", "Ws", "Wt"], arrays, strict=False))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"grassmann_metric": "geodesic", "p": 1, "q": 2, "r": 1},
+        {"grassmann_metric": "procrustes", "p": 3, "q": 0.5},
+        {"grassmann_metric": "martin", "eps": 1e-3},
+    ],
+)
+def test_tensors_get_the_values_and_gradients_of_pot(framework, options, rng):
+    arrays = [*columns(rng), 0.3, np.array([2, 0.5]), rng.uniform(1, 2, 4), rng.uniform(1, 2, 3)]
+
+    evaluate = framework.with_gradients(lambda *x: ours.sgot_metric(**named(x), **options))
+    (value, gradients), (expected, slopes) = (
+        evaluate(*arrays),
+        pot_gradients(framework, arrays, options),
+    )
+    np.testing.assert_allclose(value, expected, rtol=1e-12)
+    for gradient, slope in zip(gradients, slopes, strict=True):
+        np.testing.assert_allclose(gradient, slope, rtol=1e-9, atol=1e-13)
+
+
+def test_the_result_has_the_kind_and_precision_of_the_arrays_or_of_nx(framework, rng):
+    arrays = columns(rng)
+    doubles = [framework.tensor(array.conj()).conj() for array in arrays]  # lazily, in PyTorch
+    singles = [framework.tensor(array.astype(np.complex64)) for array in arrays]
+    for name in ours.__all__:
+        function, step = getattr(ours, name), 3 if name == "eigenvalue_cost_matrix" else 1
+        expected = getattr(theirs, name)(*arrays[::step])
+        for result, dtype in [
+            (function(*doubles[::step]), np.float64),
+            (function(*singles[::step]), np.float32),
+            (function(*arrays[::step], nx=pot_backend(framework)), np.float64),
+            (function(*arrays[::step][:-1], doubles[::step][-1]), np.float64),
+        ]:
+            assert type(result) is type(doubles[0])
+            assert np.asarray(result).dtype == dtype
+            np.testing.assert_allclose(result, expected, rtol=100 * np.finfo(dtype).eps)
+
+
+def test_tensors_at_distance_zero_have_the_gradient_zero(framework, rng):
+    one = columns(rng, ranks=[4])
+    value, gradients = framework.with_gradients(lambda *x: ours.sgot_metric(*x, *one))(*one)
+    assert value == 0
+    assert not any(gradient.any() for gradient in gradients)
+
+
+def test_bad_tensors_are_refused_by_name(framework, rng):
+    given = dict(zip(NAMES, map(framework.tensor, columns(rng)), strict=True))
+    for change, message in [
+        ({"nx": NumpyBackend()}, "that of any tensors"),
+        ({"Dt": given["Dt"] * np.nan}, "Dt must be finite"),
+        ({"Ls": 0 * given["Ls"]}, "Ls must be finite, and have no column of zeros"),
+        ({"Rs": given["Rs"][None]}, "use spectral_loss"),
+        ({"Rt": given["Rt"][:5], "Lt": given["Lt"][:5]}, "different spaces"),
+        ({"Ws": framework.tensor([1.0, -1, 1, 1])}, "Ws must be finite, not negative"),
+        ({"Wt": framework.tensor([1.0, 1])}, "Wt has shape"),
+        ({"Wt": [1, 1]}, "Wt has 2 entries"),
+        ({"eigen_scaling": (1, 2, 3)}, "eigen_scaling must be"),
+    ]:
+        with pytest.raises(ks.KoopspaceError, match=message):
+            ours.sgot_metric(**given | change)

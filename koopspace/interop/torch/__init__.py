@@ -1,6 +1,10 @@
 """The parts of koopspace that need PyTorch, from the extra `koopspace[torch]`."""
 
-from koopspace.interop.torch._encoder import train_encoder
-from koopspace.interop.torch._loss import Eigenpairs, spectral_loss
+from koopspace._extras import needs_extra
+from koopspace.interop._differentiable._systems import Eigenpairs, TensorOperator
 
-__all__ = ["Eigenpairs", "spectral_loss", "train_encoder"]
+with needs_extra("torch"):
+    from koopspace.interop.torch._encoder import train_encoder
+    from koopspace.interop.torch._loss import spectral_loss
+
+__all__ = ["Eigenpairs", "TensorOperator", "spectral_loss", "train_encoder"]

@@ -7,11 +7,11 @@ from itertools import pairwise
 from typing import final
 
 import numpy as np
+import torch
 from attrs import frozen
 from numpy.typing import NDArray
 
 from koopspace import _checks as check
-from koopspace._extras import needs_extra
 from koopspace.data import (
     Collection,
     Recording,
@@ -25,9 +25,6 @@ from koopspace.errors import InvalidValueError
 from koopspace.features import Network, Standardize
 from koopspace.spaces import FeatureMap
 from koopspace.typing import FloatArray, IntArray, Seed
-
-with needs_extra("torch"):
-    import torch
 
 # Added to each covariance, as a share of the mean variance of the features.
 _RIDGE = 1e-4

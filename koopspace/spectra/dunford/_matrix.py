@@ -77,7 +77,7 @@ def decompose(
     if not len(matrix):
         return Atoms.build(np.zeros(0), np.zeros(0, np.intp), embedding.right, embedding.left)
     balanced = BalancedMatrix.of(matrix, scale=scale, is_step=dt is not None, precision=precision)
-    rounding = max(EPS * max(30, len(matrix)), precision)
+    rounding = _rounding(len(matrix), precision)
     if not tolerance:
         system = eigensystem(balanced.matrix)
         # The Frobenius norm is cheap, and at most √n times the 2-norm that decides close calls.
@@ -99,6 +99,30 @@ def _plainly_simple(system: Eigensystem, errors: FloatArray, *, is_step: bool) -
             system.values.tolist(), system.conditions.tolist(), errors.tolist(), strict=True
         )
     )
+
+
+def are_plainly_simple(
+    matrices: Array, values: Array, conditions: FloatArray, precision: float, *, is_step: bool
+) -> BoolArray:
+    """For a stack of matrices and their eigenvalues, where `decompose` is sure to change nothing.
+
+    It then gives one atom for each value, at its principal logarithm if `is_step`.
+    """
+    size = values.shape[1]
+    # Balancing may raise a small norm to 1, and moves the errors by less than this margin.
+    norms = np.maximum(np.linalg.norm(matrices, axis=(1, 2)), float(is_step))
+    reach = 2 * REACH * _rounding(size, precision) * norms[:, None] * conditions
+    neighbours = (np.abs(values[:, :, None] - values[:, None]) <= reach[:, :, None]).sum(axis=2)
+    is_plain = (neighbours == 1) & (conditions < _SENSITIVE)
+    if is_step:
+        is_plain &= np.abs(values) > reach
+    if is_step and matrices.dtype.kind == "c":  # near the branch cut
+        is_plain &= (values.real > 0) | (np.abs(values.imag) > reach)
+    return np.asarray(is_plain.all(axis=1))
+
+
+def _rounding(size: int, precision: float) -> float:
+    return max(EPS * max(30, size), precision)
 
 
 def _by_schur_form(
