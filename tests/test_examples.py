@@ -148,3 +148,23 @@ def test_the_monitor_is_silent_until_the_fault_and_then_names_its_mode(run):
 
 def test_kinds_are_told_apart_across_spaces(run):
     assert run("across_spaces")["accuracy"] == 1
+
+
+@pytest.mark.torch
+def test_gradient_descent_recovers_the_springs(run):
+    assert float(run("gradient_descent")["printed"].split()[-1]) < 1e-3
+
+
+@pytest.mark.torch
+def test_the_trained_network_is_about_as_near_as_a_second_recording(run):
+    example = run("recurrent_network")
+    before, after, again = (
+        example["metric"](example[name], example["target"]) for name in ("before", "after", "again")
+    )
+    assert after < 2 * again < before / 10
+
+
+@pytest.mark.torch
+def test_the_learned_cost_classifies_new_machines_better_than_sgot(run):
+    accuracies = run("learned_cost")["accuracies"]
+    assert accuracies["learned"] >= 0.9 > 0.6 > accuracies["SGOT()"]
