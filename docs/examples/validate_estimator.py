@@ -4,15 +4,15 @@ import numpy as np
 
 import koopspace as ks
 from koopspace.testing import LawViolationError, check_estimator
-from koopspace.typing import FloatArray
+from koopspace.typing import Array, FloatArray
 
 
-def state_matrix(trajectory: FloatArray, ridge: float) -> FloatArray:
+def state_matrix(trajectory: Array, ridge: float) -> Array:
     """The matrix A of x[k+1] ≈ A x[k], by ridge regression."""
     past, future = trajectory[:-1], trajectory[1:]
-    gram = past.T @ past
+    gram = past.conj().T @ past
     gram += ridge * np.trace(gram) * np.eye(len(gram))
-    return np.asarray(np.linalg.solve(gram, past.T @ future).T, dtype=np.float64)
+    return np.asarray(np.linalg.solve(gram, past.conj().T @ future).T)
 
 
 def first_draft(trajectory: FloatArray, /, *, dt: float) -> ks.Operator:

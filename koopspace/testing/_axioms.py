@@ -1,7 +1,7 @@
 """What the checks of costs and metrics share: the axioms on a table of values, and test atoms."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import final
 
 import attrs
@@ -10,18 +10,28 @@ from attrs import frozen
 from hypothesis import strategies as st
 
 from koopspace import _checks as check
-from koopspace.costs import Law
+from koopspace.costs import GroundCost, Law
 from koopspace.errors import InvalidValueError
-from koopspace.spectra import SpectralAtom
-from koopspace.testing._runner import call, only_if, require
+from koopspace.spectra import AtomArray, SpectralAtom, SpectralMeasure
+from koopspace.testing._report import only_if, require
+from koopspace.testing._runner import call
 from koopspace.testing._strategies import Triple, triples
 from koopspace.testing._systems import KnownSystem, Mode, check_system, conditioned, gaussian
-from koopspace.typing import FloatArray
+from koopspace.typing import BoolArray, FloatArray
 
 TOLERANCE = 1e-6
 """By default, a law may be missed by as much as moving the systems this far would explain."""
 
 _ROUNDING = 1e-13
+# Inner products through a Gram matrix resolve angles to the root of the rounding unit.
+_KERNEL_RESOLUTION = 1e-7
+
+_CORNERS = (
+    (Mode(-0.25 + 1j), Mode(-1)),
+    (Mode(2j), Mode(0)),
+    (Mode(0.25 + 1j), Mode(0.75)),
+    (Mode(-1, negative=True), Mode(-0.25 + 4j)),
+)
 
 
 @final
@@ -98,15 +108,47 @@ def claimed(law: Law, claims: Law) -> None:
     only_if(law in claims, "not claimed")
 
 
+def in_domain(cost: GroundCost, measure: SpectralMeasure) -> BoolArray:
+    """Which atoms of `measure` the cost is meant for."""
+    atoms = AtomArray.of((measure.table,), np.arange(len(measure)))
+    return np.broadcast_to(cost.in_domain(atoms), len(measure))
+
+
+def resolution(tolerance: float, systems: Triple) -> float:
+    """`tolerance`, or the least that the space of `systems` can resolve."""
+    return max(tolerance, _KERNEL_RESOLUTION * systems[0].kernel)
+
+
 def as_triples(
-    systems: st.SearchStrategy[Triple] | Triple | None,
-) -> st.SearchStrategy[Triple] | Triple:
-    """The argument `systems` of a check."""
-    if systems is None:
-        return triples(dim=st.integers(2, 6))
+    systems: st.SearchStrategy[Triple] | Triple | None, use: Callable[[KnownSystem], object]
+) -> tuple[st.SearchStrategy[Triple] | Triple, list[Triple]]:
+    """The argument `systems` of a check, and the examples to try first.
+
+    The default atoms carry fitted values if `use`, which applies the subject, needs them.
+    """
     if isinstance(systems, st.SearchStrategy):
-        return systems.map(_triple)
-    return _triple(systems)
+        return systems.map(_triple), []
+    if systems is not None:
+        return _triple(systems), []
+    plain = KnownSystem((Mode(-0.25 + 1j),), dim=6, dt=0.1, basis=1)
+    fitted = False
+    try:
+        use(plain)
+    except Exception:  # if fitted values do not cure it, the search reports it
+        fitted = True
+    drawn = partial(triples, dim=st.integers(2, 6), fitted=fitted)
+    cases = st.one_of(
+        drawn(),
+        drawn(stable=False),
+        drawn(stable=False, negative=True),
+        drawn(stable=False, kernel=True),
+    )
+    ordinary = attrs.evolve(plain, dim=3, fitted=fitted)
+    firsts = [attrs.evolve(ordinary, modes=modes) for modes in _CORNERS]
+    firsts.append(attrs.evolve(ordinary, kernel=True))
+    return cases, [
+        (a, a.moved(turn=0.25, frequency=0.5), a.moved(turn=0.5, decay=0.5)) for a in firsts
+    ]
 
 
 def _triple(value: object) -> Triple:
@@ -146,8 +188,9 @@ def probe(system: KnownSystem) -> KnownSystem:
     """
     first = system.modes[0].eigenvalue
     mode = Mode(complex(first.real, first.imag or 0.25 / max(1, system.dt)))
-    dim = max(2, system.dim)
-    return KnownSystem((mode,), dim=dim, dt=system.dt, real=False, basis=system.basis)
+    return attrs.evolve(
+        system, modes=(mode,), dim=max(2, system.dim), real=False, condition=1, turn=0
+    )
 
 
 def probes(systems: Sequence[KnownSystem]) -> list[KnownSystem]:
@@ -173,9 +216,9 @@ def bent(atom: SpectralAtom, side: str, amount: float) -> SpectralAtom:
     Its projector moves along a geodesic, where the triangle inequality is tightest.
     """
     moving, fixed = (atom.right, atom.left) if side == "right" else (atom.left, atom.right)
-    direction = gaussian(np.random.default_rng(0), len(moving.array), 1, real=True)
-    direction = direction - moving.array @ (fixed.array.conj().T @ direction)
-    step = amount * moving.norms()[0] / np.linalg.norm(direction) * direction
+    start = moving.with_array(gaussian(np.random.default_rng(0), len(moving.array), 1, real=True))
+    direction = start.with_array(start.array - moving.array @ fixed.inner(start))
+    step = amount * moving.norms()[0] / direction.norms()[0] * direction.array
     moved = moving.with_array(moving.array + step * np.eye(1, atom.multiplicity))
     right, left = (moved, fixed) if side == "right" else (fixed, moved)
     turned = SpectralAtom.from_vectors(atom.eigenvalue, right=right, left=left)
@@ -184,7 +227,8 @@ def bent(atom: SpectralAtom, side: str, amount: float) -> SpectralAtom:
 
 def lookalikes(system: KnownSystem, law: Law) -> dict[str, tuple[SpectralAtom, SpectralAtom]]:
     """Pairs of atoms that differ only in what `law` separates, each under a description."""
-    atom = system.spectrum.atoms[0]
+    # At the Nyquist frequency, the conjugate eigenvalue would be the same mode.
+    atom = (probe(system) if system.modes[0].negative else system).spectrum.atoms[0]
     if law is Law.SEPARATES_EIGENVALUES:
         value, step = atom.eigenvalue, min(0.25, 0.25 / system.dt)
         others = [value - step, value + step * 1j] + [value.conjugate()] * bool(value.imag)

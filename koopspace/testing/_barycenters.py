@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import compress
-from typing import Final, final
+from typing import Final, Literal, TypeAlias, final, get_args
 
 import attrs
 import numpy as np
@@ -11,6 +11,7 @@ from attrs import frozen
 from hypothesis import strategies as st
 
 from koopspace import _checks as check
+from koopspace._collections import Many
 from koopspace.barycenters import DEFAULT_METRIC, Barycenter, is_real_system
 from koopspace.errors import InvalidValueError
 from koopspace.metrics import (
@@ -24,7 +25,8 @@ from koopspace.operators import Operator
 from koopspace.spaces import CoordinateSpace, KernelSpace, Vectors
 from koopspace.spectra import SpectralAtom, SpectralMeasure, scaled_exponential
 from koopspace.testing._fits import require_real
-from koopspace.testing._runner import Report, Search, call, laws_of, only_if, require
+from koopspace.testing._report import Report, only_if, require
+from koopspace.testing._runner import Search, call
 from koopspace.testing._systems import gaussian, seed_number
 from koopspace.typing import Array, ArrayLike, ComplexArray, FloatArray, Seed
 
@@ -311,18 +313,30 @@ def _problem(
     )
 
 
-BARYCENTER_LAWS: Final[tuple[str, ...]] = laws_of(_BarycenterTrial)
+BarycenterLaw: TypeAlias = Literal[
+    "stays_real",
+    "reports_its_objective",
+    "reports_optimal_plans",
+    "no_input_is_better",
+    "stationary_in_eigenvalues",
+    "stationary_in_shapes",
+    "stationary_in_jordan_parts",
+]
+"""The name of a law that `check_barycenter` tries."""
+
+BARYCENTER_LAWS: Final[tuple[BarycenterLaw, ...]] = get_args(BarycenterLaw)
 """The names of the laws that `check_barycenter` tries."""
 
 
 def check_barycenter(
     result: Barycenter | Operator,
-    systems: Iterable[System],
+    systems: Many[System],
     *,
     weights: ArrayLike | None = None,
     metric: TransportMetric | None = None,
-    law: str | None = None,
-    skip: Iterable[str] = (),
+    law: BarycenterLaw | None = None,
+    skip: Iterable[BarycenterLaw] = (),
+    report_all: bool = False,
     direction: int | None = None,
     tolerance: float = _TOLERANCE,
     examples: int | None = None,
@@ -375,7 +389,7 @@ def check_barycenter(
                 "check_barycenter", "result", "systems", law=repr(name), direction=seed, **options
             ),
         ],
-        once=tuple(name for name in BARYCENTER_LAWS if not name.startswith("stationary")),
+        limits={name: 1 for name in BARYCENTER_LAWS if not name.startswith("stationary")},
     )
     cases = st.integers(0, 10**6) if direction is None else seed_number(direction, "direction")
-    return search.run(cases, law=law, skip=skip, examples=examples, rng=rng)
+    return search.run(cases, law=law, skip=skip, report_all=report_all, examples=examples, rng=rng)

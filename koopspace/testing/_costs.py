@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import Final, final
+from itertools import compress
+from typing import Final, Literal, TypeAlias, final, get_args
 
 import numpy as np
 from attrs import evolve, frozen
@@ -21,6 +22,7 @@ from koopspace.costs import (
     check_cost,
     geometry_of_gaps,
 )
+from koopspace.errors import InvalidCostError
 from koopspace.metrics import Wasserstein
 from koopspace.spectra import (
     AtomArray,
@@ -32,12 +34,14 @@ from koopspace.spectra import (
 )
 from koopspace.testing import _axioms
 from koopspace.testing._axioms import TOLERANCE, Distances, claimed
-from koopspace.testing._runner import Report, Search, laws_of, only_if, require
+from koopspace.testing._report import Report, only_if, refusals, require
+from koopspace.testing._runner import Search
 from koopspace.testing._strategies import Triple
 from koopspace.testing._systems import KnownSystem
 from koopspace.typing import FloatArray, Seed
 
 _BENDS = (0.25, 0.5)
+_OUTSIDE = "the atoms are outside its domain"
 _GRID = 2.0**36
 _STEP = 1e-6  # of a difference, as a share of the gap
 
@@ -97,13 +101,16 @@ class _CostTrial:
         self._separates(Law.SEPARATES_NILPOTENTS)
 
     def reads_only_what_it_declares(self) -> None:
-        reads, pairs = self.cost.reads, self._pairs
+        reads = self.cost.reads
         only_if(reads is not None, "not claimed")
         assert reads is not None
+        pairs = self._pairs
 
         def side(atoms: AtomArray) -> AtomArray:
             if Reads.EIGENVALUES not in reads:
-                atoms = evolve(atoms, eigenvalue=np.full_like(atoms.eigenvalue, -1))
+                atoms = evolve(
+                    atoms, eigenvalue=np.full_like(atoms.eigenvalue, self._atoms[0].eigenvalue)
+                )
             return atoms if reads & NEEDS_TABLES else evolve(atoms, tables=(), position=None)
 
         def quantity(name: Quantity) -> FloatArray:
@@ -171,6 +178,8 @@ class _CostTrial:
         claimed(law, self.cost.laws)
         pairs = _axioms.lookalikes(self.systems[0], law)
         only_if(pairs, "needs at least two dimensions")
+        pairs = {difference: pair for difference, pair in pairs.items() if all(self._inside(pair))}
+        only_if(pairs, _OUTSIDE)
         values = self._between(*zip(*pairs.values(), strict=True)).diagonal()
         for difference, value in zip(pairs, values, strict=True):
             require(value > 0, f"the cost is {value:g} between two atoms that {difference}")
@@ -178,11 +187,20 @@ class _CostTrial:
     def _between(
         self, sources: Sequence[SpectralAtom], targets: Sequence[SpectralAtom]
     ) -> FloatArray:
-        return self.cost.matrix(*map(SpectralMeasure.from_atoms, (sources, targets)))
+        sides = SpectralMeasure.from_atoms(sources), SpectralMeasure.from_atoms(targets)
+        only_if(all(_axioms.in_domain(self.cost, side).all() for side in sides), _OUTSIDE)
+        with refusals(faults=(InvalidCostError,)):
+            return self.cost.matrix(*sides)
+
+    def _inside(self, atoms: Iterable[SpectralAtom]) -> list[bool]:
+        return list(_axioms.in_domain(self.cost, SpectralMeasure.from_atoms(atoms)))
 
     @cached_property
     def _named(self) -> dict[str, SpectralAtom]:
-        return _named_atoms(self.systems)
+        named = _named_atoms(self.systems)
+        inside = dict(compress(named.items(), self._inside(named.values())))
+        only_if(inside, _OUTSIDE)
+        return inside
 
     @property
     def _atoms(self) -> list[SpectralAtom]:
@@ -190,6 +208,7 @@ class _CostTrial:
 
     @cached_property
     def _pairs(self) -> AtomPairs:
+        _ = self._table  # which meets any refusal
         measure = SpectralMeasure.from_atoms(self._atoms)
         return AtomPairs.between(measure, measure)
 
@@ -200,13 +219,14 @@ class _CostTrial:
 
     def _sensitivity(self) -> float:
         # Eigenvalues reach a cost exactly as they were given, so only the vectors are in doubt.
-        step, changes = self.tolerance, []
+        step, changes = _axioms.resolution(self.tolerance, self.systems), [0.0]
         for systems in self.systems, _axioms.probes(self.systems):
             nudged = [system.moved(turn=step, coupling=step) for system in systems]
             before, after = (list(_named_atoms(group).values()) for group in (systems, nudged))
-            changes.append(
-                np.abs(self._between(after, before) - self._between(before, before)).max()
-            )
+            if any(inside := self._inside(before)):
+                before, after = list(compress(before, inside)), list(compress(after, inside))
+                gaps = self._between(after, before) - self._between(before, before)
+                changes.append(np.abs(gaps).max())
         return float(max(changes))
 
 
@@ -226,15 +246,34 @@ def _named_atoms(systems: Sequence[KnownSystem]) -> dict[str, SpectralAtom]:
     return atoms | {f"<{name} bent by {x}>": _axioms.bent(first, "right", x) for x in _BENDS}
 
 
-COST_LAWS: Final[tuple[str, ...]] = laws_of(_CostTrial)
+CostLaw: TypeAlias = Literal[
+    "finite_and_non_negative",
+    "repeatable",
+    "same_alone_and_in_a_batch",
+    "invariant_to_eigenvector_scaling",
+    "zero_on_diagonal",
+    "symmetric",
+    "triangle_inequality",
+    "separates_eigenvalues",
+    "separates_projectors",
+    "separates_nilpotents",
+    "reads_only_what_it_declares",
+    "has_its_symmetries",
+    "least_at_equal_shapes",
+    "slopes_match_differences",
+]
+"""The name of a law that `check_ground_cost` tries."""
+
+COST_LAWS: Final[tuple[CostLaw, ...]] = get_args(CostLaw)
 """The names of the laws that `check_ground_cost` tries."""
 
 
 def check_ground_cost(
     cost: GroundCost,
     *,
-    law: str | None = None,
-    skip: Iterable[str] = (),
+    law: CostLaw | None = None,
+    skip: Iterable[CostLaw] = (),
+    report_all: bool = False,
     systems: st.SearchStrategy[Triple] | Triple | None = None,
     tolerance: float = TOLERANCE,
     examples: int | None = None,
@@ -250,9 +289,13 @@ def check_ground_cost(
         One of `COST_LAWS` to try alone, as in one pytest case for each. The default is all.
     skip
         Laws to leave out. The report lists them as skipped.
+    report_all
+        Whether to go on after a failure, and raise one error with every law that fails.
     systems
         Where the atoms come from: a strategy such as `triples(dim=3)`, or three `KnownSystem`. The
-        default has dimensions 2 to 6 and every structure, real and complex.
+        default has dimensions 2 to 6 and every structure, real and complex. It has modes that
+        decay, last or grow, λ = 0, negative multipliers and a kernel's space, and fitted values if
+        the cost reads them. Atoms outside `cost.in_domain` are left out.
     tolerance
         A law may be missed by four times as much as the cost changes when the atoms move this far.
     examples
@@ -280,6 +323,7 @@ def check_ground_cost(
     """
     check_cost(cost, "cost")
     tolerance = check.positive(tolerance, "tolerance")
+    cases, corners = _axioms.as_triples(systems, lambda a: cost.matrix(a.spectrum, a.spectrum))
     search: Search[Triple] = Search(
         subject=repr(cost),
         laws=COST_LAWS,
@@ -287,8 +331,9 @@ def check_ground_cost(
         source=lambda name, triple: _axioms.source_lines(
             "check_ground_cost", "cost", name, triple, tolerance=tolerance
         ),
+        corners=corners,
     )
-    return search.run(_axioms.as_triples(systems), law=law, skip=skip, examples=examples, rng=rng)
+    return search.run(cases, law=law, skip=skip, report_all=report_all, examples=examples, rng=rng)
 
 
 def cost_expressions(

@@ -1,7 +1,10 @@
 """An estimate, laid beside the system that it should have found."""
 
+import re
+import warnings
+from contextlib import suppress
 from functools import cached_property
-from typing import final
+from typing import Any, cast, final
 
 import numpy as np
 from attrs import frozen
@@ -10,10 +13,16 @@ from scipy.optimize import linear_sum_assignment
 from koopspace import _checks as check
 from koopspace.estimators import Estimator
 from koopspace.operators import Operator
-from koopspace.spaces import CoordinateSpace, Factors, KernelSpace, Vectors
-from koopspace.spectra import SpectralMeasure
-from koopspace.testing._runner import require
-from koopspace.typing import Array, ComplexArray, FloatArray, IntArray
+from koopspace.spaces import CoordinateSpace, Factors, FeatureMap, KernelSpace
+from koopspace.spectra import SpectralAtom, SpectralMeasure
+from koopspace.testing._recordings import KnownRecording
+from koopspace.testing._report import RefusalError, only_if, refusals, require
+from koopspace.typing import Array, BoolArray, ComplexArray, FloatArray, IntArray
+
+# An error from these packages means that the estimate was no operator. It is not a refusal.
+_BUILDERS = tuple(f"koopspace.{name}" for name in ("operators", "spectra", "interop"))
+# A multiplier this small is gone after one step. It is what a ridge makes of rounding errors.
+_NO_MODE = 1e-3
 
 
 def with_repeats(measure: SpectralMeasure) -> ComplexArray:
@@ -49,10 +58,23 @@ class Fit:
     def of(estimator: Estimator, trajectory: Array, dt: float, truth: SpectralMeasure) -> "Fit":
         """Run `estimator` on a copy, so that one which writes to it breaks no other law."""
         recording: FloatArray = np.asarray(trajectory)
-        operator: object = estimator(recording.copy(), dt=dt)
+        try:
+            # The verdict must not depend on whether the caller's filters turn warnings into errors.
+            with warnings.catch_warnings(action="ignore"), refusals(inside=_BUILDERS):
+                operator: object = estimator(recording.copy(), dt=dt)
+        except np.linalg.LinAlgError as error:
+            is_clear = re.search("singular|positive definite", str(error), re.IGNORECASE)
+            if is_clear and np.linalg.matrix_rank(recording) < recording.shape[1]:
+                raise RefusalError(f"LinAlgError on dependent channels: {error}") from error
+            raise
         require(isinstance(operator, Operator), f"it returned {check.describe(operator)}")
         assert isinstance(operator, Operator)
         return Fit(operator, recording, dt, truth)
+
+    @staticmethod
+    def to(estimator: Estimator, recording: KnownRecording) -> "Fit":
+        """Run `estimator` on a recording."""
+        return Fit.of(estimator, recording.trajectory, recording.dt, recording.truth.spectrum)
 
     @property
     def on_channels(self) -> bool:
@@ -61,48 +83,100 @@ class Fit:
         plain = isinstance(space, CoordinateSpace) and space.features is None
         return plain and len(self.operator.factors.right.array) == self.trajectory.shape[1]
 
+    @property
+    def is_determined(self) -> bool:
+        """Whether the data determine the whole operator: every channel direction has a mode."""
+        return self.on_channels and self.truth.rank == self.trajectory.shape[1]
+
+    @property
+    def features(self) -> FeatureMap | None:
+        """The feature map that the space names."""
+        space = self.operator.space
+        domain = space.domain if isinstance(space, KernelSpace) else space
+        return domain.features if isinstance(domain, CoordinateSpace) else None
+
     @cached_property
-    def is_linear(self) -> bool:
-        """Whether the observables are known to be affine in the signal. Such a fit can be exact."""
+    def is_linear(self) -> bool | None:
+        """Whether the observables are affine in the signal; None if the space does not say."""
         if self.on_channels:
             return True
         signals = self.trajectory, -self.trajectory[::-1] / 2
-        first, second, middle = (
-            self.values(self.operator.factors.right, signal)
-            for signal in (*signals, (signals[0] + signals[1]) / 2)
-        )
+        first, second, middle = map(self.rows, (*signals, (signals[0] + signals[1]) / 2))
         if first is None or second is None or middle is None:
-            return False
+            return None
+        first, second, middle = map(self.operator.factors.right.values, (first, second, middle))
         return bool(np.linalg.norm(first + second - 2 * middle) <= 1e-8 * np.linalg.norm(first))
 
-    def values(self, observables: Vectors, signal: FloatArray) -> Array | None:
-        """The observables along `signal`, or None if their space does not say what they mean."""
-        space = observables.space
-        domain = space.domain if isinstance(space, KernelSpace) else space
-        features = domain.features if isinstance(domain, CoordinateSpace) else None
-        rows = signal if features is None else features(signal, dt=self.dt)
-        return observables.values(rows) if rows.shape[1] == observables.input_dim else None
+    def rows(self, signal: Array) -> Array | None:
+        """What the observables take as input along `signal`, or None if the space does not say."""
+        rows = signal if self.features is None else self.features(signal, dt=self.dt)
+        return rows if rows.shape[1] == self.operator.factors.right.input_dim else None
+
+    @cached_property
+    def spectrum(self) -> SpectralMeasure:
+        """The estimated spectrum."""
+        with warnings.catch_warnings(action="ignore"):
+            return self.operator.spectrum()
+
+    @cached_property
+    def found(self) -> ComplexArray:
+        """The estimated eigenvalues, with repeats."""
+        found, nyquist = with_repeats(self.spectrum), np.pi / self.dt
+        if np.isclose(self.truth.eigenvalues.imag, nyquist, atol=0).any():
+            # The estimate of a negative multiplier may fall on either side of the branch cut.
+            return np.where(found.imag < -0.95 * nyquist, found + 2j * nyquist, found)
+        return found
 
     @cached_property
     def matches(self) -> IntArray:
-        """For each true eigenvalue, with repeats, the estimated atom that stands for it."""
-        spectrum = self.operator.spectrum()
-        true, found = with_repeats(self.truth), with_repeats(spectrum)
-        # Features may bring modes of their own, such as harmonics. Channels may not.
-        enough = len(found) == len(true) if self.on_channels else len(found) >= len(true)
-        require(enough, f"the eigenvalues are {listed(true)}, but it found {listed(found)}")
-        _, columns = linear_sum_assignment(np.abs(true[:, None] - found))
-        return np.repeat(np.arange(len(spectrum)), spectrum.multiplicities)[columns]
+        """For each true eigenvalue, with repeats, the position in `found` that stands for it."""
+        true, found = with_repeats(self.truth), self.found
+        require(
+            len(found) >= len(true),
+            f"the eigenvalues are {listed(true)}, but it found only {listed(found)}. If it keeps "
+            f"at most {len(found)} modes on purpose, say so with rank=",
+        )
+        return linear_sum_assignment(np.abs(true[:, None] - found))[1]
 
     @property
     def eigenvalues(self) -> ComplexArray:
         """The estimate of each true eigenvalue, with repeats."""
-        return self.operator.spectrum().eigenvalues[self.matches]
+        return self.found[self.matches]
+
+    @property
+    def extra(self) -> ComplexArray:
+        """The estimated eigenvalues that stand for no true one."""
+        kept: BoolArray = self.found.real * self.dt > np.log(_NO_MODE)
+        # Features may hold the constant function, which every system leaves as it is.
+        constants = np.flatnonzero(np.abs(self.found * self.dt) < _NO_MODE)
+        if not self.on_channels:
+            kept[np.setdiff1d(constants, self.matches)[:1]] = False
+        kept[self.matches] = False
+        return self.found[kept]
+
+    @property
+    def atoms(self) -> list[SpectralAtom]:
+        """The estimated atom of each true eigenvalue, with repeats."""
+        positions = np.repeat(np.arange(len(self.spectrum)), self.spectrum.multiplicities)
+        return [self.spectrum.atoms[index] for index in positions[self.matches]]
 
     @property
     def projectors(self) -> Array:
         """The estimate of each true projector, as a stack of matrices. It needs `on_channels`."""
-        atoms = self.operator.spectrum().atoms
-        shares = [atoms[i].projector.to_matrix() / atoms[i].multiplicity for i in self.matches]
+        shares = [atom.projector.to_matrix() / atom.multiplicity for atom in self.atoms]
         sizes = self.truth.multiplicities
         return np.add.reduceat(np.array(shares), np.cumsum(sizes) - sizes)
+
+    def stated_errors(self, estimator: Estimator) -> tuple[ComplexArray, ComplexArray]:
+        """Eigenvalues and their standard errors: from the atoms, or else from `estimator.fit`."""
+        atoms = self.spectrum.table
+        if not len(atoms):
+            return atoms.eigenvalues, atoms.eigenvalues
+        if "standard_error" in atoms.columns.names:
+            return atoms.eigenvalues, atoms.columns["standard_error"].astype(complex)
+        model: Any = None
+        # The method may be missing, or be another library's with other arguments.
+        with warnings.catch_warnings(action="ignore"), suppress(AttributeError, TypeError):
+            model = cast("Any", estimator).fit(self.trajectory.copy(), dt=self.dt)
+        only_if(hasattr(model, "standard_errors"), "it reports no standard errors")
+        return np.asarray(model.eigenvalues), np.asarray(model.standard_errors)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import Final, cast, final
+from typing import Final, Literal, TypeAlias, cast, final, get_args
 
 import attrs
 import numpy as np
@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from koopspace import _checks as check
 from koopspace.costs import ALL_LAWS, NO_LAWS, PSEUDOMETRIC, Law
-from koopspace.errors import EmptySpectrumError
+from koopspace.errors import EmptySpectrumError, InvalidCostError
 from koopspace.metrics import (
     Metric,
     ModulusWeights,
@@ -24,14 +24,8 @@ from koopspace.operators import Operator
 from koopspace.spectra import SpectralAtom, SpectralMeasure
 from koopspace.testing import _axioms
 from koopspace.testing._axioms import TOLERANCE, Distances, claimed
-from koopspace.testing._runner import (
-    NotApplicableError,
-    Report,
-    Search,
-    laws_of,
-    only_if,
-    require,
-)
+from koopspace.testing._report import NotApplicableError, Report, only_if, refusals, require
+from koopspace.testing._runner import Search
 from koopspace.testing._strategies import Triple
 from koopspace.testing._systems import KnownSystem, conditioned
 from koopspace.typing import Array, FloatArray, Seed
@@ -105,31 +99,38 @@ class _MetricTrial:
         self._unchanged_by(rescaled, "with the eigenvectors of the first rescaled")
 
     def invariant_to_basis(self) -> None:
+        only_if(not self.systems[0].kernel, "a kernel's space has no coordinates to change")
         basis = self._basis(condition=10)
         changed = [operator.change_basis(basis) for operator in self._operators]
         self._table.same(self._between(changed, changed), "after one change_basis of both")
 
     def invariant_to_rotation(self) -> None:
+        # Systems on different points would each be turned by another map of the kernel's space.
+        shared = not self.systems[0].kernel or len({system.basis for system in self.systems}) == 1
+        only_if(shared, "the systems are expansions on different points")
         rotation = self._basis(condition=1)
         rotated = [
-            Operator.from_matrix(rotation @ system.matrix @ rotation.conj().T, dt=system.dt)
+            system.operator_of(rotation @ system.matrix @ rotation.conj().T, dt=system.dt)
             for system in self.systems
         ]
         self._table.same(self._between(rotated, rotated), "after one unitary map of both")
 
     def invariant_to_sampling_rate(self) -> None:
         only_if(self.rate_invariant, "not claimed")
-        self._unchanged_by(
-            lambda system: attrs.evolve(system, dt=system.dt / 3).operator,
-            "with the first sampled three times as fast",
-        )
+
+        def faster(system: KnownSystem) -> System:
+            if system.alternates or system.fitted:  # then its recipe depends on dt
+                return system.operator.resample(system.dt / 3)
+            return attrs.evolve(system, dt=system.dt / 3).operator
+
+        self._unchanged_by(faster, "with the first sampled three times as fast")
 
     def invariant_to_time_unit(self) -> None:
         metric = self.metric
         per_sample = isinstance(metric, TransportMetric) and metric.normalization == PerSample()
         only_if(per_sample and _weights_ignore(metric, seconds=True), "not claimed")
         self._unchanged_by(
-            lambda system: Operator.from_matrix(system.matrix, dt=system.dt * 3),
+            lambda system: system.operator_of(system.matrix, dt=system.dt * 3),
             "with the matrix of the first given three times its dt",
         )
 
@@ -149,14 +150,18 @@ class _MetricTrial:
         return conditioned(a.dim, condition, seed=a.basis + 1, real=real)
 
     def _distance(self, first: System, second: System) -> float:
+        metric = self.metric
         try:
-            return cast("Callable[[System, System], float]", self.metric)(first, second)
+            with refusals(faults=(InvalidCostError, EmptySpectrumError)):
+                return cast("Callable[[System, System], float]", metric)(first, second)
         except EmptySpectrumError as error:
-            if (
-                isinstance(self.metric, TransportMetric)
-                and not self.metric.normalization.is_identity
-            ):
+            if isinstance(metric, TransportMetric) and not metric.normalization.is_identity:
                 raise NotApplicableError("the normalization leaves no atom") from error
+            raise
+        except InvalidCostError:
+            if isinstance(metric, TransportMetric):
+                sides = (_axioms.in_domain(metric.cost, metric.measure(x)) for x in (first, second))
+                only_if(all(map(np.all, sides)), "the atoms are outside the domain of its cost")
             raise
 
     def _between(self, sources: Sequence[System], targets: Sequence[System]) -> FloatArray:
@@ -180,7 +185,7 @@ class _MetricTrial:
         return Distances("metric", "abc", values, self._sensitivity)
 
     def _sensitivity(self) -> float:
-        step, change = self.tolerance, 0.0
+        step, change = _axioms.resolution(self.tolerance, self.systems), 0.0
         for systems in self.systems, [_axioms.probe(self.systems[0])]:
             nudged = [
                 s.moved(decay=step, frequency=step, turn=step, coupling=step) for s in systems
@@ -206,15 +211,33 @@ def _claims_rate_invariance(metric: Metric) -> bool:
     return physical and _weights_ignore(metric, seconds=False)
 
 
-METRIC_LAWS: Final[tuple[str, ...]] = laws_of(_MetricTrial)
+MetricLaw: TypeAlias = Literal[
+    "finite_and_non_negative",
+    "repeatable",
+    "zero_on_diagonal",
+    "symmetric",
+    "triangle_inequality",
+    "separates_systems",
+    "pairwise_matches_single_calls",
+    "invariant_to_permutation",
+    "invariant_to_eigenvector_scaling",
+    "invariant_to_basis",
+    "invariant_to_rotation",
+    "invariant_to_sampling_rate",
+    "invariant_to_time_unit",
+]
+"""The name of a law that `check_metric` tries."""
+
+METRIC_LAWS: Final[tuple[MetricLaw, ...]] = get_args(MetricLaw)
 """The names of the laws that `check_metric` tries."""
 
 
 def check_metric(
     metric: Metric,
     *,
-    law: str | None = None,
-    skip: Iterable[str] = (),
+    law: MetricLaw | None = None,
+    skip: Iterable[MetricLaw] = (),
+    report_all: bool = False,
     systems: st.SearchStrategy[Triple] | Triple | None = None,
     rate_invariant: bool | None = None,
     tolerance: float = TOLERANCE,
@@ -230,7 +253,7 @@ def check_metric(
     ----------
     metric
         A metric between operators.
-    law, skip, systems, tolerance, examples, rng
+    law, skip, report_all, systems, tolerance, examples, rng
         As in `check_ground_cost`, whose errors this raises too.
     rate_invariant
         Whether the distance claims not to depend on the sampling rate. By default a transport
@@ -251,6 +274,9 @@ def check_metric(
     tolerance = check.positive(tolerance, "tolerance")
     stated = check.optional(check.flag)(rate_invariant, "rate_invariant")
     invariant = _claims_rate_invariance(metric) if stated is None else stated
+    cases, corners = _axioms.as_triples(
+        systems, lambda a: metric(a.operator, a.moved(turn=1).operator)
+    )
     search: Search[Triple] = Search(
         subject=repr(metric),
         laws=METRIC_LAWS,
@@ -258,5 +284,6 @@ def check_metric(
         source=lambda name, triple: _axioms.source_lines(
             "check_metric", "metric", name, triple, tolerance=tolerance, rate_invariant=stated
         ),
+        corners=corners,
     )
-    return search.run(_axioms.as_triples(systems), law=law, skip=skip, examples=examples, rng=rng)
+    return search.run(cases, law=law, skip=skip, report_all=report_all, examples=examples, rng=rng)

@@ -22,12 +22,15 @@ def operators(
     dt: float | st.SearchStrategy[float] | None = None,
     stable: bool = True,
     max_condition: float = 10.0,
+    negative: bool = False,
+    kernel: bool = False,
+    fitted: bool = False,
 ) -> st.SearchStrategy[Operator]:
     """The operators of `known_systems`.
 
     Parameters
     ----------
-    dim, rank, real, structure, dt, stable, max_condition
+    dim, rank, real, structure, dt, stable, max_condition, negative, kernel, fitted
         As in `known_systems`.
 
     Returns
@@ -50,6 +53,9 @@ def operators(
         dt=dt,
         stable=stable,
         max_condition=max_condition,
+        negative=negative,
+        kernel=kernel,
+        fitted=fitted,
     )
     return _noted(systems, ".operator").map(lambda system: system.operator)
 
@@ -63,13 +69,16 @@ def spectral_measures(
     dt: float | st.SearchStrategy[float] | None = None,
     stable: bool = True,
     max_condition: float = 10.0,
+    negative: bool = False,
+    kernel: bool = False,
+    fitted: bool = False,
     weighted: bool = False,
 ) -> st.SearchStrategy[SpectralMeasure]:
     """The spectra of `known_systems`; if `weighted`, under any positive weights.
 
     Parameters
     ----------
-    dim, rank, real, structure, dt, stable, max_condition
+    dim, rank, real, structure, dt, stable, max_condition, negative, kernel, fitted
         As in `known_systems`.
     weighted
         Whether to draw the weights too.
@@ -94,6 +103,9 @@ def spectral_measures(
         dt=dt,
         stable=stable,
         max_condition=max_condition,
+        negative=negative,
+        kernel=kernel,
+        fitted=fitted,
     )
     measures = _noted(systems, ".spectrum").map(lambda system: system.spectrum)
 
@@ -111,12 +123,15 @@ def atoms(
     structure: Structure | st.SearchStrategy[Structure] | None = None,
     stable: bool = True,
     max_condition: float = 10.0,
+    negative: bool = False,
+    kernel: bool = False,
+    fitted: bool = False,
 ) -> st.SearchStrategy[SpectralAtom]:
     """Single atoms of `known_systems`, each with the `structure` that is asked for.
 
     Parameters
     ----------
-    dim, real, structure, stable, max_condition
+    dim, real, structure, stable, max_condition, negative, kernel, fitted
         As in `known_systems`.
 
     Returns
@@ -132,7 +147,14 @@ def atoms(
     (1, 1)
     """
     systems = known_systems(
-        dim=dim, real=real, structure=structure, stable=stable, max_condition=max_condition
+        dim=dim,
+        real=real,
+        structure=structure,
+        stable=stable,
+        max_condition=max_condition,
+        negative=negative,
+        kernel=kernel,
+        fitted=fitted,
     )
     return _noted(systems, ".spectrum.atoms[0]").map(lambda system: system.spectrum.atoms[0])
 

@@ -1,93 +1,36 @@
 """The search that every check shares: try each law on drawn examples, and report the outcome."""
 
 import contextlib
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping
+import math
+import traceback
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from random import Random
-from types import MappingProxyType
 from typing import Generic, TypeVar, final
-from unittest import SkipTest
 
-from attrs import define, field, frozen
+from attrs import define, field
 from hypothesis import Phase, Verbosity, find, settings
 from hypothesis import strategies as st
 from hypothesis.errors import NoSuchExample
 
 from koopspace import _checks as check
-from koopspace._tables import PrintsAsTable, Table
-from koopspace.errors import InvalidValueError, KoopspaceError
+from koopspace.errors import InvalidValueError
+from koopspace.testing._report import (
+    LawViolationError,
+    NotApplicableError,
+    RefusalError,
+    Report,
+    evidence_of,
+    only_if,
+)
 from koopspace.typing import Seed
 
 Example = TypeVar("Example", bound=Hashable)
 
 # Hypothesis would shrink for up to five minutes. Examples are small long before this many tries.
 _SHRINK_ATTEMPTS = 300
-
-
-class LawViolationError(KoopspaceError, AssertionError):
-    """A check found an example that breaks a law. The message starts with the name of the law."""
-
-    __module__ = "koopspace.testing"
-
-
-class NotApplicableError(KoopspaceError, SkipTest):
-    """None of the chosen laws could be tried. pytest and unittest show this as a skipped test."""
-
-    __module__ = "koopspace.testing"
-
-
-@final
-@frozen(repr=False)
-class Report(PrintsAsTable):
-    """What a check that found no fault did. Every chosen law is in `passed` or in `skipped`.
-
-    Attributes
-    ----------
-    subject
-        What was checked.
-    """
-
-    subject: str
-    _passed: tuple[tuple[str, int], ...]
-    _skipped: tuple[tuple[str, str], ...]
-
-    def __repr__(self) -> str:
-        return f"<Report on {self._title()}>"
-
-    @property
-    def passed(self) -> Mapping[str, int]:
-        """The laws that held, each with the number of examples that it applied to."""
-        return MappingProxyType(dict(self._passed))
-
-    @property
-    def skipped(self) -> Mapping[str, str]:
-        """The laws that were never tried, each with the reason."""
-        return MappingProxyType(dict(self._skipped))
-
-    def _title(self) -> str:
-        return f"{self.subject}: {len(self._passed)} passed, {len(self._skipped)} skipped"
-
-    def _table(self) -> Table:
-        rows = [(law, f"held on {count}") for law, count in self._passed]
-        rows += [(law, f"skipped: {reason}") for law, reason in self._skipped]
-        return Table(self._title(), ("law", "examples"), rows)
-
-
-def require(holds: object, evidence: str) -> None:
-    """Fail the current law with `evidence`, unless `holds`."""
-    if not holds:
-        raise LawViolationError(evidence)
-
-
-def only_if(applies: object, reason: str) -> None:
-    """Leave the current law untried on this example for `reason`, unless `applies`."""
-    if not applies:
-        raise NotApplicableError(reason)
-
-
-def laws_of(trial: type) -> tuple[str, ...]:
-    """The laws of a trial class: its public methods, the most basic first."""
-    return tuple(name for name, value in vars(trial).items() if callable(value) and name[0] != "_")
+# A law with a limit is slow even where it turns out not to apply.
+_TRIES_PER_EXAMPLE = 5
 
 
 def call(function: str, *arguments: str, **options: object) -> str:
@@ -96,7 +39,13 @@ def call(function: str, *arguments: str, **options: object) -> str:
     return f"{function}({', '.join([*arguments, *given])})"
 
 
-class _OutOfAttempts(BaseException):
+def _origin(error: Exception) -> object:
+    """The same for two crashes of one kind on one line, whichever law met them."""
+    *_, (frame, line) = traceback.walk_tb(error.__traceback__)
+    return type(error), frame.f_code, line
+
+
+class _StopShrinking(BaseException):
     """Ends the shrinking. Hypothesis would take an `Exception` for another failure."""
 
 
@@ -110,24 +59,33 @@ class Search(Generic[Example]):
     subject
         What is checked.
     laws
-        The names of the laws.
+        The names of the laws, the most basic first.
     trial
         Builds, for one example, the object that has a method for each law. The laws share its
-        cached work.
+        cached work, and one may return a note for the report.
     source
         Gives the lines that repeat one law on one example.
-    once
-        The laws that do not depend on the example.
+    limits
+        The most examples for each law that is slow, or that does not depend on the example. Their
+        failures are not shrunk.
+    corners
+        Examples to try before any is drawn. They count among the `examples`.
     """
 
     subject: str
-    laws: tuple[str, ...]
+    laws: Sequence[str]
     trial: Callable[[Example], object]
     source: Callable[[str, Example], list[str]]
-    once: tuple[str, ...] = ()
+    limits: Mapping[str, int] = field(factory=dict)
+    corners: Sequence[Example] = ()
     _passed: Counter[str] = field(init=False, factory=Counter)
+    _tried: Counter[str] = field(init=False, factory=Counter)
+    _held: set[tuple[str, Example]] = field(init=False, factory=set)
+    _notes: dict[str, str] = field(init=False, factory=dict)
     _reasons: dict[str, str] = field(init=False, factory=dict)
-    _errors: dict[Example, Exception] = field(init=False, factory=dict)
+    _refused: defaultdict[str, set[Example]] = field(init=False, factory=lambda: defaultdict(set))
+    _errors: dict[tuple[str, Example], Exception] = field(init=False, factory=dict)
+    _crashes: set[object] = field(init=False, factory=set)
     _failure: tuple[str, Example] | None = field(init=False, default=None)
     _attempts: int = field(init=False, default=0)
 
@@ -137,6 +95,7 @@ class Search(Generic[Example]):
         *,
         law: str | None,
         skip: Iterable[str],
+        report_all: bool,
         examples: int | None,
         rng: Seed,
     ) -> Report:
@@ -149,58 +108,103 @@ class Search(Generic[Example]):
                 )
         chosen = self.laws if law is None else (law,)
         self._reasons.update(dict.fromkeys(left_out, "listed in skip"))
-        self.laws = tuple(name for name in chosen if name not in left_out)
-        budget = settings(
-            max_examples=check.optional(check.count)(examples, "examples")
-            or settings().max_examples,
-            phases=[Phase.generate, Phase.shrink],
-            database=None,
-            deadline=None,
-            verbosity=Verbosity.quiet,
-        )
-        random = Random(int(check.generator(rng, "rng").integers(2**63)))
-        if isinstance(cases, st.SearchStrategy):
-            with contextlib.suppress(NoSuchExample, _OutOfAttempts):
-                find(cases, self._fails, settings=budget, random=random)
-        else:
+        report_all = check.flag(report_all, "report_all")
+        count = check.optional(check.count)(examples, "examples") or settings().max_examples
+        seed = int(check.generator(rng, "rng").integers(2**63))
+        failures: dict[str, Example] = {}
+        # A search ends at one failure. The next leaves that law out, and repeats nothing that held.
+        while laws := [name for name in chosen if name not in (*left_out, *failures)]:
+            self.laws = laws
+            if (failure := self._search(cases, count, seed)) is not None:
+                failures[failure[0]] = failure[1]
+                if not isinstance(error := self._errors[failure], LawViolationError):
+                    self._crashes.add(_origin(error))
+            if failure is None or not report_all:
+                break
+        return self._outcome(chosen, failures)
+
+    def _search(
+        self, cases: st.SearchStrategy[Example] | Example, count: int, seed: int
+    ) -> tuple[str, Example] | None:
+        self._passed, self._tried, self._failure, self._attempts = Counter(), Counter(), None, 0
+        if not isinstance(cases, st.SearchStrategy):
             self._fails(cases)
-        return self._outcome(chosen)
+        elif not any(map(self._fails, self.corners[:count])) and count > len(self.corners):
+            budget = settings(
+                max_examples=count - len(self.corners),
+                phases=[Phase.generate, Phase.shrink],
+                database=None,
+                deadline=None,
+                verbosity=Verbosity.quiet,
+            )
+            with contextlib.suppress(NoSuchExample, _StopShrinking):
+                find(cases, self._fails, settings=budget, random=Random(seed))
+        return self._failure
 
     def _fails(self, example: Example) -> bool:
         if self._failure is not None:
             self._attempts += 1
-            if self._attempts > _SHRINK_ATTEMPTS:
-                raise _OutOfAttempts
-            # A fault that comes and goes must not look to Hypothesis like a flaky test.
-            if example in self._errors:
-                self._failure = self._failure[0], example
-                return True
+            if self._attempts > _SHRINK_ATTEMPTS or self._failure[0] in self.limits:
+                raise _StopShrinking
         trial = self.trial(example)
         for law in self.laws if self._failure is None else self._failure[:1]:
-            if law in self.once and self._passed[law]:
+            limit = self.limits.get(law, math.inf)
+            if self._passed[law] >= limit or self._tried[law] >= _TRIES_PER_EXAMPLE * limit:
                 continue
-            try:
-                getattr(trial, law)()
-            except NotApplicableError as reason:
-                self._reasons.setdefault(law, str(reason))
-            except Exception as error:
-                self._failure, self._errors[example] = (law, example), error
+            self._tried[law] += 1
+            # Outcomes are kept, or a fault that comes and goes would look like a flaky test.
+            if (law, example) not in self._held and (law, example) not in self._errors:
+                self._try(law, trial, example)
+            if (law, example) in self._errors:
+                self._failure = law, example
                 return True
-            else:
-                self._passed[law] += 1
+            self._passed[law] += (law, example) in self._held
         return False
 
-    def _outcome(self, chosen: tuple[str, ...]) -> Report:
-        if self._failure is not None:
-            law, example = self._failure
-            error = self._errors[example]
-            crash = None if isinstance(error, LawViolationError) else error
-            evidence = error if crash is None else f"{type(error).__name__} was raised: {error}"
-            source = "\n".join(f"    {line}" for line in self.source(law, example))
-            raise LawViolationError(
-                f"{law} fails for {self.subject}\n{evidence}\n\nTo repeat it:\n\n{source}"
-            ) from crash
-        passed = tuple((law, self._passed[law]) for law in chosen if self._passed[law])
-        skipped = tuple((law, self._reasons[law]) for law in chosen if not self._passed[law])
-        only_if(passed, "; ".join(f"{law} was not tried: {reason}" for law, reason in skipped))
-        return Report(self.subject, passed, skipped)
+    def _try(self, law: str, trial: object, example: Example) -> None:
+        try:
+            note = getattr(trial, law)()
+        except RefusalError as refusal:
+            self._refused[str(refusal)].add(example)
+            self._reasons.setdefault(law, f"refused by {refusal}")
+        except NotApplicableError as reason:
+            self._reasons.setdefault(law, str(reason))
+        except Exception as error:
+            if _origin(error) in self._crashes:
+                self._reasons.setdefault(law, "it crashes as for another law")
+            else:
+                self._errors[law, example] = error
+        else:
+            self._held.add((law, example))
+            if note is not None:
+                self._notes[law] = note
+
+    def _outcome(self, chosen: Sequence[str], failures: Mapping[str, Example]) -> Report:
+        others = [law for law in chosen if law not in failures]
+        report = Report(
+            self.subject,
+            passed=tuple((law, self._passed[law]) for law in others if self._passed[law]),
+            skipped=tuple(
+                (law, self._reasons.get(law, "another law failed first"))
+                for law in others
+                if not self._passed[law]
+            ),
+            failed=tuple(
+                (law, self._message(law, failures[law])) for law in chosen if law in failures
+            ),
+            notes=tuple((law, self._notes[law]) for law in others if law in self._notes),
+            refused=tuple((message, len(examples)) for message, examples in self._refused.items()),
+        )
+        if failures:
+            violation = LawViolationError("\n\n".join(report.failed.values()))
+            violation.report = report
+            errors = (self._errors[failure] for failure in failures.items())
+            raise violation from next((e for e in errors if type(e) is not LawViolationError), None)
+        reasons = (f"{law} was not tried: {reason}" for law, reason in report.skipped.items())
+        only_if(report.passed, "; ".join(reasons))
+        return report
+
+    def _message(self, law: str, example: Example) -> str:
+        evidence = evidence_of(self._errors[law, example])
+        source = "\n".join(f"    {line}" for line in self.source(law, example))
+        return f"{law} fails for {self.subject}\n{evidence}\n\nTo repeat it:\n\n{source}"

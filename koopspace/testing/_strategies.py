@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from koopspace import _checks as check
 from koopspace._checks import Check, optional
 from koopspace.errors import InvalidValueError
-from koopspace.testing._systems import KnownRecording, KnownSystem, Mode, conditioned
+from koopspace.testing._systems import KnownSystem, Mode, conditioned
 from koopspace.typing import Array
 
 T = TypeVar("T")
@@ -45,14 +45,14 @@ def _structure(value: object, name: str) -> Structure:
     raise InvalidValueError(f"{name} must be one of {_STRUCTURES}, got {check.describe(value)}")
 
 
-def _given(value: Option[T], clean: Check[T], name: str) -> st.SearchStrategy[T | None]:
+def given_option(value: Option[T], clean: Check[T], name: str) -> st.SearchStrategy[T | None]:
     """An option as a strategy. A plain value is checked at once, and others as they are drawn."""
     if isinstance(value, st.SearchStrategy):
         return value.map(lambda drawn: clean(drawn, name))
     return st.just(optional(clean)(value, name))
 
 
-def _smallest_dim(dim: object, rank: object, structure: object) -> int:
+def smallest_dim(dim: object, rank: object, structure: object) -> int:
     """The dimension that the options need. Those that are still strategies need nothing."""
     needed = 2 if structure in ("repeated", "defective") else 1
     for name, size in ("rank", rank), ("dim", dim):
@@ -130,15 +130,23 @@ def basis_changes(
         st.just(check.count(dim, "dim")),
         _conditions(max_condition),
         seed=seeds,
-        real=st.booleans() if real is None else _given(real, check.flag, "real"),
+        real=st.booleans() if real is None else given_option(real, check.flag, "real"),
     )
 
 
 def _draw_modes(
-    draw: st.DrawFn, rank: int, structure: Structure, *, real: bool, stable: bool, speed: float
+    draw: st.DrawFn,
+    rank: int,
+    structure: Structure,
+    *,
+    real: bool,
+    stable: bool,
+    negative: bool,
+    speed: float,
 ) -> tuple[Mode, ...]:
     """Modes in distinct cells of a grid, whose multiplicities add up to `rank`."""
-    decays = [step / 4 for step in range(1, max(8, rank) + 1)] + ([] if stable else [0, -0.25])
+    decays = [step / 4 for step in range(1, max(8, rank) + 1)]
+    decays[1:1] = [] if stable else [0, -0.25]
     kinds = _STRUCTURES[: _STRUCTURES.index(structure) + 1]
     taken: set[tuple[float, int]] = set()
     modes: list[Mode] = []
@@ -151,12 +159,17 @@ def _draw_modes(
         oscillates = (not real or 2 * sum(blocks) <= rank) and draw(st.booleans())
         turns = [1, 2, 3, 4, 5, 6] + ([] if real else [-1, -2, -3, -4, -5, -6])
         angular = draw(st.sampled_from(turns)) if oscillates else 0
-        decay = draw(st.sampled_from([d for d in decays if (d, angular) not in taken]))
+        free = [d for d in decays if (d, angular) not in taken]
+        # Most formulas that break at all do so where nothing decays, so that is drawn more often.
+        decay = draw(st.sampled_from(free + [0] * 2 * (0 in free)))
         taken.add((decay, angular))
         offset = draw(st.integers(0, 5)) / 100
-        value = complex(round(-decay - offset, 2), round(angular + 4 * offset * oscillates, 2))
+        value = complex(
+            round(-decay - offset * bool(decay), 2), round(angular + 4 * offset * oscillates, 2)
+        )
         coupling = draw(st.sampled_from([1.0, 0.5, 2.0])) * speed if blocks[0] > 1 else 1.0
-        modes.append(Mode(value * speed, blocks=blocks, coupling=coupling))
+        flips = negative and not oscillates and draw(st.booleans())
+        modes.append(Mode(value * speed, blocks=blocks, coupling=coupling, negative=flips))
         rank -= sum(blocks) * (2 if real and oscillates else 1)
     return tuple(modes)
 
@@ -170,6 +183,9 @@ def known_systems(
     dt: float | st.SearchStrategy[float] | None = None,
     stable: bool = True,
     max_condition: float = 10.0,
+    negative: bool = False,
+    kernel: bool = False,
+    fitted: bool = False,
 ) -> st.SearchStrategy[KnownSystem]:
     """Systems with their true spectrum, matrix and generator. They shrink to small diagonal ones.
 
@@ -190,9 +206,13 @@ def known_systems(
     dt
         The sampling step in seconds; by default that of one of the `sampling_rates()`.
     stable
-        Whether every mode decays. If not, some may be undamped or grow.
+        Whether every mode decays. If not, some may be undamped, grow, or have λ = 0.
     max_condition
         The largest condition number of the Jordan basis.
+    negative
+        Whether some multipliers may be negative, which puts them at the Nyquist frequency.
+    kernel, fitted
+        As in `KnownSystem`: a kernel's space, and atoms that carry the values of a fit.
 
     Returns
     -------
@@ -206,32 +226,43 @@ def known_systems(
     >>> find(kt.known_systems(dim=2, structure="defective"), lambda system: True).modes
     (Mode((-0.25+0j), blocks=(2,)),)
     """
-    structures: st.SearchStrategy[Structure | None] = _given(structure, _structure, "structure")
-    options = st.tuples(
-        _given(dim, check.count, "dim"),
-        _given(rank, check.count, "rank"),
-        _given(real, check.flag, "real"),
-        structures,
-        _given(dt, check.positive, "dt"),
+    structures: st.SearchStrategy[Structure | None] = given_option(
+        structure, _structure, "structure"
     )
-    _smallest_dim(dim, rank, structure)
+    options = st.tuples(
+        given_option(dim, check.count, "dim"),
+        given_option(rank, check.count, "rank"),
+        given_option(real, check.flag, "real"),
+        structures,
+        given_option(dt, check.positive, "dt"),
+    )
+    smallest_dim(dim, rank, structure)
     stable, conditions = check.flag(stable, "stable"), _conditions(max_condition)
-    rates = sampling_rates()
+    negative, rates = check.flag(negative, "negative"), sampling_rates()
+    flags = {"kernel": check.flag(kernel, "kernel"), "fitted": check.flag(fitted, "fitted")}
 
     @st.composite
     def systems(draw: st.DrawFn) -> KnownSystem:
         size, used, is_real, kind, step = draw(options)
-        least = _smallest_dim(size, used, kind)
+        least = smallest_dim(size, used, kind)
         size = size or draw(st.integers(least, max(least, _LARGEST_DEFAULT_DIM)))
         kind = kind or draw(st.sampled_from(_STRUCTURES if (used or size) > 1 else _STRUCTURES[:1]))
-        used = used or draw(st.integers(_smallest_dim(None, None, kind), size))
+        used = used or draw(st.integers(smallest_dim(None, None, kind), size))
         is_real = not draw(st.booleans()) if is_real is None else is_real
         step = step or 1 / draw(rates)
         speed = min(1, _LONGEST_STEP / step)
-        modes = _draw_modes(draw, used, kind, real=is_real, stable=stable, speed=speed)
+        modes = _draw_modes(
+            draw, used, kind, real=is_real, stable=stable, negative=negative, speed=speed
+        )
         basis, condition = draw(seeds), draw(conditions)
         return KnownSystem(
-            modes, dim=size, dt=step, real=is_real, basis=basis, condition=condition if basis else 1
+            modes,
+            dim=size,
+            dt=step,
+            real=is_real,
+            basis=basis,
+            condition=condition if basis else 1,
+            **flags,
         )
 
     return systems()
@@ -246,6 +277,9 @@ def triples(
     dt: float | st.SearchStrategy[float] | None = None,
     stable: bool = True,
     max_condition: float = 10.0,
+    negative: bool = False,
+    kernel: bool = False,
+    fitted: bool = False,
 ) -> st.SearchStrategy[Triple]:
     """Three `known_systems` in one space: unrelated, in one basis, or nearly on a line.
 
@@ -254,7 +288,7 @@ def triples(
 
     Parameters
     ----------
-    dim, rank, real, structure, dt, stable, max_condition
+    dim, rank, real, structure, dt, stable, max_condition, negative, kernel, fitted
         As in `known_systems`.
 
     Returns
@@ -280,6 +314,9 @@ def triples(
             dt=dt,
             stable=stable,
             max_condition=max_condition,
+            negative=negative,
+            kernel=kernel,
+            fitted=fitted,
         )
 
     firsts = systems(dim)
@@ -308,90 +345,3 @@ def triples(
         return first, second, third
 
     return drawn()
-
-
-def linear_systems(
-    *,
-    dim: int | st.SearchStrategy[int] | None = None,
-    rank: int | st.SearchStrategy[int] | None = None,
-    real: bool | st.SearchStrategy[bool] | None = True,
-    structure: Structure | st.SearchStrategy[Structure] | None = "simple",
-    dt: float | st.SearchStrategy[float] | None = None,
-    stable: bool = True,
-    max_condition: float = 3.0,
-    duration: float = 12.0,
-    noise: float = 0.0,
-) -> st.SearchStrategy[KnownRecording]:
-    """Recordings of `duration` seconds, with their true operators, forced by `noise` per √s.
-
-    The other options are those of `known_systems`, with defaults under which one recording
-    determines the operator well: `rank` is `dim`, which is 2 to 4, the rate is 10, 20 or 40 Hz,
-    and simple modes are lightly damped and have distinct frequencies. Without noise, a recording
-    shows only one Jordan block of a repeated eigenvalue.
-
-    Parameters
-    ----------
-    dim, rank, real, structure, dt, stable, max_condition
-        As in `known_systems`.
-    duration
-        The length of each recording, in seconds.
-    noise
-        The size of the forcing, per √s.
-
-    Returns
-    -------
-    SearchStrategy
-        Of `KnownRecording`.
-
-    Examples
-    --------
-    >>> from hypothesis import find
-    >>> from koopspace import testing as kt
-    >>> find(kt.linear_systems(dim=2, dt=0.1), lambda recording: True).trajectory.shape
-    (120, 2)
-    """
-    duration, noise = check.positive(duration, "duration"), check.non_negative(noise, "noise")
-    least = _smallest_dim(dim, rank, structure)
-    dims = st.integers(max(2, least), max(4, least)) if dim is None else dim
-
-    @cache
-    def systems(size: int | None) -> st.SearchStrategy[KnownSystem]:
-        return known_systems(
-            dim=size,
-            rank=size if rank is None else rank,
-            real=real,
-            structure=structure,
-            dt=st.sampled_from([0.1, 0.05, 0.025]) if dt is None else dt,
-            stable=stable,
-            max_condition=max_condition,
-        )
-
-    sizes = _given(dims, check.count, "dim")
-    systems(least)  # refuses bad options now, and not at the first draw
-
-    @st.composite
-    def recordings(draw: st.DrawFn) -> KnownRecording:
-        truth = draw(systems(draw(sizes)))
-        if all(mode.blocks == (1,) for mode in truth.modes):
-            truth = attrs.evolve(truth, modes=_draw_tones(draw, truth, stable=stable))
-        samples = max(2, round(duration / truth.dt))
-        return KnownRecording(truth, samples=samples, noise=noise, seed=draw(seeds))
-
-    return recordings()
-
-
-def _draw_tones(draw: st.DrawFn, like: KnownSystem, *, stable: bool) -> tuple[Mode, ...]:
-    """Simple modes at distinct frequencies: decays alone look too alike in a recording."""
-    pairs, single = divmod(like.rank, 2) if like.real else (like.rank, 0)
-    slots = max(6, pairs)
-    free = [round(6 * step / slots, 3) for step in range(1, slots + 1)]
-    free += [] if like.real else [-angular for angular in free]
-    angulars = [free.pop(draw(st.integers(0, len(free) - 1))) for _ in range(pairs)] + [0] * single
-    decays = [0.25, 0.125, 0.5] + ([] if stable else [-0.125])
-    # A mode that neither turns nor decays could not be told from an offset.
-    kinds = [st.sampled_from(decays + [0] * (not stable and angular != 0)) for angular in angulars]
-    speed = min(1, _LONGEST_STEP / like.dt)
-    return tuple(
-        Mode(complex(-draw(kind), angular) * speed)
-        for kind, angular in zip(kinds, angulars, strict=True)
-    )

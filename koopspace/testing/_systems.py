@@ -13,8 +13,11 @@ from koopspace import _checks as check
 from koopspace._checks import checked
 from koopspace._frozen import read_only
 from koopspace.errors import InvalidValueError
+from koopspace.kernels import GaussianKernel
 from koopspace.operators import Operator
+from koopspace.spaces import CoordinateSpace, KernelSpace, Vectors
 from koopspace.spectra import SpectralAtom, SpectralMeasure
+from koopspace.testing._fitted_values import fitted_values
 from koopspace.typing import Array
 
 
@@ -38,7 +41,7 @@ def conditioned(dim: int, condition: float, *, seed: int, real: bool) -> Array:
     return matrix
 
 
-class _ShortRepr:
+class ShortRepr:
     """Prints as a call that leaves out the default arguments."""
 
     __slots__ = ()
@@ -65,7 +68,7 @@ def _block_sizes(value: object, name: str) -> tuple[int, ...]:
 
 @final
 @frozen(repr=False)
-class Mode(_ShortRepr):
+class Mode(ShortRepr):
     """One eigenvalue of a `KnownSystem`.
 
     Parameters
@@ -76,6 +79,9 @@ class Mode(_ShortRepr):
         The sizes of its Jordan blocks.
     coupling
         The entries above the diagonal of each block, in 1/s.
+    negative
+        Whether the multiplier is −exp(λ dt), for a real λ. The mode then changes sign at each step,
+        and its atom has the eigenvalue λ + iπ / dt.
 
     Examples
     --------
@@ -88,6 +94,13 @@ class Mode(_ShortRepr):
     eigenvalue: complex = field(validator=checked(_complex))
     blocks: tuple[int, ...] = field(default=(1,), kw_only=True, validator=checked(_block_sizes))
     coupling: float = field(default=1.0, kw_only=True, validator=checked(check.positive))
+    negative: bool = field(default=False, kw_only=True, validator=checked(check.flag))
+
+    def __attrs_post_init__(self) -> None:
+        if self.negative and self.eigenvalue.imag:
+            raise InvalidValueError(
+                f"negative=True needs a real eigenvalue, got {self.eigenvalue}: drop one of the two"
+            )
 
     @property
     def _nilpotent(self) -> Array:
@@ -106,7 +119,7 @@ def _modes(value: object, name: str) -> tuple[Mode, ...]:
 
 @final
 @frozen(repr=False)
-class KnownSystem(_ShortRepr):
+class KnownSystem(ShortRepr):
     """The operator S exp(J dt) S⁻¹, given by its Jordan form J and a basis S.
 
     Parameters
@@ -123,6 +136,12 @@ class KnownSystem(_ShortRepr):
         The seed of S and its condition number. Seed 0 is the identity.
     turn
         Replaces S by exp(turn · K) S for a fixed K of norm 1, which moves every shape smoothly.
+    kernel
+        Whether `operator` and `spectrum` are in the space of `GaussianKernel(1.0)`. The matrices
+        then refer to an orthonormal basis of expansions on `dim` points, which `basis` chooses.
+    fitted
+        Whether the atoms carry made-up values of the kinds that a fit gives them: `amplitude`,
+        `standard_error`, `sensor_shape`, `coupling` and `value_quantiles`.
 
     Examples
     --------
@@ -139,11 +158,13 @@ class KnownSystem(_ShortRepr):
     basis: int = field(default=0, kw_only=True, validator=checked(seed_number))
     condition: float = field(default=1.0, kw_only=True, validator=checked(check.at_least_one))
     turn: float = field(default=0.0, kw_only=True, validator=checked(check.finite))
+    kernel: bool = field(default=False, kw_only=True, validator=checked(check.flag))
+    fitted: bool = field(default=False, kw_only=True, validator=checked(check.flag))
 
     def __attrs_post_init__(self) -> None:
         if self.rank > self.dim:
             raise InvalidValueError(f"modes need {self.rank} dimensions, but dim is {self.dim}")
-        values = [mode.eigenvalue for mode in self._all_modes]
+        values = list(map(self._eigenvalue, self._all_modes))
         if len(set(values)) < len(values):
             raise InvalidValueError(
                 f"modes repeat an eigenvalue in {values}: give it once, with blocks=(1, 1). "
@@ -155,34 +176,55 @@ class KnownSystem(_ShortRepr):
         """The sum of the multiplicities."""
         return sum(sum(mode.blocks) for mode in self._all_modes)
 
+    @property
+    def alternates(self) -> bool:
+        """Whether a multiplier is negative, so that the spectrum depends on `dt`."""
+        return any(mode.negative for mode in self.modes)
+
     @cached_property
     def generator(self) -> Array:
         """S J S⁻¹ as a dense matrix, which is zero on the directions without a mode."""
         right, core, left = self._factors
+        if self.alternates:
+            core = core + np.diag(1j * math.pi / self.dt * (self._signs < 0))
         return read_only(right @ core @ left.conj().T)
 
     @cached_property
     def matrix(self) -> Array:
         """One step T as a dense matrix. The state moves by its transpose."""
-        right, core, left = self._factors
-        return read_only(right @ scipy.linalg.expm(core * self.dt) @ left.conj().T)
+        return read_only(self._stepped @ self._factors[2].conj().T)
 
     @cached_property
     def operator(self) -> Operator:
         """T, from a matrix or from factors, so that its `spectrum()` has to be computed."""
         if self.rank == self.dim:
-            return Operator.from_matrix(self.matrix, dt=self.dt)
-        right, core, left = self._factors
-        return Operator.from_factors(right @ scipy.linalg.expm(core * self.dt), left, dt=self.dt)
+            return self.operator_of(self.matrix, dt=self.dt)
+        right, left = self._vectors(self._stepped), self._vectors(self._factors[2])
+        return self._with_values(Operator.from_factors(right, left, dt=self.dt))
 
     @cached_property
     def spectrum(self) -> SpectralMeasure:
         """The true spectrum, in the order of `modes`. No eigensolver plays a part in it."""
         atoms = [
-            SpectralAtom.from_vectors(value, right=right, left=left, nilpotent=nilpotent)
+            SpectralAtom.from_vectors(
+                value, right=self._vectors(right), left=self._vectors(left), nilpotent=nilpotent
+            )
             for value, right, left, nilpotent in self._parts
         ]
-        return SpectralMeasure.from_atoms(atoms, dt=self.dt)
+        measure = SpectralMeasure.from_atoms(atoms, dt=self.dt)
+        return measure.with_columns(**self._values) if self.fitted else measure
+
+    def state(self, amplitudes: Array) -> Array:
+        """The state that has these `rank` coordinates in the Jordan basis, scaled to norm 1."""
+        duals = self._factors[2]
+        return np.asarray(amplitudes @ (duals / np.linalg.norm(duals, 2)).conj().T)
+
+    def operator_of(self, matrix: Array, *, dt: float) -> Operator:
+        """The operator of a `matrix` similar to T, in T's space and with its fitted values."""
+        if not self.kernel:
+            return self._with_values(Operator.from_matrix(matrix, dt=dt))
+        right, left = self._vectors(matrix), self._vectors(np.eye(self.dim))
+        return self._with_values(Operator.from_factors(right, left, dt=dt))
 
     def moved(
         self, *, decay: float = 0, frequency: float = 0, turn: float = 0, coupling: float = 0
@@ -193,14 +235,63 @@ class KnownSystem(_ShortRepr):
         1 + `frequency`, and Jordan parts by 1 + `coupling`.
         """
         modes = tuple(
-            Mode(
-                complex(mode.eigenvalue.real - decay, mode.eigenvalue.imag * (1 + frequency)),
-                blocks=mode.blocks,
+            attrs.evolve(
+                mode,
+                eigenvalue=complex(
+                    mode.eigenvalue.real - decay, mode.eigenvalue.imag * (1 + frequency)
+                ),
                 coupling=mode.coupling * (1 + coupling * (mode.blocks[0] > 1)),
             )
             for mode in self.modes
         )
         return attrs.evolve(self, modes=modes, turn=self.turn + turn)
+
+    def _eigenvalue(self, mode: Mode) -> complex:
+        return mode.eigenvalue + 1j * math.pi / self.dt * mode.negative
+
+    def _vectors(self, coordinates: Array) -> Vectors:
+        """The vectors that have these coordinates in an orthonormal basis."""
+        if not self.kernel:
+            return CoordinateSpace(self.dim).vectors(coordinates)
+        kernel, jitter = (
+            GaussianKernel(1.0),
+            np.random.default_rng(self.basis).random((self.dim, 1)),
+        )
+        points = 2 * np.arange(self.dim)[:, None] + jitter
+        root = np.linalg.cholesky(kernel(points, points))
+        return KernelSpace(kernel).vectors(np.linalg.solve(root.T, coordinates), points)
+
+    @cached_property
+    def _values(self) -> dict[str, Array]:
+        return fitted_values(
+            np.array([part[0] for part in self._parts]),
+            np.array([part[2][:, 0].conj() for part in self._parts]),
+            seed=self.basis,
+            turn=self.turn,
+            dt=self.dt,
+        )
+
+    def _with_values(self, operator: Operator) -> Operator:
+        """`operator`, whose atoms have the values of the true ones with the same multipliers."""
+        if not self.fitted:
+            return operator
+        found = np.exp(operator.spectrum().eigenvalues * operator.dt)
+        rows = np.abs(found[:, None] - np.exp(self.spectrum.eigenvalues * self.dt)).argmin(axis=1)
+        columns = {name: values[rows] for name, values in self._values.items()}
+        columns["standard_error"] *= self.dt / operator.dt
+        return operator.with_columns(**columns)
+
+    @property
+    def _signs(self) -> Array:
+        """For each column of J, −1 if its multiplier is negative and otherwise 1."""
+        sizes = [sum(mode.blocks) * (1 + self._is_pair(mode)) for mode in self.modes]
+        return np.repeat([-1.0 if mode.negative else 1.0 for mode in self.modes], sizes)
+
+    @property
+    def _stepped(self) -> Array:
+        """T applied to the used columns of S."""
+        right, core, _ = self._factors
+        return np.asarray(right @ scipy.linalg.expm(core * self.dt) * self._signs)
 
     def _is_pair(self, mode: Mode) -> bool:
         return self.real and mode.eigenvalue.imag != 0
@@ -243,66 +334,10 @@ class KnownSystem(_ShortRepr):
                 f = (f + 1j * right[:, start : start + size]) / math.sqrt(2)
                 g = (g + 1j * left[:, start : start + size]) / math.sqrt(2)
                 start += size
-            parts.append((mode.eigenvalue, f, g, mode._nilpotent))
+            parts.append((self._eigenvalue(mode), f, g, mode._nilpotent))
             if self._is_pair(mode):
                 parts.append((mode.eigenvalue.conjugate(), f.conj(), g.conj(), mode._nilpotent))
         return parts
 
 
 check_system = check.instance(KnownSystem, "KnownSystem([Mode(-0.5 + 2j)], dim=2, dt=0.1)")
-
-
-@final
-@frozen(repr=False)
-class KnownRecording(_ShortRepr):
-    """A recording of x[k+1] = Tᵀ x[k] + noise · √dt · ξ[k], with its true operator T.
-
-    Parameters
-    ----------
-    truth
-        The system.
-    samples
-        The length of the recording.
-    noise
-        The size of the standard normal forcing ξ, per √s.
-    seed
-        Chooses ξ and the initial state, which gives every mode an amplitude from ½ to 1.
-
-    Examples
-    --------
-    >>> from koopspace import testing as kt
-    >>> truth = kt.KnownSystem([kt.Mode(-0.5 + 2j)], dim=2, dt=0.1)
-    >>> kt.KnownRecording(truth, samples=50).trajectory.shape
-    (50, 2)
-    """
-
-    truth: KnownSystem = field(validator=checked(check_system))
-    samples: int = field(kw_only=True, validator=checked(check.count))
-    noise: float = field(default=0.0, kw_only=True, validator=checked(check.non_negative))
-    seed: int = field(default=0, kw_only=True, validator=checked(seed_number))
-
-    @property
-    def dt(self) -> float:
-        """The sampling step, in seconds."""
-        return self.truth.dt
-
-    @property
-    def operator(self) -> Operator:
-        """The true operator, on linear observables."""
-        return self.truth.operator
-
-    @property
-    def trajectory(self) -> Array:
-        """The (samples, dim) recording, as a fresh array."""
-        truth, rng = self.truth, np.random.default_rng(self.seed)
-        amplitudes = rng.uniform(0.5, 1, truth.rank) * rng.choice([-1, 1], truth.rank)
-        forcing = self.noise * math.sqrt(self.dt)
-        states = forcing * gaussian(rng, self.samples, truth.dim, real=truth.real)
-        duals = truth._factors[2]
-        states[0] = amplitudes @ (duals / np.linalg.norm(duals, 2)).conj().T
-        # A prefix sum by doubling: after the round for `lag`, row k holds its last 2 · lag inputs.
-        step, lag = truth.matrix, 1
-        while lag < self.samples:
-            states[lag:] = states[lag:] + states[:-lag] @ step
-            step, lag = step @ step, 2 * lag
-        return states

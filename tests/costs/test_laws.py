@@ -25,6 +25,7 @@ def test_the_default_cost_is_a_metric_on_atoms():
     report = kt.check_ground_cost(ks.SGOT().cost, tolerance=TOLERANCE)
     print(report)
     assert not report.skipped
+    assert not report.refused
 
 
 @pytest.mark.parametrize("cost", [*SHAPES, ks.Martin(), ks.EigenvalueDistance()], ids=repr)
@@ -33,7 +34,17 @@ def test_a_built_in_cost_obeys_its_laws(cost):
     assert set(report.skipped) == {name for law, name in CLAIMS.items() if law not in cost.laws}
 
 
-@given(kt.cost_expressions(), kt.triples())
+@pytest.mark.parametrize(
+    "cost", [ks.ModalAssurance(), ks.Coupling(), ks.ValueDistribution()], ids=repr
+)
+def test_a_cost_on_fitted_values_obeys_its_laws(cost):
+    report = kt.check_ground_cost(cost, tolerance=TOLERANCE, examples=share(25, least=15))
+    assert set(report.skipped.values()) == {"not claimed"}
+    assert "triangle_inequality" in report.passed
+    assert not report.refused
+
+
+@given(kt.cost_expressions(), kt.triples(stable=False, negative=True))
 def test_a_random_expression_obeys_the_laws_that_it_derives(cost, triple):
     kt.check_ground_cost(cost, systems=triple, tolerance=TOLERANCE)
 

@@ -24,6 +24,9 @@ VARIANTS = {
     "band": (ks.SGOT(normalization=ks.PhysicalTime(max_frequency=0.6)), {SEPARATES, UNIT}),
     "modulus": (ks.SGOT(weighting=ks.ModulusWeights(horizon=1)), {SEPARATES, UNIT}),
     "partial": (ks.SGOT(mass=0.75), {"triangle_inequality", SEPARATES, UNIT}),
+    "amplitudes": (ks.SGOT(weighting=ks.AmplitudeWeights()), {SEPARATES, RATE, UNIT}),
+    "sensor shapes": (ks.Wasserstein(ks.ModalAssurance()), {SEPARATES, UNIT}),
+    "intrinsic": (ks.IntrinsicDistance(), {SEPARATES, UNIT}),
     "SOT": (ks.SOT(), {SEPARATES, UNIT}),
     "GOT": (ks.GOT(), {SEPARATES, UNIT}),
     "HilbertSchmidt": (ks.HilbertSchmidt(), {RATE, UNIT}),
@@ -34,6 +37,7 @@ VARIANTS = {
 def test_sgot_is_a_metric_with_every_invariance():
     report = kt.check_metric(ks.SGOT(), tolerance=TOLERANCE)
     print(report)
+    assert not report.refused
     assert set(report.skipped) == {UNIT}
 
 
@@ -52,6 +56,7 @@ def test_a_metric_obeys_what_it_claims(variant):
     metric, unclaimed = VARIANTS[variant]
     report = kt.check_metric(metric, tolerance=TOLERANCE, examples=share(100, least=8))
     assert set(report.skipped) == unclaimed
+    assert not report.refused
 
 
 def test_the_martin_distance_ignores_how_an_operator_is_written():

@@ -1,6 +1,4 @@
-"""Realistic mistakes in costs, metrics, estimators and means, each with the law that it breaks."""
-
-import itertools
+"""Realistic mistakes in costs, metrics and means, each with the law that it breaks."""
 
 import attrs
 import numpy as np
@@ -15,9 +13,10 @@ class Fault:
     check: object
     subject: object
     law: str
+    options: dict = attrs.Factory(dict)
 
     def run(self, **options):
-        return self.check(self.subject, **options)
+        return self.check(self.subject, **self.options, **options)
 
     def names(self):
         """What the code in a failure calls the subject."""
@@ -56,13 +55,6 @@ def metric_fault(law, *, is_metric=False, **overrides):
         members = {"__call__": staticmethod(formula)} | claims | overrides
         metric = attrs.frozen(type(formula.__name__, (ks.Metric,), members))()
         FAULTS[formula.__name__] = Fault(kt.check_metric, metric, law)
-
-    return register
-
-
-def estimator_fault(law):
-    def register(estimator):
-        FAULTS[estimator.__name__] = Fault(kt.check_estimator, estimator, law)
 
     return register
 
@@ -169,6 +161,63 @@ def slope_in_the_sine_for_that_in_the_angle(pairs):
     return pairs.sine
 
 
+@cost_fault("finite_and_non_negative", NO_LAWS)
+def lifetime_of_an_undamped_mode(pairs):
+    with np.errstate(all="ignore"):
+        return np.abs(1 / pairs.source.decay_rate - 1 / pairs.target.decay_rate)
+
+
+@cost_fault("finite_and_non_negative", NO_LAWS)
+def root_of_a_growth_rate(pairs):
+    with np.errstate(all="ignore"):
+        return np.abs(np.sqrt(pairs.source.decay_rate) - np.sqrt(pairs.target.decay_rate))
+
+
+@cost_fault("finite_and_non_negative", NO_LAWS)
+def direction_of_a_zero_eigenvalue(pairs):
+    a, b = pairs.source.eigenvalue, pairs.target.eigenvalue
+    with np.errstate(all="ignore"):
+        return np.abs(a / np.abs(a) - b / np.abs(b))
+
+
+@cost_fault("finite_and_non_negative", NO_LAWS)
+def root_of_a_negative_multiplier(pairs):
+    a, b = pairs.source.multiplier.real, pairs.target.multiplier.real
+    with np.errstate(all="ignore"):
+        return np.abs(np.sqrt(a + 0.5) - np.sqrt(b + 0.5))
+
+
+@cost_fault("triangle_inequality")
+def squared_gap_in_coupling(pairs):
+    return (pairs.source.coupling - pairs.target.coupling) ** 2
+
+
+@cost_fault("symmetric")
+def in_errors_of_the_source(pairs):
+    return eigenvalue_gap(pairs) / np.abs(pairs.source.standard_error)
+
+
+@cost_fault("symmetric")
+def weighted_by_source_amplitude(pairs):
+    return pairs.source.amplitude * pairs.sine
+
+
+@cost_fault("zero_on_diagonal")
+def assurance_without_a_conjugate(pairs):
+    overlap = np.sum(pairs.source.sensor_shape * pairs.target.sensor_shape, axis=-1)
+    return np.abs(1 - np.abs(overlap))
+
+
+@cost_fault("zero_on_diagonal")
+def quantiles_in_reverse(pairs):
+    gaps = pairs.source.value_quantiles - pairs.target.value_quantiles[..., ::-1]
+    return np.linalg.norm(gaps, axis=-1)
+
+
+def _ignores_the_kernel(a, b):
+    return abs(np.linalg.norm(a.right.array.conj().T @ b.right.array) ** 2 - a.multiplicity)
+
+
 def _without_conjugate(a, b):
     overlap = np.linalg.norm(a.right.coefficients.T @ b.right.coefficients) ** 2
     return abs(1 - overlap / np.sqrt(a.multiplicity * b.multiplicity))
@@ -181,6 +230,11 @@ def _vector_difference(a, b):
 FAULTS["missing_conjugate"] = Fault(
     kt.check_ground_cost,
     ks.FunctionCost(_without_conjugate, claims=ks.Law.ZERO_ON_DIAGONAL),
+    "zero_on_diagonal",
+)
+FAULTS["ignores_the_kernel"] = Fault(
+    kt.check_ground_cost,
+    ks.FunctionCost(_ignores_the_kernel, claims=ks.Law.ZERO_ON_DIAGONAL),
     "zero_on_diagonal",
 )
 FAULTS["depends_on_the_phase"] = Fault(
@@ -278,136 +332,6 @@ class PerSampleInName(ks.TransportMetric):
 FAULTS["ignores_its_normalization"] = Fault(
     kt.check_metric, PerSampleInName(normalization=ks.PerSample()), "invariant_to_time_unit"
 )
-
-
-def least_squares(x):
-    return np.linalg.lstsq(x[:-1], x[1:])[0]
-
-
-def dmd(trajectory, /, *, dt):
-    return ks.Operator.from_matrix(least_squares(trajectory), dt=dt)
-
-
-def _from_modes(x, dt, eigenvalues):
-    multipliers, right = np.linalg.eig(least_squares(x))
-    measure = ks.SpectralMeasure.from_eigenpairs(
-        eigenvalues(np.log(multipliers + 0j)), right=right, left=np.linalg.inv(right).conj().T
-    )
-    return ks.Operator.from_spectrum(measure, dt=dt)
-
-
-@estimator_fault("recovers_mode_shapes")
-def left_and_right_swapped(x, *, dt):
-    return ks.Operator.from_state_matrix(least_squares(x), dt=dt)
-
-
-@estimator_fault("recovers_mode_shapes")
-def left_and_right_swapped_under_delays(x, *, dt):
-    return ks.ReducedRank(4, features=ks.Delay(0.5))(x, dt=dt).adjoint()
-
-
-@estimator_fault("recovers_mode_shapes")
-def unconjugated_eigenvalues(x, *, dt):
-    return _from_modes(x, dt, lambda logs: logs.conj() / dt)
-
-
-@estimator_fault("recovers_mode_shapes")
-def whitening_not_undone(x, *, dt):
-    return dmd(x / x.std(axis=0), dt=dt)
-
-
-@estimator_fault("recovers_eigenvalues")
-def forgotten_dt(x, *, dt):
-    return _from_modes(x, dt, lambda logs: logs)
-
-
-@estimator_fault("recovers_eigenvalues")
-def hertz_for_radians(x, *, dt):
-    return _from_modes(x, dt, lambda logs: (logs.real + 1j * logs.imag / (2 * np.pi)) / dt)
-
-
-@estimator_fault("recovers_eigenvalues")
-def slight_false_damping(x, *, dt):
-    return 0.9999 * dmd(x, dt=dt)
-
-
-@estimator_fault("recovers_eigenvalues")
-def wraps_around_the_end(x, *, dt):
-    return dmd(np.vstack([x, x[:1]]), dt=dt)
-
-
-@estimator_fault("recovers_eigenvalues")
-def lag_not_reported(x, *, dt):
-    return dmd(x[::2], dt=dt)
-
-
-@estimator_fault("recovers_eigenvalues")
-def lag_not_reported_with_polynomials(x, *, dt):
-    return ks.ReducedRank(5, features=ks.Polynomial(2))(x[::2], dt=dt)
-
-
-@estimator_fault("respects_dt")
-def fixed_sampling_rate(x, *, dt):
-    return dmd(x, dt=0.1)
-
-
-@estimator_fault("agrees_across_sampling_rates")
-def finite_difference_generator(x, *, dt):
-    return ks.Operator.from_generator((least_squares(x) - np.eye(x.shape[1])) / dt, dt=dt)
-
-
-@estimator_fault("agrees_across_initial_conditions")
-def absolute_ridge(x, *, dt):
-    past = x[:-1]
-    gram = past.T @ past + 0.1 * np.eye(x.shape[1])
-    return ks.Operator.from_matrix(np.linalg.solve(gram, past.T @ x[1:]), dt=dt)
-
-
-@estimator_fault("follows_a_rotation_of_the_channels")
-def small_entries_zeroed(x, *, dt):
-    step = least_squares(x)
-    return ks.Operator.from_matrix(np.where(np.abs(step) < 0.01, 0, step), dt=dt)
-
-
-@estimator_fault("stays_real")
-def half_of_each_pair(x, *, dt):
-    spectrum = dmd(x, dt=dt).spectrum()
-    return ks.Operator.from_spectrum(spectrum.select(spectrum.frequencies >= 0), dt=dt)
-
-
-@estimator_fault("improves_with_more_data")
-def first_chunk_only(x, *, dt):
-    return dmd(x[:100], dt=dt)
-
-
-@estimator_fault("improves_with_more_data")
-def first_chunk_only_with_polynomials(x, *, dt):
-    return ks.ReducedRank(5, features=ks.Polynomial(2))(x[:100], dt=dt)
-
-
-@estimator_fault("leaves_its_input_alone")
-def scales_in_place(x, *, dt):
-    x /= np.abs(x).max()
-    return dmd(x, dt=dt)
-
-
-@estimator_fault("returns_an_operator")
-def returns_the_matrix(x, *, dt):
-    return least_squares(x)
-
-
-@estimator_fault("keeps_one_space")
-def inner_product_from_the_data(x, *, dt):
-    space = ks.CoordinateSpace(x.shape[1], gram=x.T @ x)
-    return ks.Operator.from_matrix(least_squares(x), dt=dt, space=space)
-
-
-_calls = itertools.count()
-
-
-@estimator_fault("repeatable")
-def counter_never_reset(x, *, dt):
-    return (1 - 1e-3 * (next(_calls) % 7)) * dmd(x, dt=dt)
 
 
 WEIGHTS = [0.2, 0.5, 0.3]

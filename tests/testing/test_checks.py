@@ -3,6 +3,8 @@
 import pickle
 import subprocess
 import sys
+import textwrap
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +12,17 @@ from hypothesis import settings
 
 import koopspace as ks
 from koopspace import testing as kt
-from tests.testing.faults import FAULTS, SIMPLE, WEIGHTS, dmd
+from tests.testing.estimator_faults import ESTIMATOR_FAULTS
+from tests.testing.estimators import (
+    dmd,
+    instrumental_variables,
+    least_squares,
+    total_least_squares,
+    unnamed_hankel,
+    with_errors,
+    yule_walker,
+)
+from tests.testing.faults import FAULTS, SIMPLE, WEIGHTS
 
 A = kt.KnownSystem([kt.Mode(-0.5 + 2j)], dim=3, dt=0.1, basis=1, condition=2)
 TRIPLE = A, A.moved(turn=0.1), A.moved(turn=0.3, decay=0.1)
@@ -60,21 +72,22 @@ def seen_by_the_estimator(**options):
         return dmd(x, dt=dt)
 
     kt.check_estimator(spy, law="returns_an_operator", systems=kt.linear_systems(), **options)
-    return seen
+    return seen[4:]  # the first four fits show what kind of estimator it is
 
 
 def test_a_check_is_seeded_and_follows_the_active_profile():
     assert seen_by_the_estimator(examples=9) == seen_by_the_estimator(examples=9)
     assert seen_by_the_estimator(examples=9) != seen_by_the_estimator(examples=9, rng=1)
     assert len(seen_by_the_estimator(examples=9, rng=np.random.default_rng(0))) == 9
-    assert len(seen_by_the_estimator()) == settings().max_examples
+    report = kt.check_estimator(dmd, law="returns_an_operator")
+    assert report.passed["returns_an_operator"] == settings().max_examples
 
 
 def test_a_crash_is_a_failure_that_keeps_its_cause():
     def two_channels_only(x, *, dt):
         return dmd(x @ np.eye(2), dt=dt)
 
-    with pytest.raises(kt.LawViolationError, match=r"(?s)ValueError was raised.*dim=3") as failure:
+    with pytest.raises(kt.LawViolationError, match=r"(?s)ValueError was raised.*dim=4") as failure:
         kt.check_estimator(two_channels_only)
     assert isinstance(failure.value.__cause__, ValueError)
     assert kt.check_estimator(
@@ -90,7 +103,7 @@ def test_the_verdict_does_not_depend_on_the_unit_of_a_cost(scale):
 
 
 def test_tolerances_are_options_and_are_printed_with_a_failure():
-    damped = FAULTS["slight_false_damping"].subject
+    damped = ESTIMATOR_FAULTS["slight_false_damping"].subject
     assert kt.check_estimator(damped, eigenvalue_tolerance=0.02, examples=5).passed
     with pytest.raises(kt.LawViolationError, match=r"eigenvalue_tolerance=1e-05\)$"):
         kt.check_estimator(damped, eigenvalue_tolerance=1e-5)
@@ -108,18 +121,177 @@ def test_a_custom_metric_can_claim_rate_invariance():
 
 
 def test_an_estimator_in_unnamed_coordinates_is_judged_on_its_eigenvalues():
-    def hankel(x, *, dt):
-        return ks.ReducedRank(4)(np.hstack([x[:-2], x[1:-1], x[2:]]), dt=dt)
-
-    report = kt.check_estimator(hankel, examples=5)
-    assert dict(report.skipped) == {"recovers_mode_shapes": "the space does not name its features"}
-    assert "one undamped oscillation" in report.subject
-
-
-def test_a_fixed_rank_limits_the_systems_and_the_report_says_so():
-    assert "up to 2 modes" in kt.check_estimator(ks.ReducedRank(2), examples=5).subject
+    report = kt.check_estimator(unnamed_hankel, examples=5)
+    assert report.skipped["recovers_mode_shapes"] == "the space does not name its features"
+    assert "up to 8 modes" in report.subject
     with pytest.raises(kt.LawViolationError, match=r"^recovers_eigenvalues"):
-        kt.check_estimator(ks.ReducedRank(2), systems=kt.linear_systems(dim=4))
+        kt.check_estimator(lambda x, dt: 0.999 * unnamed_hankel(x, dt=dt))
+
+
+def test_a_stated_rank_limits_the_systems_and_the_report_says_so():
+    law, capped = "recovers_eigenvalues", ESTIMATOR_FAULTS["rank_capped_at_four"].subject
+    assert "up to 2 modes" in kt.check_estimator(ks.ReducedRank(2), law=law, examples=5).subject
+    with pytest.raises(kt.LawViolationError, match="at most 4 modes on purpose, say so with rank="):
+        kt.check_estimator(capped, law=law)
+    assert "up to 4 modes" in kt.check_estimator(capped, law=law, rank=4).subject
+    with pytest.raises(kt.LawViolationError, match=r"^recovers_eigenvalues"):
+        kt.check_estimator(ks.ReducedRank(2), law=law, systems=kt.linear_systems(dim=4))
+
+
+def test_the_default_draws_reach_every_kind_of_data():
+    seen = []
+
+    def spy(x, *, dt):
+        seen.append((x, dt, np.linalg.eigvals(least_squares(x))))
+        return dmd(x, dt=dt)
+
+    kt.check_estimator(spy, law="returns_an_operator")
+    multipliers = np.concatenate([values[np.abs(values) > 0.01] for _, _, values in seen])
+    angles, sizes = np.abs(np.angle(multipliers)) / np.pi, [np.abs(x).max() for x, _, _ in seen]
+    assert angles[angles < 0.99].max() == pytest.approx(0.9, abs=1e-3)
+    assert angles.max() == 1
+    assert np.abs(multipliers).max() > 1.1
+    assert (min(sizes) < 2e-9, max(sizes) > 1e8) == (True, True)
+    assert {np.linalg.matrix_rank(x) for x, _, _ in seen} >= {1, 2, 3, 4, 8}
+    assert {x.dtype.kind for x, _, _ in seen} == {"f", "c"}
+    assert {round(1 / dt, 2) for _, dt, _ in seen} >= {7.3, 29.97, 0.37, 44_100}
+
+
+def test_a_refusal_is_listed_and_a_wrong_answer_fails():
+    def refuses(x, *, dt):
+        if np.iscomplexobj(x):
+            raise NotImplementedError("real data only")
+        return dmd(x, dt=dt)
+
+    report = kt.check_estimator(refuses, examples=5)
+    assert dict(report.refused) == {"NotImplementedError: real data only": 1}
+    assert report.passed["recovers_eigenvalues"] == 4
+    assert "real data only" in str(report)
+    with pytest.raises(kt.NotApplicableError, match="refused by NotImplementedError"):
+        kt.check_estimator(refuses, systems=kt.linear_systems(real=False), examples=3)
+    with pytest.raises(kt.LawViolationError, match=r"(?s)^recovers_eigenvalues.*real=False"):
+        kt.check_estimator(lambda x, dt: dmd(x.real + 1e-3 * x.imag, dt=dt))
+
+
+def test_an_estimate_that_is_no_operator_is_not_a_refusal():
+    def overflows(x, *, dt):
+        return ks.Operator.from_matrix(least_squares(x) * (np.nan if dt > 1 else 1), dt=dt)
+
+    with pytest.raises(kt.LawViolationError, match="InvalidValueError was raised"):
+        kt.check_estimator(overflows, law="returns_an_operator")
+
+
+def test_a_consistent_estimator_needs_no_tolerance_and_exactness_can_be_set():
+    centred = ESTIMATOR_FAULTS["mean_removed_with_no_intercept"].subject
+    with pytest.raises(kt.LawViolationError, match="pass exact=False"):
+        kt.check_estimator(centred)
+    assert "stationary" in kt.check_estimator(centred, exact=False, examples=10).subject
+    with pytest.raises(kt.LawViolationError, match=r"(?s)^recovers_eigenvalues.*exact=True\)$"):
+        kt.check_estimator(yule_walker, exact=True)
+    with pytest.raises(kt.LawViolationError, match=r"^improves_with_more_data"):
+        kt.check_estimator(lambda x, dt: 0.99 * yule_walker(x, dt=dt))
+
+
+def test_either_noise_will_do_only_if_it_is_the_same_for_every_system():
+    def fickle(x, *, dt):
+        return (dmd if x.shape[1] == 2 else total_least_squares)(x, dt=dt)
+
+    with pytest.raises(kt.LawViolationError, match=r"noise='process'\)$") as failure:
+        kt.check_estimator(fickle)
+    assert repeats(failure.value.report.failed["improves_with_more_data"], fickle)
+
+
+def test_both_noises_are_demanded_alone_and_at_once():
+    law = "improves_with_more_data"
+    report = kt.check_estimator(instrumental_variables, law=law, noise="both")
+    assert report.notes[law] == "under process noise, sensor noise and both at once"
+    with pytest.raises(kt.LawViolationError, match=r"(?s)under sensor noise.*under both at once"):
+        kt.check_estimator(dmd, law=law, noise="both")
+
+
+def test_standard_errors_may_come_from_a_method_fit():
+    class Fitted:
+        __call__ = staticmethod(dmd)
+
+        def fit(self, x, *, dt):
+            atoms = with_errors(x, dt=dt, factor=0.5).spectrum().table
+            errors = atoms.columns["standard_error"]
+            return SimpleNamespace(eigenvalues=atoms.eigenvalues, standard_errors=errors)
+
+    with pytest.raises(kt.LawViolationError, match="95% intervals for the decay rates cover"):
+        kt.check_estimator(Fitted(), law="standard_errors_cover")
+
+
+def repeats(message, estimator):
+    """Whether the code in a failure fails with the same evidence."""
+    evidence, code = message.split("To repeat it:\n")
+    with pytest.raises(kt.LawViolationError) as again:
+        exec(textwrap.dedent(code), {"estimator": estimator})
+    return evidence.split("\n", 1)[1] in str(again.value)
+
+
+def test_one_run_reports_every_failing_law():
+    def three_faults(x, *, dt):
+        x *= 2
+        return ks.Operator.from_state_matrix(least_squares(x[:100]), dt=dt)
+
+    with pytest.raises(kt.LawViolationError) as first:
+        kt.check_estimator(three_faults, examples=3)
+    assert list(first.value.report.failed) == ["leaves_its_input_alone"]
+    with pytest.raises(kt.LawViolationError) as every:
+        kt.check_estimator(three_faults, report_all=True, examples=3)
+    report = pickle.loads(pickle.dumps(every.value)).report
+    laws = ["leaves_its_input_alone", "recovers_mode_shapes", "improves_with_more_data"]
+    assert list(report.failed) == laws
+    assert report.passed["recovers_eigenvalues"] == 3
+    assert sorted([*report.passed, *report.skipped, *laws]) == sorted(kt.ESTIMATOR_LAWS)
+    for message in report.failed.values():
+        assert message in str(every.value)
+        assert repeats(message, three_faults)
+
+
+def test_one_crash_is_reported_once():
+    with pytest.raises(kt.LawViolationError) as failure:
+        kt.check_estimator(lambda x, dt: dmd(x @ np.eye(2), dt=dt), report_all=True, examples=3)
+    assert list(failure.value.report.failed) == ["returns_an_operator"]
+
+
+def test_an_estimator_whose_memory_is_quadratic_gets_no_long_recording():
+    def full_svd(x, *, dt):
+        assert len(x) <= 2000
+        np.empty((len(x), len(x)))
+        return total_least_squares(x, dt=dt)
+
+    assert kt.check_estimator(full_svd).notes["improves_with_more_data"] == "under sensor noise"
+
+
+class Hyperbolic(ks.GroundCost):
+    laws = ks.costs.PSEUDOMETRIC | ks.Law.SEPARATES_EIGENVALUES
+
+    def evaluate(self, pairs):
+        a, b = pairs.source.eigenvalue, pairs.target.eigenvalue
+        with np.errstate(all="ignore"):
+            return np.arcsinh(np.abs(a - b) / (2 * np.sqrt(a.real * b.real)))
+
+
+class StableHyperbolic(Hyperbolic):
+    def in_domain(self, atoms):
+        return atoms.decay_rate > 0
+
+
+def test_a_cost_is_judged_on_the_domain_that_it_declares():
+    for check, wrap in (kt.check_ground_cost, lambda cost: cost), (kt.check_metric, ks.Wasserstein):
+        with pytest.raises(kt.LawViolationError, match=r"^finite_and_non_negative"):
+            check(wrap(Hyperbolic()))
+        report = check(wrap(StableHyperbolic() + ks.Chordal()), examples=15)
+        assert report.passed["triangle_inequality"] > 5
+        assert not report.refused
+
+
+def test_a_cost_that_needs_coordinates_is_excused_from_kernel_spaces():
+    cost = ks.FunctionCost(lambda a, b: np.linalg.norm(a.projector.to_matrix()))
+    (refusal,) = kt.check_ground_cost(cost, law="repeatable", examples=5).refused
+    assert "KernelSpace" in refusal
 
 
 def test_an_operator_that_holds_a_view_of_its_input_is_refused():
@@ -167,6 +339,10 @@ def test_the_first_move_finds_a_slope_that_random_ones_would_miss():
         (lambda: kt.check_metric(ks.SGOT(), rng="seed"), "rng.* must be an integer"),
         (lambda: kt.check_metric(ks.SGOT(), systems=kt.operators()), "three KnownSystem"),
         (lambda: kt.check_estimator(dmd, systems=kt.known_systems()), "of type KnownRecording"),
+        (lambda: kt.check_estimator(dmd, noise="either"), "noise must be None or one of"),
+        (lambda: kt.check_estimator(dmd, rank="full"), "rank.* must be an integer"),
+        (lambda: kt.check_estimator(dmd, exact="no"), "exact must be"),
+        (lambda: kt.check_estimator(dmd, report_all=1), "report_all must be"),
         (lambda: kt.check_barycenter(SIMPLE[0], []), "systems is empty"),
         (lambda: kt.check_barycenter(SIMPLE[0], SIMPLE, weights=[1]), "1 entries for 3 systems"),
         (lambda: kt.check_barycenter(A.operator, SIMPLE), "different spaces"),

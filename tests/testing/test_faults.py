@@ -6,8 +6,12 @@ import pytest
 
 import koopspace as ks
 from koopspace import testing as kt
-from tests.testing.faults import DEFECTIVE, FAULTS, SIMPLE, WEIGHTS
+from tests.testing import faults
+from tests.testing.estimator_faults import ESTIMATOR_FAULTS
+from tests.testing.estimators import RIGHT
+from tests.testing.faults import DEFECTIVE, SIMPLE, WEIGHTS
 
+FAULTS = faults.FAULTS | ESTIMATOR_FAULTS
 DEFAULT_EXAMPLES = 100
 SEEDS = range(20)
 
@@ -28,7 +32,7 @@ BUILT_IN = {
         ks.OperatorNorm(),
         ks.MartinDistance(),
     ],
-    kt.check_estimator: [ks.ReducedRank(4), ks.PrincipalComponents(4)],
+    kt.check_estimator: [ks.ReducedRank(), ks.PrincipalComponents(4), *RIGHT],
 }
 
 
@@ -54,6 +58,12 @@ def test_a_fault_breaks_its_law_and_the_printed_code_repeats_it(name):
         exec(textwrap.dedent(code), fault.names())
 
 
+@pytest.mark.parametrize("estimator", RIGHT)
+def test_a_textbook_estimator_passes_and_the_report_names_its_noise(estimator):
+    report = kt.check_estimator(estimator, examples=30)
+    assert report.notes["improves_with_more_data"] == RIGHT[estimator]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_fault_is_caught_on_every_seed(name, monkeypatch):
@@ -67,12 +77,12 @@ def test_a_fault_is_caught_on_every_seed(name, monkeypatch):
 @pytest.mark.parametrize(
     ("check", "subject"),
     [
-        pytest.param(check, subject, id=type(subject).__name__)
+        pytest.param(check, subject, id=getattr(subject, "__name__", type(subject).__name__))
         for check, subjects in BUILT_IN.items()
         for subject in subjects
     ],
 )
-def test_a_built_in_object_passes_on_every_seed(check, subject):
+def test_a_right_object_passes_on_every_seed(check, subject):
     for seed in SEEDS:
         assert check(subject, examples=DEFAULT_EXAMPLES, rng=seed).passed
 

@@ -3,6 +3,7 @@
 import copy
 import pickle
 
+import attrs
 import numpy as np
 import pytest
 import scipy.linalg
@@ -13,7 +14,7 @@ import koopspace as ks
 from koopspace import testing as kt
 
 
-@given(kt.known_systems(stable=False))
+@given(kt.known_systems(stable=False, negative=True))
 def test_the_true_spectrum_rebuilds_the_generator_and_the_matrix(system):
     atoms = system.spectrum.atoms
     projectors = [atom.projector.to_matrix() for atom in atoms]
@@ -25,7 +26,7 @@ def test_the_true_spectrum_rebuilds_the_generator_and_the_matrix(system):
     assert {atom.jordan_blocks for atom in atoms} == {mode.blocks for mode in system.modes}
 
 
-@given(kt.known_systems(stable=False))
+@given(kt.known_systems(stable=False, negative=True, real=True) | kt.known_systems(stable=False))
 def test_the_computed_spectrum_is_the_true_one(system):
     found, true = system.operator.spectrum(), system.spectrum
     assert found.isclose(true, atol=1e-6)
@@ -70,7 +71,50 @@ def test_noise_has_the_stated_size():
     assert np.std(x[1:] - x[:-1] @ truth.matrix) == pytest.approx(3 * 0.2, rel=0.03)
 
 
-@given(st.one_of(kt.triples(), kt.linear_systems(noise=0.1)))
+def test_sensor_noise_is_a_share_of_the_signal_in_any_unit():
+    clean = kt.KnownRecording(kt.KnownSystem([kt.Mode(2j)], dim=2, dt=0.1), samples=500, scale=1e6)
+    x, y = clean.trajectory, attrs.evolve(clean, sensor_noise=0.2).trajectory
+    assert np.linalg.norm(y - x) == pytest.approx(0.2 * np.linalg.norm(x))
+    assert 1e5 < np.abs(x).max() < 2e6
+
+
+@given(kt.linear_systems(dt=0.001, max_frequency=20, samples=st.integers(50, 60)))
+def test_recordings_keep_their_band_and_length(recording):
+    assert np.abs(recording.truth.spectrum.frequencies).max() < 20.01
+    assert 50 <= len(recording.trajectory) <= 60
+
+
+@given(kt.known_systems(kernel=True, max_condition=3))
+def test_a_system_in_a_kernel_space_is_an_isometric_copy(system):
+    plain = attrs.evolve(system, kernel=False)
+    assert isinstance(system.operator.space, ks.KernelSpace)
+    assert system.operator.norm() == pytest.approx(np.linalg.norm(plain.matrix))
+    distances = [ks.SGOT()(a.operator, a.moved(turn=0.3).spectrum) for a in (system, plain)]
+    assert distances[0] == pytest.approx(distances[1], abs=1e-6)
+
+
+@given(kt.known_systems(fitted=True, structure="simple", stable=False))
+def test_fitted_values_are_like_those_of_a_fit(system):
+    for atom in system.operator.spectrum().atoms:
+        shape = atom.sensor_shape
+        np.testing.assert_allclose(shape @ system.matrix, atom.multiplier * shape, atol=1e-9)
+        assert np.linalg.norm(shape) == pytest.approx(1)
+        assert min(atom.amplitude, atom.standard_error.real) > 0 <= atom.coupling <= np.pi / 2
+        assert np.mean(atom.value_quantiles**2) == pytest.approx(1)
+        assert (np.diff(atom.value_quantiles) >= 0).all()
+    if system.real:
+        columns, partners = system.spectrum.table.columns, system.spectrum.partners
+        for name, values in columns.items():
+            mirrored = values.conj() if name == "sensor_shape" else values
+            np.testing.assert_allclose(values[partners], mirrored)
+
+
+@given(
+    st.one_of(
+        kt.triples(negative=True, kernel=True, fitted=True),
+        kt.linear_systems(noise=0.1, sensor_noise=0.2, scale=1e-9),
+    )
+)
 def test_examples_survive_repr_and_pickle(example):
     assert eval(repr(example), vars(kt)) == example
     assert pickle.loads(pickle.dumps(example)) == example
@@ -110,6 +154,9 @@ def test_sampling_rates_keep_their_bounds(rate):
     ("strategy", "wanted"),
     [
         (kt.operators(stable=False), lambda op: op.spectrum().decay_rates.min() < 0),
+        (kt.atoms(stable=False), lambda atom: atom.eigenvalue == 0),
+        (kt.atoms(stable=False), lambda atom: atom.decay_rate == 0 and atom.frequency != 0),
+        (kt.atoms(negative=True), lambda atom: atom.multiplier.real < -0.5),
         (kt.operators(), lambda op: op.rank < op.space.dim and not op.is_real),
         (kt.spectral_measures(structure="simple", weighted=True), lambda m: np.ptp(m.weights) > 0),
         (kt.cost_expressions(), lambda cost: cost.is_metric),
@@ -153,6 +200,8 @@ def test_a_failure_on_an_operator_prints_its_recipe():
         (lambda: kt.KnownSystem([kt.Mode(1j)], dim=1, dt=1), "need 2 dimensions"),
         (lambda: kt.KnownSystem([kt.Mode(1j), kt.Mode(-1j)], dim=4, dt=1), "repeat an eigenvalue"),
         (lambda: kt.KnownSystem([-1], dim=1, dt=1), r"modes\[0\] must be of type Mode"),
+        (lambda: kt.Mode(1j, negative=True), "needs a real eigenvalue"),
+        (lambda: kt.linear_systems(scale=0), "scale must be positive"),
         (lambda: kt.Mode(-1, blocks=2), "blocks must be sizes"),
     ],
 )

@@ -1,0 +1,168 @@
+"""The default recordings for an estimator: first each hard case alone, then mixtures."""
+
+from collections.abc import Iterator, Sequence
+from typing import final
+
+import attrs
+from attrs import frozen
+from hypothesis import strategies as st
+
+from koopspace.testing._noise import driven, undamped
+from koopspace.testing._recordings import KnownRecording, highest_angular, linear_systems, rounded
+from koopspace.testing._survey import Survey
+from koopspace.testing._systems import KnownSystem, Mode
+
+MOST_MODES = 8
+
+# In Hz. The last three would make a window in seconds absurdly long or short.
+_RATES = 10, 7.3, 29.97, 0.37, 44_100, 1 / 3600
+_SCALES = 1.0, 1e-9, 1e9, 1e-4, 1e4
+_SAMPLES = 120
+
+
+@final
+@frozen
+class Draws:
+    """The default examples for an estimator that keeps up to `rank` modes."""
+
+    survey: Survey
+    rank: int
+
+    @property
+    def description(self) -> str:
+        """What the examples are, for the report."""
+        if self.survey.kind == "nonlinear":
+            return "one oscillation" if self.survey.is_exact else "one undamped oscillation"
+        stationary = " in long stationary recordings" * (self.survey.kind == "consistent")
+        return f"up to {self.rank} modes{stationary}"
+
+    @property
+    def corners(self) -> list[KnownRecording]:
+        """Small recordings that are each hard in one way, so that a failure shows its cause."""
+        if self.survey.kind == "nonlinear":
+            orbits = [_orbit(self._case((0, x), rate=n)) for n, x in enumerate((0.1, 0.3, 1))]
+            spirals = [self._case((decay, 0.2)) for decay in (1.5, -1.5)]
+            return orbits + spirals * self.survey.is_exact
+        cases = (case for case in self._corners() if case.truth.rank <= self.rank)
+        return list(dict.fromkeys(map(self.suited, cases)))
+
+    @property
+    def mixtures(self) -> st.SearchStrategy[KnownRecording]:
+        """Recordings that may be hard in several ways at once."""
+        steps = st.sampled_from([1 / rate for rate in self._rates])
+        if self.survey.kind == "nonlinear":
+            return steps.flatmap(
+                lambda dt: linear_systems(
+                    dim=2, dt=dt, max_frequency=self._band, samples=self._samples(dt)
+                )
+            ).map(_orbit)
+
+        def at(dt: float) -> st.SearchStrategy[KnownRecording]:
+            return linear_systems(
+                dim=st.integers(1, self.rank),
+                real=None,
+                dt=dt,
+                stable=False,
+                max_frequency=self._band,
+                samples=st.sampled_from([self._samples(dt) + more for more in (0, 37, 181)]),
+                scale=st.sampled_from(_SCALES),
+            )
+
+        spare = st.sampled_from([0, 0, 0, 1, 3])
+        return st.builds(_widened, steps.flatmap(at), spare).map(self.suited)
+
+    def suited(self, recording: KnownRecording) -> KnownRecording:
+        """`recording`; or for an estimator that is only consistent, a long and stationary one."""
+        if self.survey.kind != "consistent" or not recording.is_clean:
+            return recording
+        truth = recording.truth
+        truth = attrs.evolve(truth, dim=truth.rank, condition=min(truth.condition, 3))
+        return driven(attrs.evolve(recording, truth=truth, samples=2**14))
+
+    def _corners(self) -> Iterator[KnownRecording]:
+        case, samples = self._case, self._samples(0.1)
+        if (self._band or 1) >= 0.2:
+            yield KnownRecording(KnownSystem((Mode(-0.25 + 1j),), dim=2, dt=0.1), samples=samples)
+        yield case((3, 0.3), (1.5, 0.85), rate=1)
+        yield case((3, -0.6), (1.5, 0.2), real=False)
+        yield case((3, 1))  # near the Nyquist frequency
+        yield case((-1.5, 0.3))  # growing
+        yield case((3, 0.3), scale=1e-9)
+        yield case((3, 0.3), scale=1e9)
+        yield case((3, 0), (1.5, 0.4))  # an odd dimension
+        yield case((3, 0.15), (1.5, 0.4), (6, 0.7), (3, 0.95))
+        yield _widened(case((3, 0.3)), 3)
+        yield case((3, 0))  # one channel
+        yield case((0, 0.7), rate=2)
+        yield from (case((3, 0.3), rate=rate) for rate in range(3, len(self._rates)))
+        yield case((3, 0.3), (1.5, 0.7), last_amplitude=0.01)
+        yield case((3, 0.3), (1.5, 0.7), condition=100)
+        yield case((1.5, 0), (12, 0))  # two relaxations
+        yield case((0.5, 0.3), (1, 0.307))  # nearly one frequency
+        yield case((0.1, 0.005), stretch=8)  # oversampled
+        if not self.survey.is_quadratic:
+            yield case((0.1, 0.3), (0, 0.7), stretch=50)
+        yield case((-12, 0.3))
+        yield case((-1.5, 0))
+        yield case((0.1, 0), stretch=8)  # nearly constant
+        yield _widened(case((3, -0.9), (-1.5, 0.5), real=False), 2)
+        if self._band is None:
+            yield case((3, 0.3), (1.6 * samples, 0))  # gone within a few samples
+            yield case((3, 0.3), negative=True)
+        yield _widened(
+            case((1.5, 0.3), stretch=0.5), samples // 2 + 2
+        )  # more channels than samples
+
+    def _case(
+        self,
+        *modes: tuple[float, float],
+        rate: int = 0,
+        real: bool = True,
+        condition: float = 2,
+        negative: bool = False,
+        stretch: float = 1,
+        scale: float = 1,
+        last_amplitude: float = 1,
+    ) -> KnownRecording:
+        """Each mode is its decay over an unstretched recording, and its share of the band."""
+        dt = 1 / self._rates[rate % len(self._rates)]
+        samples, highest = self._samples(dt), highest_angular(dt, self._band)
+        chosen = [
+            Mode(complex(rounded(-decay / (samples * dt)), rounded(share * highest)))
+            for decay, share in modes
+        ]
+        chosen += [Mode(chosen[0].eigenvalue.real, negative=True)] * negative
+        roomy = KnownSystem(
+            tuple(chosen), dim=MOST_MODES, dt=dt, real=real, basis=1, condition=condition
+        )
+        return KnownRecording(
+            attrs.evolve(roomy, dim=roomy.rank),
+            samples=round(stretch * samples),
+            scale=scale,
+            last_amplitude=last_amplitude,
+        )
+
+    @property
+    def _rates(self) -> Sequence[float]:
+        return _RATES[:3] if self.survey.is_timed else _RATES
+
+    @property
+    def _band(self) -> float | None:
+        """The highest frequency to draw, which stays in the band when `respects_dt` doubles it."""
+        return self.survey.band and 0.45 * self.survey.band
+
+    def _samples(self, dt: float) -> int:
+        samples = max(_SAMPLES, 8 * self.survey.window)
+        return round(samples * max(1, 0.1 / dt)) if self.survey.is_timed else samples
+
+
+def _widened(recording: KnownRecording, spare: int) -> KnownRecording:
+    """The same modes, mixed into `spare` more channels than they need."""
+    truth = recording.truth
+    wider = attrs.evolve(truth, dim=truth.dim + spare, basis=truth.basis or min(spare, 1))
+    return attrs.evolve(recording, truth=wider)
+
+
+def _orbit(recording: KnownRecording) -> KnownRecording:
+    """A circle. Unlike a decaying orbit, it has a low-rank model in general features."""
+    return undamped(attrs.evolve(recording, truth=attrs.evolve(recording.truth, condition=1)))

@@ -1,0 +1,262 @@
+"""Realistic mistakes in estimators, each with the law that it breaks."""
+
+import itertools
+
+import numpy as np
+import scipy.linalg
+
+import koopspace as ks
+from koopspace import testing as kt
+from tests.testing.estimators import (
+    dmd,
+    hankel,
+    least_squares,
+    total_least_squares,
+    with_errors,
+    yule_walker,
+)
+from tests.testing.faults import Fault
+
+ESTIMATOR_FAULTS = {}
+
+
+def estimator_fault(law, **options):
+    def register(estimator):
+        ESTIMATOR_FAULTS[estimator.__name__] = Fault(kt.check_estimator, estimator, law, options)
+
+    return register
+
+
+def _from_modes(x, dt, eigenvalues):
+    multipliers, right = np.linalg.eig(least_squares(x))
+    measure = ks.SpectralMeasure.from_eigenpairs(
+        eigenvalues(np.log(multipliers + 0j)), right=right, left=np.linalg.inv(right).conj().T
+    )
+    return ks.Operator.from_spectrum(measure, dt=dt)
+
+
+@estimator_fault("recovers_mode_shapes")
+def left_and_right_swapped(x, *, dt):
+    return ks.Operator.from_state_matrix(least_squares(x), dt=dt)
+
+
+@estimator_fault("recovers_mode_shapes")
+def left_and_right_swapped_under_delays(x, *, dt):
+    return ks.ReducedRank(8, features=ks.Delay(0.5))(x, dt=dt).adjoint()
+
+
+@estimator_fault("recovers_mode_shapes")
+def unconjugated_eigenvalues(x, *, dt):
+    return _from_modes(x, dt, lambda logs: logs.conj() / dt)
+
+
+@estimator_fault("recovers_mode_shapes")
+def whitening_not_undone(x, *, dt):
+    return dmd(x / x.std(axis=0), dt=dt)
+
+
+@estimator_fault("recovers_eigenvalues")
+def forgotten_dt(x, *, dt):
+    return _from_modes(x, dt, lambda logs: logs)
+
+
+@estimator_fault("recovers_eigenvalues")
+def hertz_for_radians(x, *, dt):
+    return _from_modes(x, dt, lambda logs: (logs.real + 1j * logs.imag / (2 * np.pi)) / dt)
+
+
+@estimator_fault("recovers_eigenvalues")
+def slight_false_damping(x, *, dt):
+    return 0.9999 * dmd(x, dt=dt)
+
+
+@estimator_fault("recovers_eigenvalues")
+def wraps_around_the_end(x, *, dt):
+    return dmd(np.vstack([x, x[:1]]), dt=dt)
+
+
+@estimator_fault("recovers_eigenvalues")
+def lag_not_reported(x, *, dt):
+    return dmd(x[::2], dt=dt)
+
+
+@estimator_fault("recovers_eigenvalues")
+def lag_not_reported_with_polynomials(x, *, dt):
+    return ks.ReducedRank(5, features=ks.Polynomial(2))(x[::2], dt=dt)
+
+
+@estimator_fault("respects_dt")
+def fixed_sampling_rate(x, *, dt):
+    return dmd(x, dt=0.1)
+
+
+@estimator_fault("agrees_across_sampling_rates")
+def finite_difference_generator(x, *, dt):
+    return ks.Operator.from_generator((least_squares(x) - np.eye(x.shape[1])) / dt, dt=dt)
+
+
+@estimator_fault("agrees_across_initial_conditions")
+def large_ridge(x, *, dt):
+    past = x[:-1]
+    gram = past.T @ past + 0.1 * np.eye(x.shape[1])
+    return ks.Operator.from_matrix(np.linalg.solve(gram, past.T @ x[1:]), dt=dt)
+
+
+@estimator_fault("follows_a_rotation_of_the_channels")
+def small_entries_zeroed(x, *, dt):
+    step = least_squares(x)
+    return ks.Operator.from_matrix(np.where(np.abs(step) < 0.01, 0, step), dt=dt)
+
+
+@estimator_fault("stays_real")
+def half_of_each_pair(x, *, dt):
+    spectrum = dmd(x, dt=dt).spectrum()
+    return ks.Operator.from_spectrum(spectrum.select(spectrum.frequencies >= 0), dt=dt)
+
+
+@estimator_fault("improves_with_more_data")
+def first_chunk_only(x, *, dt):
+    return dmd(x[:100], dt=dt)
+
+
+@estimator_fault("improves_with_more_data")
+def first_chunk_only_with_polynomials(x, *, dt):
+    return ks.ReducedRank(5, features=ks.Polynomial(2))(x[:100], dt=dt)
+
+
+@estimator_fault("leaves_its_input_alone")
+def scales_in_place(x, *, dt):
+    x /= np.abs(x).max()
+    return dmd(x, dt=dt)
+
+
+@estimator_fault("returns_an_operator")
+def returns_the_matrix(x, *, dt):
+    return least_squares(x)
+
+
+@estimator_fault("keeps_one_space")
+def inner_product_from_the_data(x, *, dt):
+    space = ks.CoordinateSpace(x.shape[1], gram=x.T @ x)
+    return ks.Operator.from_matrix(least_squares(x), dt=dt, space=space)
+
+
+_calls = itertools.count()
+
+
+@estimator_fault("repeatable")
+def counter_never_reset(x, *, dt):
+    return (1 - 1e-3 * (next(_calls) % 7)) * dmd(x, dt=dt)
+
+
+@estimator_fault("recovers_eigenvalues")
+def arctan_for_arctan2(x, *, dt):
+    return _from_modes(x, dt, lambda logs: (logs.real + 1j * np.arctan(np.tan(logs.imag))) / dt)
+
+
+@estimator_fault("recovers_eigenvalues")
+def wrong_square_root_branch(x, *, dt):
+    square = least_squares(x) @ np.linalg.pinv(least_squares(x[::-1]))
+    return ks.Operator.from_matrix(scipy.linalg.sqrtm(square), dt=dt)
+
+
+@estimator_fault("recovers_eigenvalues")
+def absolute_ridge(x, *, dt):
+    past = x[:-1].conj().T
+    gram = past @ x[:-1] + 1e-10 * np.eye(x.shape[1])
+    return ks.Operator.from_matrix(np.linalg.solve(gram, past @ x[1:]), dt=dt)
+
+
+@estimator_fault("recovers_eigenvalues")
+def reflected_unstable_poles(x, *, dt):
+    return _from_modes(x, dt, lambda logs: (-np.abs(logs.real) + 1j * logs.imag) / dt)
+
+
+@estimator_fault("recovers_eigenvalues")
+def lost_conjugate(x, *, dt):
+    u, s, vh = np.linalg.svd(x[:-1], full_matrices=False)
+    return ks.Operator.from_matrix(vh.T / s @ u.T @ x[1:], dt=dt)
+
+
+@estimator_fault("recovers_eigenvalues")
+def rank_capped_at_four(x, *, dt):
+    return dmd(x, dt=dt).truncate(4)
+
+
+@estimator_fault("recovers_eigenvalues")
+def rate_rounded_to_an_integer(x, *, dt):
+    return dmd(x, dt=1 / max(1, round(1 / dt)))
+
+
+@estimator_fault("recovers_eigenvalues")
+def weak_modes_cut(x, *, dt):
+    return ks.Operator.from_matrix(np.linalg.pinv(x[:-1], rtol=0.02) @ x[1:], dt=dt)
+
+
+@estimator_fault("recovers_eigenvalues")
+def mean_removed_with_no_intercept(x, *, dt):
+    return dmd(x - x.mean(axis=0), dt=dt)
+
+
+@estimator_fault("recovers_eigenvalues")
+def guesses_the_time_axis(x, *, dt):
+    return dmd(x if len(x) > x.shape[1] else x.T, dt=dt)
+
+
+@estimator_fault("recovers_mode_shapes")
+def yule_walker_transposed(x, *, dt):
+    return ks.Operator.from_state_matrix(yule_walker(x, dt=dt).to_matrix(), dt=dt)
+
+
+@estimator_fault("finds_no_spurious_modes")
+def no_rank_cut(x, *, dt):
+    return ks.Operator.from_matrix(np.linalg.pinv(x[:-1], rtol=0) @ x[1:], dt=dt)
+
+
+@estimator_fault("finds_no_spurious_modes")
+def companion_matrix(x, *, dt):
+    rows, channels = np.hstack([x[:-1], x[1:]]), x.shape[1]
+    step = np.hstack([np.eye(2 * channels, channels, -channels), least_squares(rows)[:, channels:]])
+    return ks.Operator.from_matrix(step, dt=dt, space=hankel(x, dt=dt, depth=2).space)
+
+
+@estimator_fault("improves_with_more_data", noise="sensor")
+def least_squares_as_robust(x, *, dt):
+    return dmd(x, dt=dt)
+
+
+@estimator_fault("improves_with_more_data", noise="process")
+def total_least_squares_as_robust(x, *, dt):
+    return total_least_squares(x, dt=dt)
+
+
+@estimator_fault("improves_with_more_data")
+def halfway_between_two_estimators(x, *, dt):
+    return (dmd(x, dt=dt) + total_least_squares(x, dt=dt)) / 2
+
+
+@estimator_fault("improves_with_more_data", rank=4)
+def overlapping_windows_regressed(x, *, dt):
+    rank = min(4, x.shape[1])
+    return ks.PrincipalComponents(rank, features=ks.Delay(3 * dt), debias=False, ridge=0)(x, dt=dt)
+
+
+@estimator_fault("chooses_the_rank_under_noise", rank="auto")
+def keeps_every_direction(x, *, dt):
+    return dmd(x, dt=dt)
+
+
+@estimator_fault("repeatable")
+def unseeded_subsample(x, *, dt):
+    rows = np.random.default_rng().random(len(x) - 1) < 0.9
+    return ks.Operator.from_matrix(np.linalg.lstsq(x[:-1][rows], x[1:][rows])[0], dt=dt)
+
+
+@estimator_fault("standard_errors_cover")
+def errors_too_small(x, *, dt):
+    return with_errors(x, dt=dt, factor=0.65)
+
+
+@estimator_fault("standard_errors_cover")
+def errors_too_large(x, *, dt):
+    return with_errors(x, dt=dt, factor=2)
