@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from operator import add, sub
 from typing import Literal, TypeAlias, final
 
 import numpy as np
@@ -10,6 +12,7 @@ from attrs import frozen
 
 from koopspace import _checks as check
 from koopspace._frozen import HoldsArrays
+from koopspace.costs import Reads
 from koopspace.data import Recording, Series, Trajectory
 from koopspace.errors import InvalidValueError
 from koopspace.estimators._identification import Search, free_response, identify
@@ -19,7 +22,7 @@ from koopspace.estimators._notices import blaming, held_back, report
 from koopspace.estimators._regressor import Estimator, Regressor
 from koopspace.estimators._view import View
 from koopspace.operators import Operator
-from koopspace.typing import FloatArray, IntArray
+from koopspace.typing import Array, FloatArray, IntArray
 
 # Noise-free fits of one system differ by less than this, and two halves need not show it.
 _ROUNDING = 1e-9
@@ -27,10 +30,9 @@ _ROUNDING = 1e-9
 _ALIKE = 0.25
 _MAX_PIECES = 512
 _POWER_SAMPLES = 2**14
-_MIRRORED_PAIRS = 7
 _MAX_MIRRORED_ENTRIES = 2**20
 
-_Pair: TypeAlias = tuple[list[Series], list[Series]]
+Halves: TypeAlias = tuple[Recording, Recording]
 
 _check_level = check.number_where(lambda x: 0 < x < 1, "strictly between 0 and 1")
 
@@ -117,90 +119,118 @@ def noise_floor(
     check.function(estimator, "estimator")
     check.function(metric, "metric")
     recording = Recording.read(trajectory, dt)
-    count, pieces, pairs = 2, 0, None
-    if isinstance(estimator, Regressor):
-        transitions = estimator._transitions(recording)[0]
-        recording = Recording.of_runs(transitions.trials, like=transitions.recording)
-        reach = 2 * (transitions.memory + transitions.lag)
-        pieces = max(map(len, recording.trials)) // max(8, reach)
-        count = next((n for n in (8, 4) if max(len(recording.trials), pieces) >= n), 2)
-    if blocks is not None and (count := check.count(blocks, "blocks")) not in (2, 4, 8, 16):
-        raise InvalidValueError(f"blocks must be 2, 4, 8 or 16, got {count}")
-    if isinstance(estimator, LowRankRegressor) and estimator.debias and blocks is None:
-        pairs = _mirrored(recording)
-    pairs = pairs or _halves(recording.trials, count, min(pieces, _MAX_PIECES))
+    if blocks is not None and check.count(blocks, "blocks") not in (2, 4, 8, 16):
+        raise InvalidValueError(f"blocks must be 2, 4, 8 or 16, got {blocks}")
 
-    def fit(trials: Sequence[Series]) -> Operator:
-        with blaming(f"half of the recording, cut into {count} blocks"):
-            return estimate(estimator, Recording.of_runs(trials, like=recording))
+    def fit(half: Recording) -> Operator:
+        with blaming("half of the recording"):
+            if isinstance(estimator, Regressor) and not _reads_fitted_values(metric):
+                return estimator._regressed(half)[0].operator
+            return estimate(estimator, half)
 
     with held_back() as notices:
-        distances = [metric(fit(first), fit(second)) for first, second in pairs]
+        distances = [metric(fit(a), fit(b)) for a, b in halves(estimator, recording, blocks=blocks)]
     for kind, message in notices.items():
         report(message, kind)
     return NoiseFloor(np.array([check.non_negative(d, "the metric's result") for d in distances]))
 
 
-def _halves(trials: Sequence[Series], count: int, most: int) -> Iterator[_Pair]:
-    """The two halves of each orthogonal split of `count` blocks."""
-    blocks = _cut(trials, count, most)
+def _reads_fitted_values(metric: object) -> bool:
+    """Whether `metric` may read more of an atom than its eigenvalue and its projector."""
+    reads = getattr(getattr(metric, "cost", None), "reads", None)
+    is_weighted = getattr(metric, "weighting", None) is not None
+    return (
+        not isinstance(reads, Reads) or bool(reads & (Reads.ATOMS | Reads.COLUMNS)) or is_weighted
+    )
+
+
+def halves(
+    estimator: Estimator, recording: Recording, *, blocks: int | None = None, splits: int = 7
+) -> Iterator[Halves]:
+    """Pairs of recordings whose fits differ with four times the variance of a fit to `recording`.
+
+    They are made as `noise_floor` says. Without `blocks` there are up to `splits` pairs: 1, 3 or 7.
+    """
+    count, pieces, whole = 2, 0, recording
+    if isinstance(estimator, Regressor):
+        transitions = estimator._transitions(recording)[0]
+        whole = transitions.recording
+        recording = Recording.of_runs(transitions.trials, like=whole)
+        reach = 2 * (transitions.memory + transitions.lag)
+        pieces = max(map(len, recording.trials)) // max(8, reach)
+        room = min(max(len(recording.trials), pieces), splits + 1)
+        count = next((n for n in (8, 4) if room >= n), 2)
+    may_mirror = isinstance(estimator, LowRankRegressor) and estimator.debias and blocks is None
+    mirrored = _mirrored(whole, splits) if may_mirror else None
+    return mirrored or _dealt_halves(
+        recording, blocks or count, min(pieces, _MAX_PIECES), joins=isinstance(estimator, Regressor)
+    )
+
+
+def _dealt_halves(recording: Recording, count: int, most: int, *, joins: bool) -> Iterator[Halves]:
+    """The two halves of each orthogonal split of `count` blocks.
+
+    Every cut costs a window, so it `joins` neighbours again unless trials must be equally long.
+    """
+    trials = recording.trials
+    owners = _owners(trials, count, most)
     for signs in scipy.linalg.hadamard(count, dtype=np.float64)[1:]:
-        first, second = (
-            [trial for block in np.flatnonzero(side > 0) for trial in blocks[block]]
-            for side in (signs, -signs)
+        runs: dict[float, list[Series]] = {1: [], -1: []}
+        for trial, blocks in zip(trials, owners, strict=True):
+            sides = signs[blocks]
+            starts = np.flatnonzero(np.diff(sides, prepend=0) if joins else sides)
+            edges = np.append(starts, len(sides)) * len(trial) // len(sides)
+            for side, (start, stop) in zip(sides[starts], pairwise(edges.tolist()), strict=True):
+                runs[side].append(trial.cut(start, stop))
+        yield (
+            Recording.of_runs(runs[1], like=recording),
+            Recording.of_runs(runs[-1], like=recording),
         )
-        yield first, second
 
 
-def _mirrored(recording: Recording) -> Iterator[_Pair] | None:
+def _mirrored(recording: Recording, splits: int) -> Iterator[Halves] | None:
     """For a ring-down, its fitted curve plus and minus its residual under random signs.
 
     Those differ as much as two halves do. True halves would differ far more, since cutting a
     ring-down loses the phase that ties its start to its end.
     """
     size = sum(trial.values.size for trial in recording.trials)
-    if size > _MAX_MIRRORED_ENTRIES or recording.overlap or recording.input_count:
+    if size > _MAX_MIRRORED_ENTRIES or recording.input_count:
         return None
     found = identify(View.of_channels(recording).signal, Search(is_hidden=True))
     if found.is_driven or not found.modes:
         return None
-    samples = [trial.samples() for trial in recording.trials]
-    curves = [
-        free_response(found.modes, x, recording.dt * np.arange(len(x) + 0.0)) for x in samples
-    ]
+    observed = recording.observed or [trial.observed() for trial in recording.trials]
+    curves = [free_response(found.modes, values, times - times[0]) for times, values in observed]
     random = np.random.default_rng(0)
 
-    def pair() -> _Pair:
+    def holding(trials: list[Array]) -> Recording:
+        if recording.observed:
+            clocks = [times for times, _ in observed]
+            return Recording(trials, recording.dt, clocks, recording.names, keep_glitches=True)
+        runs = map(Series.with_samples, recording.trials, trials)
+        return Recording.of_runs(runs, like=recording)
+
+    def pair() -> Halves:
         noises = [
             (values - curve) * random.choice([-1, 1], (len(values), 1))
-            for values, curve in zip(samples, curves, strict=True)
+            for (_, values), curve in zip(observed, curves, strict=True)
         ]
-        first, second = (
-            [
-                trial.with_samples(curve + sign * noise)
-                for trial, curve, noise in zip(recording.trials, curves, noises, strict=True)
-            ]
-            for sign in (1, -1)
-        )
-        return first, second
+        return holding(list(map(add, curves, noises))), holding(list(map(sub, curves, noises)))
 
-    return (pair() for _ in range(_MIRRORED_PAIRS))
+    return (pair() for _ in range(splits))
 
 
-def _cut(trials: Sequence[Series], count: int, most: int) -> list[list[Series]]:
-    """The trials of each of `count` blocks. A trial is cut into `count` pieces, or up to `most`."""
+def _owners(trials: Sequence[Series], count: int, most: int) -> list[IntArray]:
+    """For each trial, the block of each of its equal pieces: as few as will do, up to `most`."""
     if len(trials) >= count:
-        return [list(trials[block::count]) for block in range(count)]
-    powers, pieces = [_power(trial) for trial in trials], count
-    while 2 * pieces <= most and not _are_alike(powers, pieces, count):
+        return [np.array([index % count]) for index in range(len(trials))]
+    powers, pieces = [_power(trial) for trial in trials], count // math.gcd(count, len(trials))
+    while True:
+        owners = list(_dealt(np.arange(len(trials) * pieces), count).reshape(len(trials), pieces))
+        if 2 * pieces > max(most, count) or _are_alike(powers, owners, count):
+            return owners
         pieces *= 2
-    blocks: list[list[Series]] = [[] for _ in range(count)]
-    for trial in trials:
-        for i, block in enumerate(_dealt(np.arange(pieces), count)):
-            blocks[block].append(
-                trial.cut(len(trial) * i // pieces, len(trial) * (i + 1) // pieces)
-            )
-    return blocks
 
 
 def _dealt(pieces: IntArray, count: int) -> IntArray:
@@ -216,9 +246,9 @@ def _power(trial: Series) -> FloatArray:
         return np.asarray(np.sum(np.abs(values - values.mean(axis=0)) ** 2, axis=1))
 
 
-def _are_alike(powers: Sequence[FloatArray], pieces: int, count: int) -> bool:
+def _are_alike(powers: Sequence[FloatArray], owners: Sequence[IntArray], count: int) -> bool:
     energies = np.zeros(count)
-    for power in powers:
-        owners = _dealt(np.arange(len(power)) * pieces // len(power), count)
-        energies += np.bincount(owners, power, count)
+    for power, blocks in zip(powers, owners, strict=True):
+        pieces = np.arange(len(power)) * len(blocks) // len(power)
+        energies += np.bincount(blocks[pieces], power, count)
     return not energies.min() < _ALIKE * energies.max()

@@ -116,6 +116,28 @@ def test_the_noise_floor_of_a_fading_signal_follows_the_scatter_of_its_fits(feat
     assert scatter / 2 < floor.value < 2 * scatter
 
 
+def test_the_noise_floor_of_short_trials_at_uneven_times_follows_the_scatter_of_their_fits(rng):
+    system = ks.datasets.Oscillators([0.5, 1.2], decay_rates=[0.1, 0.2], channels=1)
+    estimator, metric = ks.ReducedRank(4, features=BAND), ks.SGOT()
+
+    def two_trials():
+        times = list(np.cumsum(rng.uniform(0.02, 0.08, (2, 100)), axis=1))
+        clean = [system.record_at(system.draw_start(rng), t, rng) for t in times]
+        return ks.Recording([x + 0.02 * rng.normal(size=x.shape) for x in clean], 0.05, times)
+
+    series = [two_trials() for _ in range(6)]
+    scatter = metric.pairwise(ks.fit_many(estimator, series))[0, 1:].mean()
+    assert scatter / 2 < ks.noise_floor(estimator, series[0], metric=metric).value < 2 * scatter
+
+
+@pytest.mark.parametrize(
+    "metric", [ks.Wasserstein(ks.ModalAssurance()), ks.SGOT(weighting=ks.AmplitudeWeights())]
+)
+def test_halves_carry_fitted_values_for_a_metric_that_reads_them(metric, rng):
+    x = ks.datasets.Oscillators([1.0]).sample(10, dt=0.05, noise=0.05, rng=rng)
+    assert 0 < ks.noise_floor(ks.ReducedRank(2), x, metric=metric, dt=0.05).value < 0.1
+
+
 def test_rounding_errors_are_never_significant():
     estimator, metric = ks.ReducedRank(2), ks.SGOT()
     x = ks.datasets.Oscillators([0.4]).sample(35, dt=0.05)
