@@ -96,8 +96,12 @@ def estimate_of(
     lag: int,
     shrinkage: float,
     found: Identified,
+    with_values: bool = True,
 ) -> Estimate:
-    """The operator for `lag` samples whose modes are `kept`, out of those in `rows`."""
+    """The operator for `lag` samples whose modes are `kept`, out of those in `rows`.
+
+    Only `with_values` does it read the signal again, for the states of the modes.
+    """
     dt, patterns = view.signal.dt, np.vstack([rows[mode] for mode in kept])
     others = [part for mode, part in rows.items() if mode not in kept]
     right, left = view.lift(_duals(patterns, others, shrinkage), patterns.conj().T)
@@ -119,8 +123,9 @@ def estimate_of(
     errors = np.array([mode.error for mode in kept])[nearest]
     # The eigenfunctions read a whole window, and so also hold the forcing within it.
     is_smeared = view.delay is not None and found.is_driven
-    values = _values(found, kept, nearest, operator.spectrum()) if is_smeared else None
-    modes = amplitudes = None
+    modes = amplitudes = values = None
+    if is_smeared and with_values:
+        values = _values(found, kept, nearest, operator.spectrum())
     if (shapes := view.channels(kept, is_driven=found.is_driven)) is not None:
         rows_of_shapes = np.vstack(list(map(_real_rows, kept, shapes)))
         modes = operator.spectrum().left.inner(right) @ rows_of_shapes

@@ -13,6 +13,7 @@ with needs_extra("plot"):
     from koopspace.plot._shapes import mode_shape
     from koopspace.plot._spectra import atoms, interpolation, transport, unit_disc
     from koopspace.plot._stabilization import stabilization
+    from koopspace.plot._tracks import tracks
 
 __all__ = [
     "atoms",
@@ -26,6 +27,7 @@ __all__ = [
     "mode_on_mesh",
     "mode_shape",
     "stabilization",
+    "tracks",
     "transport",
     "unit_disc",
 ]

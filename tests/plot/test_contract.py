@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import koopspace as ks
-from koopspace import plot
+from koopspace import monitor, plot
 from koopspace.datasets import Oscillators
 from koopspace.plot._axes import literal
 from tests.systems import step
@@ -40,6 +40,9 @@ PLOTS = {
     ),
     "stabilization": lambda text, **o: plot.stabilization(
         Oscillators([1.0]).sample(20, dt=0.1, noise=0.1), dt=0.1, time_unit=text, **o
+    ),
+    "tracks": lambda text, **o: plot.tracks(
+        monitor.track(np.sin(np.arange(64.0)), dt=1, overlap=0), time_unit=text, **o
     ),
     "frequency_response": lambda text, **o: plot.frequency_response(_forced(text), **o),
     "mode": lambda text, **o: plot.mode(ATOM, labels=[text, *"bcd"], **o),

@@ -1,0 +1,170 @@
+"""Fits to overlapping windows of a recording, from moments that the windows share."""
+
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import islice, pairwise
+
+import numpy as np
+
+from koopspace.data import Recording
+from koopspace.errors import RankWarning
+from koopspace.estimators import _debiased
+from koopspace.estimators._identification import (
+    MAX_ORDER,
+    Identified,
+    Layout,
+    Signal,
+    Sums,
+    Variates,
+    concluded,
+    search_variates,
+    variates_of,
+)
+from koopspace.estimators._low_rank import MAX_AUTO_RANK, LowRankRegressor
+from koopspace.estimators._moments import Moments
+from koopspace.estimators._notices import report
+from koopspace.estimators._regressor import Regressor
+from koopspace.estimators._transitions import Transitions, steps_of
+from koopspace.estimators._view import View
+from koopspace.features import Delay, Standardize
+from koopspace.operators import Operator
+from koopspace.typing import Array, FloatArray
+
+# Standard errors come from the scatter of at least so many blocks of a window.
+_BLOCKS = 20
+# As in a single fit, a window has so many rows for each number in a past.
+_ROWS_AN_ENTRY = 8
+
+
+def sliding_fits(
+    estimator: Regressor, recording: Recording, edges: FloatArray, hops: int
+) -> list[Operator | None] | None:
+    """The fit from each of `edges`, in steps, to the one `hops` later; None where it has no mode.
+
+    The rate, the past and the future are chosen once. The moments of each block of time are then
+    taken once, and each window finds its own order and modes from their sum. Atoms carry their
+    `amplitude`, `standard_error` and `sensor_shape`.
+
+    The result is None if the windows must be fitted one by one: for features that are not linear,
+    for plain regression, and for signals whose modes instruments alone do not find.
+    """
+    steps = steps_of(estimator.features)
+    steps = steps[:-1] if steps and isinstance(steps[-1], Delay) else steps
+    if not (
+        isinstance(estimator, LowRankRegressor)
+        and estimator.debias
+        and estimator.kernel is None
+        and all(isinstance(step, Standardize) for step in steps)
+    ):
+        return None
+    transitions, space = estimator._transitions(recording)
+    center = estimator.center
+    view = View.of(transitions, space, center=center)
+    search = view.search(lag=transitions.lag, center=center)
+    survey, kept = search_variates(view.signal, search)
+    if survey.is_exact or survey.layout.padding or not survey.layout.past:
+        return None
+    if not search.is_hidden and _debiased.modes_in(view, lag=transitions.lag, center=center)[1]:
+        return None
+
+    signal, cell = survey.signal, survey.signal.dt / recording.dt
+    rows = (edges[hops] - edges[0]) / cell
+    most = max(int(rows / (_ROWS_AN_ENTRY * signal.width)), 2)
+    layout = Layout(
+        min(survey.layout.past, most), survey.layout.gap, min(survey.layout.future, most)
+    )
+    split = math.ceil(_BLOCKS / hops)
+    cuts = np.interp(np.arange(split * (len(edges) - 1) + 1) / split, range(len(edges)), edges)
+    starts = [run.offset + cell * layout.past for run in transitions.trials]
+    blocks = _block_moments(signal, layout.span, (cuts[:, None] - starts) / cell, center=center)
+
+    def identified(window: Sequence[Moments]) -> Identified | None:
+        # A few blocks, between gaps, cannot tell the errors.
+        if len(window) < _BLOCKS / 4:
+            return None
+        total = Moments.total(window)
+        found = variates_of(
+            total, signal, layout, survey.autoregression, is_hidden=search.is_hidden, center=center
+        )
+        modes = found.modes(_sums(found, window, total.mean)) if found.order else []
+        duration = total.count * signal.dt
+        return concluded(modes, found, search, duration, is_driven=True, is_exact=False, kept=kept)
+
+    held = deque(islice(blocks, split * (hops - 1)), maxlen=split * hops)
+    fits = []
+    for _ in range(len(edges) - hops):
+        held.extend(islice(blocks, split))
+        found = identified([block for block in held if block is not None])
+        if found and search.is_hidden and any(map(survey.may_blend, found.modes)):
+            return None
+        fits.append(
+            _operator(estimator, view, transitions, found) if found and found.modes else None
+        )
+    return fits
+
+
+def _block_moments(
+    signal: Signal, span: int, cuts: FloatArray, *, center: bool
+) -> Iterator[Moments | None]:
+    """Those of the spans that start between each two rows of (cuts, trials) `cuts`, if any do."""
+    limits = np.maximum(np.subtract(signal.lengths, span - 1), 0)
+    for firsts, lasts in pairwise(np.clip(np.ceil(cuts), 0, limits).astype(int)):
+        parts = [
+            Moments.of_windows(
+                signal.read(trial, firsts[trial], lasts[trial] + span - 1), span, center=center
+            )
+            for trial in np.flatnonzero(lasts > firsts).tolist()
+        ]
+        yield Moments.total(parts) if parts else None
+
+
+def _sums(found: Variates, blocks: Sequence[Moments], mean: Array) -> Sums:
+    """`found.sums` in each of `blocks`, about their common `mean`, without reading the rows."""
+    order = min(found.order, MAX_ORDER)
+    states, instruments = np.hsplit(found.weights(order), [2 * order])
+    adjoint = instruments.conj().T
+    gaps = np.array([block.mean for block in blocks]) - mean
+    products = np.array([adjoint @ block.covariance for block in blocks]) @ states
+    products = products + (gaps @ instruments).conj()[:, :, None] * (gaps @ states)[:, None]
+    products *= np.array([block.count for block in blocks])[:, None, None]
+    return Sums(products[..., :order], products[..., order:])
+
+
+def _operator(
+    estimator: LowRankRegressor, view: View, transitions: Transitions, found: Identified
+) -> Operator | None:
+    """The operator of the strongest modes, whose atoms carry what the modes alone tell."""
+    modes = _debiased.ranked(view, found.modes, by_variance=estimator._by_variance)
+    rows = _debiased.representable(view, modes)
+    kept = _debiased.strongest(
+        list(rows), MAX_AUTO_RANK if estimator.rank == "auto" else estimator.rank
+    )
+    if estimator.rank == "auto" and len(kept) < len(modes):
+        report(
+            f'the data support a rank of {found.rank}, and rank="auto" with these features keeps '
+            "less: give an estimator with a higher rank, or a Delay with a longer window",
+            RankWarning,
+        )
+    if not kept:
+        return None
+    shrinkage = estimator._shrinkage(transitions)
+    estimate = _debiased.estimate_of(
+        view, rows, kept, lag=transitions.lag, shrinkage=shrinkage, found=found, with_values=False
+    )
+    operator, shapes = estimate.operator, view.channels(kept, is_driven=True)
+    assert shapes is not None
+    assert estimate.standard_errors is not None
+    values = operator.spectrum().eigenvalues
+    is_mirrored = operator.is_real & (values.imag < 0)
+    upper = np.where(is_mirrored, values.conj(), values)
+    own = np.abs(upper[:, None] - [mode.eigenvalue for mode in kept]).argmin(axis=1)
+    leading = np.array([shape[np.linalg.norm(shape, axis=1).argmax()] for shape in shapes])[own]
+    leading = np.where(is_mirrored[:, None], leading.conj(), leading)
+    sizes, peaks = np.linalg.norm(leading, axis=1), np.abs(leading).argmax(axis=1)
+    phases = np.exp(1j * np.angle(leading[np.arange(len(own)), peaks]))
+    return operator.with_columns(
+        amplitude=sizes * np.exp(-values.real * found.lead),
+        standard_error=estimate.standard_errors,
+        sensor_shape=leading / (sizes * phases)[:, None],
+    )

@@ -1,0 +1,129 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import koopspace as ks
+from koopspace.monitor import change_points
+from tests.monitor import studies
+from tests.monitor.studies import DT, ambient
+
+
+def in_turn(rng, hertz, samples=1500, shapes=((1, 0.5),)):
+    return np.vstack([ambient(rng, samples, [f], 0.03, shapes) for f in hertz])
+
+
+@pytest.mark.parametrize("kind", studies.UNCHANGING)
+def test_a_stationary_record_has_none(kind, rng):
+    counts = [len(change_points(studies.UNCHANGING[kind](rng), dt=DT)) for _ in range(4)]
+    assert np.count_nonzero(counts) <= 1
+
+
+@pytest.mark.parametrize("kind", ["frequency", "damping", "shape"])
+def test_a_change_of_one_mode_in_many_channels_is_found_and_explained(kind, rng):
+    draws = [studies.changing(kind, rng) for _ in range(5)]
+    results = [(change_points(x, dt=DT), row) for x, row in draws]
+    hits = [found for found, row in results if not studies.errors(found.indices, [row], 300)]
+    assert len(hits) >= 3
+    found = hits[0]
+    assert_allclose(found.times, found.indices * DT)
+    move = max(found.transports[0].moves, key=lambda move: move.cost)
+    assert abs(move.source.frequency) == pytest.approx(5, abs=0.1)
+    assert (move.shape_share > 0.5) == (kind == "shape")
+
+
+def test_many_changes_do_not_hide_each_other(rng):
+    found = change_points(in_turn(rng, [2, 5] * 10, 400, [[1]]), dt=DT)
+    assert studies.errors(found.indices, 400 * np.arange(1, 20), tolerance=40) <= 1
+
+
+def test_changes_of_waveform_are_found(rng):
+    draws = [studies.waveforms(rng, 4) for _ in range(5)]
+    scores = [studies.covering(rows, change_points(x, dt=1).indices, len(x)) for x, rows in draws]
+    assert np.mean(scores) > 0.85
+
+
+def test_blinks_and_bursts_are_no_change(rng):
+    found = change_points(studies.brain(rng, [0.25, 1], samples=4800, channels=32), dt=1 / 160)
+    assert_allclose(found.indices, [4800], atol=160)
+
+
+def test_a_louder_record_is_no_change(rng):
+    x = in_turn(rng, [2], 4000)
+    x[2000:] *= 3
+    assert not len(change_points(x, dt=DT))
+
+
+def test_a_side_with_no_mode_has_no_transport(rng):
+    found = change_points(np.vstack([rng.normal(size=(1500, 2)), in_turn(rng, [2])]), dt=DT)
+    assert_allclose(found.indices, [1500], atol=30)
+    assert found.transports == (None,)
+    assert "no mode" in str(found)
+
+
+def test_a_dead_sensor_and_a_noise_free_record_are_read(rng):
+    dead = np.append(in_turn(rng, [2], shapes=[[1]]), np.zeros(1500))
+    assert_allclose(change_points(dead, dt=DT).indices, [1500], atol=60)
+    t = np.arange(3000) * DT
+    assert not len(change_points(np.sin(7 * t), dt=DT))
+    assert_allclose(
+        change_points(np.sin(np.where(t < 40, 7, 9) * t), dt=DT).indices, [2000], atol=20
+    )
+    turning = np.exp(1j * np.where(t < 40, 7, -7) * t) + 0.1 * rng.normal(size=3000)
+    assert_allclose(change_points(turning, dt=DT).indices, [2000], atol=20)
+
+
+def test_an_oversampled_record_is_searched_at_a_lower_rate(rng):
+    x = np.vstack([ambient(rng, 100_000, [f], 0.01, [[1]], dt=5e-4, noise=1) for f in (2, 3)])
+    assert_allclose(change_points(x, dt=5e-4).times, [50], atol=2)
+
+
+def test_indices_are_rows_of_what_was_given(rng):
+    x = in_turn(rng, [2, 4])
+    expected = change_points(x, dt=DT).indices
+    assert_allclose(expected, [1500], atol=30)
+    assert_allclose(change_points(x * [1e6, 1e-6] + [1e7, 0], dt=7).indices, expected, atol=2)
+    frame = pd.DataFrame(x, pd.to_timedelta(np.arange(3000) * 20, "ms"))
+    frame.iloc[200:300] = np.nan
+    found = change_points(frame.drop(frame.index[700:1000]))
+    assert_allclose(found.indices, expected - 300, atol=10)
+    assert_allclose(found.times, expected * DT, atol=0.2)
+    times = np.cumsum(rng.uniform(0.01, 0.03, 3000))
+    uneven = np.sin(np.where(times < times[1800], 7, 11) * times) + 0.1 * rng.normal(size=3000)
+    assert_allclose(change_points(ks.Recording(uneven, times=times)).indices, [1800], atol=30)
+
+
+def test_a_change_of_the_known_input_is_not_one_of_the_system(rng):
+    force = np.append(rng.normal(size=2000), studies.slowly_varying(rng, 2000, 5))
+
+    def response(hertz):
+        system = ks.datasets.Oscillators([hertz], decay_rates=2, channels=1, diffusion=0.02)
+        return system.sample_forced(force, dt=DT, noise=0.01, rng=rng).trials[0].values
+
+    assert not len(change_points(ks.Recording(response(2), DT, inputs=force)))
+    joined = np.vstack([response(2)[:1000], response(3)[1000:]])
+    assert_allclose(change_points(ks.Recording(joined, DT, inputs=force)).indices, [1000], atol=50)
+
+
+def test_the_estimator_and_the_metric_explain(rng):
+    x, fit = in_turn(rng, [2, 4]), ks.ReducedRank(2, features=ks.Delay(0.5))
+    found = pickle.loads(pickle.dumps(change_points(x, dt=DT, estimator=fit, metric=ks.SGOT())))
+    before, after = (fit(part, dt=DT) for part in np.split(x, found.indices))
+    assert found.transports[0].distance == pytest.approx(ks.SGOT()(before, after))
+
+
+@pytest.mark.parametrize(
+    ("x", "options", "message"),
+    [
+        (np.arange(100.0), {}, "100 samples"),
+        ([np.arange(300.0)] * 2, {}, "2 trials"),
+        (np.ones(1000), {}, "constant"),
+        (np.arange(300.0), {"metric": "sgot"}, "metric must be"),
+        (np.broadcast_to(np.float32(1), 6_000_000), {}, "stops at 5,000,000"),
+    ],
+)
+def test_bad_arguments_are_named(x, options, message):
+    with pytest.raises(ks.KoopspaceError, match=message):
+        change_points(x, dt=DT, **options)

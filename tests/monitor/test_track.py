@@ -1,0 +1,171 @@
+import functools
+import operator
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import koopspace as ks
+from koopspace.monitor import Tracker, track
+from tests.monitor.studies import DT, HERTZ, SHAPES, ambient
+
+
+def chirp(rng, first, last, samples):
+    """A tone whose frequency moves evenly, with a random phase, and that frequency."""
+    hertz = np.linspace(first, last, samples)
+    return np.cos(2 * np.pi * (np.cumsum(hertz) * DT + rng.random())), hertz
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        ks.ReducedRank(6, features=ks.Delay(0.5, max_frequency=12)),
+        ks.ReducedRank(4, features=ks.Delay(0.4)),
+    ],
+)
+def test_shared_moments_give_what_a_fit_to_each_window_gives(estimator, rng):
+    x = ambient(rng, 12_000, HERTZ, 0.02, SHAPES[:, :2], gain=np.array([3, 2, 0.5]))
+    x[5000:5200] = np.nan
+    tracks = track(x, dt=DT, window=80, estimator=estimator)
+    assert_allclose(tracks.times, 40 + 8 * np.arange(21))
+    for index in (0, 7, 20):
+        ours = tracks.operators[index].spectrum()
+        direct = estimator(x[400 * index :][:4000], dt=DT).spectrum()
+        for move in ks.SGOT().transport(ours, direct).moves:
+            a, b = move.source, move.target
+            assert abs(a.eigenvalue - b.eigenvalue) < abs(b.standard_error)
+            assert abs(a.standard_error) == pytest.approx(abs(b.standard_error), rel=0.5)
+            assert a.amplitude == pytest.approx(b.amplitude, rel=0.1)
+            assert_allclose(a.sensor_shape, b.sensor_shape, atol=0.05)
+
+
+def test_the_error_bands_hold_the_truth(rng):
+    x = ambient(rng, 120_000, HERTZ, 0.02, SHAPES[:, :1])
+    table = track(x, dt=DT, window=60, overlap=2 / 3).to_frame()
+    assert (table["mode"].value_counts() == 118).all()
+    for name, truth in [("frequency", HERTZ[table["mode"]]), ("damping_ratio", 0.02)]:
+        assert 0.9 < np.mean(abs(table[name] - truth) < 1.96 * table[f"{name}_error"]) < 0.99
+
+
+def test_modes_that_cross_keep_their_numbers(rng):
+    (up, rising), (down, falling) = chirp(rng, 4, 5, 20_000), chirp(rng, 5, 4, 20_000)
+    x = np.outer(up, [1, 1]) + np.outer(down, [1, -1]) + 0.5 * rng.normal(size=(20_000, 2))
+    table = track(x, dt=DT, window=10, overlap=0.75).to_frame()
+    for mode, truth in enumerate([rising, falling]):
+        own = table[table["mode"] == mode]
+        assert own["time"].max() > 390
+        assert_allclose(own["frequency"], truth[(own["time"] / DT).astype(int)], atol=0.05)
+
+
+def test_births_and_deaths_are_dated(rng):
+    seconds = np.arange(20_000) * DT
+    gains = np.column_stack([seconds < 150, seconds >= 0, seconds > 250])
+    tracks = track(ambient(rng, 20_000, HERTZ, 0.02, SHAPES, gain=gains), dt=DT, window=40)
+    assert_allclose(list(tracks.lives.values()), [(20, 165), (20, 380), (235, 380)], atol=12)
+    assert len(str(tracks).splitlines()) == 5
+
+
+def test_windows_with_nothing_in_them_have_no_operator(rng):
+    x = ambient(rng, 12_000, [2.0], 0.02, [[1]])
+    x[:2500], x[5000:9500], x[10_800:] = rng.normal(size=(2500, 1)), np.nan, 0
+    tracks = track(x, dt=DT, window=20, overlap=0.8)
+    is_fitted = np.array([fit is not None for fit in tracks.operators])
+    for start, stop, expected in [
+        (10, 38, False),
+        (62, 90, True),
+        (112, 178, False),
+        (228, 230, False),
+    ]:
+        assert (is_fitted[(tracks.times >= start) & (tracks.times <= stop)] == expected).all()
+    assert track(rng.normal(size=3000), dt=DT).to_frame().empty
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"estimator": ks.ReducedRank(2, debias=False)},
+        {"estimator": ks.ReducedRank()},
+        {"estimator": ks.ReducedRank(2, features=ks.Polynomial(1))},
+        {"estimator": ks.ReducedRank(features=ks.Delay(0.2), lag=0.06), "metric": ks.SGOT()},
+        {"overlap": 0},
+        {"metric": ks.Wasserstein(ks.EigenvalueDistance() + ks.Coupling())},
+    ],
+)
+def test_any_regressor_and_metric_serve(options, rng):
+    x = ks.datasets.Oscillators([2.0], decay_rates=1, diffusion=1).sample(100, dt=DT, rng=rng)
+    table = track(x, dt=DT, window=40, **{"overlap": 0.75, **options}).to_frame()
+    assert set(table["mode"]) == {0}
+    assert_allclose(table["frequency"], 2, atol=0.1)
+
+
+def test_noise_free_complex_and_forced_records_are_followed(rng):
+    t = np.arange(2000) * DT
+    assert_allclose(track(np.sin(2 * np.pi * t), dt=DT, overlap=0.7).columns()["frequency"], 1)
+    turning = np.exp(-2j * np.pi * t) + 0.1 * rng.normal(size=(2000, 2)) @ [1, 1j]
+    assert_allclose(track(turning, dt=DT, overlap=0.7).columns()["frequency"], -1, atol=0.01)
+    system = ks.datasets.Oscillators([2.0], decay_rates=1, channels=1)
+    forced = system.sample_forced(rng.normal(size=3000).cumsum(), dt=DT, noise=0.01, rng=rng)
+    assert_allclose(track(forced, window=20, overlap=0.7).columns()["decay_rate"], 1, atol=0.1)
+
+
+def test_a_frame_is_read_by_its_clock(rng):
+    x = ambient(rng, 6000, [2.0], 0.02, [[1, 0.5]])
+    frame = pd.DataFrame(x, pd.date_range("2020", periods=6000, freq="20ms"), ["a", "b"])
+    x[2000:2300] = np.nan
+    expected = track(x, dt=DT, window=40, overlap=0.75).to_frame()
+    found = track(frame.drop(frame.index[2000:2300]), window=40, overlap=0.75)
+    assert_allclose(found.to_frame(), expected)
+
+
+def test_chunks_give_the_same_result_at_any_moment(rng):
+    x = ambient(rng, 15_000, HERTZ[:2], 0.02, SHAPES[:2, :2])
+    x[3000:8500] = np.nan
+    tracker, settled, given = Tracker(dt=DT, window=20, overlap=0.8), [], 0
+    for stop in [1, 1, 700, 2500, 3801, 9000, 9001, 15_000]:
+        chunk = np.ma.masked_invalid(x[given:stop])
+        settled.append(tracker.update(chunk))
+        chunk.data[:], given, tracker = 0, stop, pickle.loads(pickle.dumps(tracker))
+        if stop in (2500, 15_000):
+            ours = functools.reduce(operator.add, settled) + tracker.pending()
+            whole = track(x[:stop], dt=DT, window=20, overlap=0.8)
+            assert_allclose(ours.times, whole.times)
+            assert_allclose(ours.to_frame(), whole.to_frame(), rtol=1e-7)
+
+
+def test_a_tracker_holds_no_more_as_the_record_grows(rng):
+    tracker, sizes = Tracker(dt=DT, window=20, overlap=0.7), []
+    for _ in range(8):
+        tracker.update(ambient(rng, 2997, [2.0], 0.02, [[1]]))
+        sizes.append(len(pickle.dumps(tracker)))
+    assert max(sizes[4:]) < 1.2 * max(sizes[:4])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"window": 100}, "longer than recording"),
+        ({"window": 0.1}, "give it in seconds"),
+        ({"overlap": 90}, "overlap must be"),
+        ({"estimator": len}, "estimator must be"),
+        ({"window": 2, "estimator": ks.ReducedRank(features=ks.Delay(1.5))}, "at least twice"),
+    ],
+)
+def test_bad_arguments_are_named(options, message, rng):
+    with pytest.raises(ks.KoopspaceError, match=message):
+        track(rng.normal(size=1000), dt=DT, **options)
+
+
+def test_a_bad_chunk_is_refused_and_not_taken(rng):
+    tracker = Tracker(dt=DT, window=10, overlap=0)
+    tracker.update(ambient(rng, 999, [2.0], 0.02, [[1, 1]]))
+    for chunk, message in [
+        (np.ones(2), "had 2 channels"),
+        (np.full((1, 2), np.inf), "infinite"),
+        (pd.DataFrame(np.ones((1, 2))), "must be an array"),
+        ([["a", "b"]], "array of numbers"),
+    ]:
+        with pytest.raises(ks.KoopspaceError, match=message):
+            tracker.update(chunk)
+    assert len(tracker.pending()) == 1
