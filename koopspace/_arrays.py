@@ -50,7 +50,7 @@ def namespace(array: object) -> Namespace:
 
 def power(base: FloatArray, exponent: float) -> FloatArray:
     """A power of numbers that are not negative. At zero, a root has the slope zero and not inf."""
-    if exponent >= 1 or (xp := namespace(base)) is NUMPY:
+    if exponent >= 1 or type(base) is np.ndarray or (xp := namespace(base)) is NUMPY:
         return base**exponent
     is_zero = base == 0
     return xp.where(is_zero, 0.0, (base + is_zero) ** exponent)

@@ -130,10 +130,14 @@ class GroundCost(ABC):
 
     @final
     def __call__(self, pairs: AtomPairs) -> FloatArray:
-        """`evaluate`, checked and broadcast to `pairs.shape`."""
+        """`evaluate`, checked and broadcast to `pairs.shape`. A loss checks tensors itself."""
         if self._needs_checking:  # a formula can be finite and meaningless outside its domain
             self._require_domain(pairs)
-        values, shape = np.asarray(self.evaluate(pairs)), pairs.shape
+        values, shape = self.evaluate(pairs), pairs.shape
+        if type(values) is not np.ndarray:
+            if is_tensor(pairs.source.eigenvalue):
+                return values
+            values = np.asarray(values)
         if values.shape != shape or values.dtype != np.float64:
             values = self._conformed(values, shape)
         if not (
@@ -190,7 +194,7 @@ class GroundCost(ABC):
         return Power(self, exponent)
 
     def _require_domain(self, pairs: AtomPairs) -> None:
-        for side in pairs.source, pairs.target:
+        for side in () if is_tensor(pairs.source.eigenvalue) else (pairs.source, pairs.target):
             if (inside := self.in_domain(side)) is not True and not np.all(inside):
                 outside = side.eigenvalue[~np.broadcast_to(inside, side.eigenvalue.shape)]
                 raise InvalidCostError(

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable
-from typing import ClassVar, final
+from typing import ClassVar, cast, final
 
 import numpy as np
 from attrs import field, frozen
 
 from koopspace import _checks as check
-from koopspace._arrays import power
+from koopspace._arrays import namespace, power
 from koopspace._checks import checked
 from koopspace.costs._base import GroundCost, quotient
 from koopspace.costs._declarations import ALL_SYMMETRIES, Gap, Reads, Slopes, Symmetry
@@ -20,7 +20,8 @@ from koopspace.typing import BoolArray, FloatArray
 class GeometricCost(GroundCost):
     """A built-in cost that grows with the gaps between two atoms, and reads nothing else.
 
-    Its formula runs in any array namespace, and has a finite derivative everywhere.
+    Its formula runs in any array namespace, and has a finite derivative everywhere. It leaves
+    `pairs.xp` unread, as reading that would tell a loss that a user's cost around it does so too.
     """
 
     __slots__ = ()
@@ -79,7 +80,7 @@ class EigenvalueDistance(GeometricCost):
                 self.real_scale * side.real + 1j * self.imag_scale * side.imag
                 for side in (source, target)
             )
-        gap: FloatArray = pairs.xp.abs(source - target)
+        gap = abs(cast("FloatArray", source - target))
         if self.jordan and pairs.geometry.has_nilpotents:
             return power(gap**2 + (self.real_scale * pairs.nilpotent_gap) ** 2, 0.5)
         return gap
@@ -241,7 +242,7 @@ class Martin(_AngleCost):
     def evaluate(self, pairs: AtomPairs) -> FloatArray:
         """The cost."""
         # −log cos² θ = log(1 + tan² θ), and the second form keeps its digits at small angles.
-        xp = pairs.xp
+        xp = namespace(pairs.sine)
         squares = xp.log1p(pairs.sine**2 / xp.maximum(pairs.cosine**2, self.eps))
         return power(xp.minimum(squares, -math.log(self.eps)), 0.5)
 

@@ -76,15 +76,20 @@ class ValueDistribution(_ColumnCost):
 
     def evaluate(self, pairs: AtomPairs) -> FloatArray:
         """The cost."""
-        source, target = (
-            np.ascontiguousarray(np.moveaxis(side.value_quantiles, -1, 0))
-            for side in (pairs.source, pairs.target)
-        )
-        total = np.zeros(pairs.shape)
-        for one, other in zip(source, target, strict=True):  # all at once would leave the cache
-            gap = one - other
-            total += np.square(gap, out=gap)
-        return np.sqrt(total / len(source))
+        source, target = pairs.source.value_quantiles, pairs.target.value_quantiles
+        size = source.shape[-1]
+        # In a tile one side runs along the last axis alone, so the pairs are a table of distances.
+        for down, across in (source, target), (target, source):
+            if (
+                min(down.ndim, across.ndim) > 2
+                and down.shape[-2] == 1
+                and across.size == across.shape[-2] * size
+            ):
+                from scipy.spatial.distance import cdist
+
+                table = cdist(down.reshape(-1, size), across.reshape(-1, size))
+                return np.asarray(table.reshape(pairs.shape) / size**0.5, float)
+        return np.asarray(np.sqrt(np.mean((source - target) ** 2, axis=-1)))
 
 
 def _check_channels(value: object, name: str) -> tuple[object, ...] | str | None:

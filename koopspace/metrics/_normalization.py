@@ -150,15 +150,12 @@ class ModulusWeights:
 
     def __call__(self, measure: SpectralMeasure, /) -> FloatArray:
         """One weight for each atom, up to a common factor."""
-        return self.damped(
-            measure.masses, measure.decay_rates * (self.horizon or _step(measure, self))
-        )
+        return self.weigh(measure.masses, measure.decay_rates, self.horizon or _step(measure, self))
 
-    @staticmethod
-    def damped(masses: FloatArray, decays: FloatArray) -> FloatArray:
-        """masses · exp(−decays), up to a factor along the last axis, in any array namespace."""  # noqa: D403
+    def weigh(self, masses: FloatArray, decay_rates: FloatArray, dt: float) -> FloatArray:
+        """The same from arrays of any namespace, with each system's atoms on the last axis."""
         xp = namespace(masses)
-        decays = xp.where(masses > 0, decays, xp.inf)
+        decays = xp.where(masses > 0, decay_rates * (self.horizon or dt), xp.inf)
         return masses * xp.exp(xp.min(decays, axis=-1, keepdims=True) - decays)
 
 
@@ -185,7 +182,11 @@ class LifetimeWeights:
 
     def __call__(self, measure: SpectralMeasure, /) -> FloatArray:
         """One weight for each atom, up to a common factor."""
-        return np.asarray(measure.masses / (1 + self.longest * np.abs(measure.decay_rates)))
+        return self.weigh(measure.masses, measure.decay_rates)
+
+    def weigh(self, masses: FloatArray, decay_rates: FloatArray) -> FloatArray:
+        """The same from arrays of any namespace."""
+        return masses / (1 + self.longest * abs(decay_rates))
 
 
 @final

@@ -30,10 +30,23 @@ class Special(ks.GroundCost):
         return scipy.special.erf(gap) + np.interp(pairs.sine, [0, 1], [0, 2])
 
 
+class Around(ks.GroundCost):
+    """A function of a built-in expression, from NumPy or from `pairs.xp`."""
+
+    def __init__(self, *, in_numpy):
+        self.in_numpy = in_numpy
+
+    def evaluate(self, pairs):
+        inner = ks.EigenvalueDistance() + ks.Martin()
+        return (np if self.in_numpy else pairs.xp).log1p(inner(pairs))
+
+
 ALL_METRICS = METRICS | READ_WHOLE_ATOMS
 ALL_METRICS |= {
     "namespace": ks.Wasserstein(Portable()),
     "scipy": ks.Wasserstein(Special() + ks.Chordal() ** 0.5),
+    "around": ks.Wasserstein(Around(in_numpy=True) + Around(in_numpy=False)),
+    "lifetimes": ks.SGOT(weighting=ks.LifetimeWeights(2.0)),
     "own step": ks.SGOT(weighting=ks.ModulusWeights(), normalization=ks.PhysicalTime(unit=3)),
     "low order": ks.Wasserstein(ks.WeightedNorm([ks.Martin(), ks.EigenvalueDistance()], order=0.5)),
 }

@@ -102,9 +102,8 @@ def needs_of(term: GroundCost) -> Needs:
                 term.evaluate(cast("AtomPairs", watched))
         except Exception:  # a fault in the formula is raised again, when it gets whole atoms
             continue
-        return Needs(
-            watched.reads | extra | (term.reads or extra) & ~NEEDS_TABLES, watched.uses_namespace
-        )
+        declared = (term.reads or Reads.EIGENVALUES) & ~NEEDS_TABLES
+        return Needs(watched.reads | declared | extra, watched.uses_namespace)
     return Needs(Reads.ATOMS)
 
 
@@ -137,10 +136,8 @@ def _of_users_term(
         [(float, shape)] * (1 + len(moved)),
     )
     if not needs.uses_namespace:
-        return sum(
-            (s * backend.variation(rows[row]) for s, row in zip(slopes, moved, strict=True)), values
-        )
-
+        changes = (s * backend.variation(rows[row]) for s, row in zip(slopes, moved, strict=True))
+        return sum(changes, values)
     return xp.where(values > 0, term.evaluate(_Held(backend, pairs, values > 0).pairs), values)
 
 
@@ -213,9 +210,8 @@ def _on_host(
     sizes = np.ones_like(numbers)
     sizes[[Gap.REAL, Gap.IMAG]] = np.hypot(numbers[Gap.REAL], numbers[Gap.IMAG])
     sizes[[_TARGET_REAL, _TARGET_IMAG]] = np.hypot(numbers[_TARGET_REAL], numbers[_TARGET_IMAG])
-    sizes[[Gap.NILPOTENT, _SOURCE_STEP, _TARGET_STEP]] = numbers[
-        [Gap.NILPOTENT, _SOURCE_STEP, _TARGET_STEP]
-    ]
+    positive = [Gap.NILPOTENT, _SOURCE_STEP, _TARGET_STEP]
+    sizes[positive] = numbers[positive]
     for slopes, row in zip(results[1:], moved, strict=True):
         step = _DIFFERENCE * np.where(sizes[row] > 0, sizes[row], sizes[row].max() or 1)
         shift = np.outer(np.arange(_ROWS) == row, step)
@@ -223,9 +219,7 @@ def _on_host(
             above, below = (term.evaluate(_pairs_at(numbers + s * shift, rows)) for s in (1, -1))
             sides = np.stack(np.broadcast_arrays(above - values, values - below)) / step
         is_known = np.isfinite(sides) & (values > 0)  # one side may lie outside the domain
-        slopes[is_live] = np.sum(sides, axis=0, where=is_known) / np.maximum(
-            is_known.sum(axis=0), 1
-        )
+        slopes[is_live] = sides.sum(0, where=is_known) / np.maximum(is_known.sum(0), 1)
     return list(results)
 
 

@@ -48,8 +48,8 @@ class _Decomposition(NamedTuple):
     inverse_gaps: AnyArray  # 1 / (Bⱼⱼ − Bᵢᵢ), and 0 within a block
     is_special: AnyArray  # whether the rest is needed
     masses: AnyArray  # 0 at a zero multiplier, and otherwise 1
-    # Four matrices: which columns share an atom; B less its eigenvalues; n, in the unit of the
-    # rates; and a multiple of exp(n), in the metric's unit.
+    # Four matrices that are zero for a simple spectrum: which other columns share an atom; B less
+    # its eigenvalues; n, in the unit of the rates; and c exp(n) − I, in the metric's unit.
     blocks: AnyArray
 
 
@@ -99,7 +99,8 @@ def decompose(
     same = jordan = masses = None
     if may_hold(found.is_special):
         same, remainder, nilpotent, exponential = (found.blocks[..., k, :, :] for k in range(4))
-        same, masses = same.real, found.masses
+        identity, masses = backend.real(np.eye(size)), found.masses
+        same, exponential = same.real + identity, exponential + identity
         # B X − X B = −E between the blocks, by a series that ends because they are nilpotent.
         for _ in range(_JORDAN_ROUNDS):
             turns = inverse_gaps * (change + remainder @ turns - turns @ remainder)
@@ -109,7 +110,7 @@ def decompose(
         in_chain = (same * abs(nilpotent).sum(-1)[..., None, :]).sum(-1) > 0
         moves = xp.where(in_chain, means, moves)
         # The rest of a block's change is a Jordan part, which turns the atom's shape.
-        mean_moves = backend.real(np.eye(size)) * means[..., None]
+        mean_moves = identity * means[..., None]
         core = nilpotent + slopes * (same * change - mean_moves)
         if not is_generator:  # N = D / ν for a block of size 2, and ν moves too
             core = core - slopes * nilpotent * means[..., None]
@@ -140,7 +141,6 @@ def _on_host(options: _Options, matrices: HostArray, scales: HostArray | None) -
         )
         inverse_gaps = 1 / gaps
     masses, blocks = np.ones(values.shape), np.zeros((count, 4, size, size), complex)
-    blocks.reshape(count, 4, -1)[:, ::3, :: size + 1] = 1
     found = _Decomposition(rates, slopes, right, inverse, inverse_gaps, is_special, masses, blocks)
     for index in np.flatnonzero(is_special):
         own_scale = scale if scales is None else scales[index, 0]
@@ -199,5 +199,5 @@ def _of_any_matrix(options: _Options, matrix: HostArray) -> _Decomposition:
         1 / np.where(blocks, np.inf, values - values[:, None]),
         True,
         has_mass,
-        [np.where(has_mass, blocks, basis), remainder, core, exponential],
+        [np.where(has_mass, blocks - basis, 0), remainder, core, exponential - basis],
     )

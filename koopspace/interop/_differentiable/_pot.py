@@ -23,6 +23,8 @@ from koopspace.interop._differentiable._spectra import Spectra, of_simple_atoms
 from koopspace.interop._differentiable._transport import distances
 from koopspace.metrics import Objective
 
+_PLAIN = frozenset({np.ndarray, float, type(None)})
+
 
 @final
 @frozen(eq=False)
@@ -37,8 +39,8 @@ class Call:
         """The call with these arguments under POT's back end `nx`, or None if it is NumPy's."""
         tensors: list[AnyArray] = []
         for argument in arguments:
-            if type(argument) is not np.ndarray and argument is not None:
-                is_pair = type(argument) in (tuple, list) and len(argument) == 2
+            if (kind := type(argument)) not in _PLAIN:
+                is_pair = kind in (tuple, list) and len(argument) == 2  # as eigen_scaling may be
                 tensors += filter(is_tensor, argument if is_pair else [argument])
         name = getattr(nx, "__name__", None)
         if not tensors and (nx is None or name == "numpy"):

@@ -22,7 +22,13 @@ from koopspace.interop._differentiable._decomposition import decompose
 from koopspace.interop._differentiable._eigenpairs import columns_of, merged
 from koopspace.interop._differentiable._spectra import Spectra, of_any_atoms, of_simple_atoms
 from koopspace.interop._differentiable._systems import Eigenpairs, TensorOperator
-from koopspace.metrics import ModulusWeights, PerSample, PhysicalTime, TransportMetric
+from koopspace.metrics import (
+    LifetimeWeights,
+    ModulusWeights,
+    PerSample,
+    PhysicalTime,
+    TransportMetric,
+)
 from koopspace.spaces import CoordinateSpace, Space
 
 Moving: TypeAlias = Eigenpairs[AnyArray] | TensorOperator[AnyArray]
@@ -30,7 +36,7 @@ Moving: TypeAlias = Eigenpairs[AnyArray] | TensorOperator[AnyArray]
 
 def is_followed(metric: TransportMetric) -> bool:
     """Whether `read` knows the metric's weighting and normalisation."""
-    is_known = metric.weighting is None or isinstance(metric.weighting, ModulusWeights)
+    is_known = isinstance(metric.weighting, ModulusWeights | LifetimeWeights | None)
     return is_known and isinstance(metric.normalization, PhysicalTime | PerSample)
 
 
@@ -68,10 +74,13 @@ def read(
         kept = partial(_within_limits, normalization, name)
         masses = masses * backend.on_host(kept, spectra.batch, arguments, results)[0]
     if isinstance(weighting := metric.weighting, ModulusWeights):
-        horizon = weighting.horizon or _needed(dt, weighting, name)
-        masses = weighting.damped(masses, -values.real * horizon)
-        spectra = spectra._replace(has_moving_masses=True)
-    return spectra._replace(masses=masses)
+        masses = weighting.weigh(
+            masses, -values.real, weighting.horizon or _needed(dt, weighting, name)
+        )
+    elif isinstance(weighting, LifetimeWeights):
+        masses = weighting.weigh(masses, -values.real)
+    is_moving = spectra.has_moving_masses or weighting is not None
+    return spectra._replace(masses=masses, has_moving_masses=is_moving)
 
 
 def _has_limits(metric: TransportMetric) -> bool:

@@ -110,7 +110,8 @@ def are_plainly_simple(
     """
     size = values.shape[1]
     # Balancing may raise a small norm to 1, and moves the errors by less than this margin.
-    norms = np.maximum(np.linalg.norm(matrices, axis=(1, 2)), float(is_step))
+    entries = matrices.reshape(len(matrices), -1)
+    norms = np.maximum(np.sqrt(np.vecdot(entries, entries).real), float(is_step))
     reach = 2 * REACH * _rounding(size, precision) * norms[:, None] * conditions
     neighbours = (np.abs(values[:, :, None] - values[:, None]) <= reach[:, :, None]).sum(axis=2)
     is_plain = (neighbours == 1) & (conditions < _SENSITIVE)
