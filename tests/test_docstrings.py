@@ -24,6 +24,7 @@ PUBLIC = [
         ".interop.pot",
         ".interop.torch",
         ".learn",
+        ".monitor",
         ".plot",
         ".storage",
         ".testing",
@@ -33,10 +34,12 @@ PUBLIC = [
 NOT_CALLED = {
     "AtomArray",
     "Barycenter",
+    "ChangePoints",
     "Compression",
     "DistanceGradient",
     "Eigenpairs",
     "Estimator",
+    "Finding",
     "FittedModel",
     "Move",
     "NeighborIndex",
@@ -45,9 +48,11 @@ NOT_CALLED = {
     "Progress",
     "Report",
     "Space",
+    "Tracks",
     "Transport",
     "TwoSampleResult",
     "Unmatched",
+    "Verdict",
 }
 
 
