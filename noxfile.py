@@ -10,6 +10,9 @@ nox.options.sessions = ["lint", "types", "tests", "docs"]
 PROJECT = nox.project.load_toml("pyproject.toml")
 EXTRAS = ".[learn,plot,progress,testing]"
 TORCH = "torch==2.13.0"
+NEWEST_PYTHON = nox.project.python_versions(PROJECT)[-1]
+OLDEST_PYTHON = nox.project.python_versions(PROJECT)[0]
+QUICK = "not slow and not torch and not jax"
 USES = {
     "learn": "import koopspace.learn",
     "plot": "import koopspace.plot",
@@ -51,7 +54,22 @@ def types(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """The quick tests, the manual's examples, and the built wheel as others would use it."""
     install(session, "tests", "types")
-    pytest(session, "-m", "not slow and not torch and not jax")
+    pytest(session, "-m", QUICK)
+
+
+@nox.session(python=NEWEST_PYTHON)
+def newest(session: nox.Session) -> None:
+    """The quick tests on the newest Python that we support, which gets the newest NumPy."""
+    install(session, "tests", "types")
+    pytest(session, "-m", QUICK)
+
+
+@nox.session(python=OLDEST_PYTHON, venv_backend="uv")
+def lowest(session: nox.Session) -> None:
+    """The quick tests on the oldest Python, with each dependency at its lowest declared version."""
+    tools = nox.project.dependency_groups(PROJECT, "tests")
+    session.install("--resolution=lowest-direct", "-e", EXTRAS, *tools)
+    pytest(session, "-m", QUICK, "--ignore=tests/consumers")  # those need today's stubs
 
 
 @nox.session
@@ -79,7 +97,7 @@ def jax(session: nox.Session) -> None:
     session.run("pytest", "-m", "jax and not slow", env=ONE_THREAD, success_codes=[0, 5])
 
 
-@nox.session(python=["3.11", "3.13"])
+@nox.session(python=[OLDEST_PYTHON, NEWEST_PYTHON])
 @nox.parametrize("source", ["wheel", "git"])
 def fresh(session: nox.Session, source: str) -> None:
     """Install as a new user would, with no extra and then with each, outside the checkout."""
