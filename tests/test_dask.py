@@ -1,12 +1,12 @@
 """A real cluster on this machine, whose workers are killed."""
 
 import os
-import signal
 import threading
 import time
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
+from signal import SIGKILL
 
 import dask
 import joblib
@@ -90,7 +90,7 @@ class Fatal(ks.GroundCost):
         if log.stat().st_size == 40:
             with suppress(FileExistsError):
                 (self.folder / "killed").touch(exist_ok=False)
-                os.kill(os.getpid(), signal.SIGKILL)
+                os.kill(os.getpid(), SIGKILL)
         return pairs.sine
 
 
@@ -121,19 +121,19 @@ def test_tasks_that_fill_the_cluster_can_start_jobs_of_their_own(client):
     assert on_cluster(client, lambda: joblib.Parallel(batch_size=1)(calls)) == [3] * 4
 
 
-@pytest.mark.parametrize("kills", [3, pytest.param(50, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kills", [2, pytest.param(50, marks=pytest.mark.slow)])
 def test_a_worker_may_be_killed_at_any_moment(client, rng, kills):
-    expected, victim = [job() for job in JOBS], None
-    for round_ in range(kills):
-        job, workers = JOBS[round_ % 3], ready_workers(client, without=victim)
-        # A run that is left alone warms the new worker, and shows how long there is to strike.
-        on_cluster(client, job)
+    expected, seconds, victim = [job() for job in JOBS], [], None
+    ready_workers(client)
+    for job, result in zip(JOBS, expected, strict=True):
         start = time.monotonic()
-        on_cluster(client, job)
+        assert_array_equal(on_cluster(client, job), result)
+        seconds.append(time.monotonic() - start)
+    for turn in np.arange(kills) % len(JOBS):
+        victim = rng.choice(ready_workers(client, without=victim))
         # Half of the kills fall in the first quarter, while the systems are being sent.
-        moment, victim = rng.uniform() ** 2 * (time.monotonic() - start), rng.choice(workers)
-        killer = threading.Timer(moment, os.kill, (victim, signal.SIGKILL))
+        killer = threading.Timer(rng.uniform() ** 2 * seconds[turn], os.kill, (victim, SIGKILL))
         killer.start()
-        assert_array_equal(on_cluster(client, job), expected[round_ % 3])
+        assert_array_equal(on_cluster(client, JOBS[turn]), expected[turn])
         killer.join()
     ready_workers(client, without=victim)

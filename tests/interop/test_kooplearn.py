@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
-from kooplearn.kernel import GeneratorDirichlet, KernelRidge, NystroemKernelRidge
+from kooplearn.kernel import KernelRidge, NystroemKernelRidge
 from kooplearn.linear_model import Ridge
+from kooplearn.preprocessing import TimeDelayEmbedding
 
 import koopspace as ks
 from koopspace.interop import from_kooplearn
@@ -83,7 +84,7 @@ def test_the_unregularised_fit_is_wrong_and_refused(alpha):
         (Ridge(), "unfitted Ridge"),
         (NystroemKernelRidge(), "unfitted Nystroem"),
         (Ridge, "got Ridge itself"),
-        (GeneratorDirichlet(1.0), "got GeneratorDirichlet"),
+        (TimeDelayEmbedding(2), "got TimeDelayEmbedding"),
         (A, "got ndarray"),
     ],
 )

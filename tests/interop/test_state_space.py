@@ -137,7 +137,7 @@ def test_outputs_that_fix_no_operator_are_refused(c, options, message):
 def test_a_forced_fit_goes_to_python_control_and_comes_back(rng):
     plant = control.ss(A, rng.normal(size=(3, 2)), rng.normal(size=(2, 3)), [[0, 1], [0, 0]], DT)
     inputs, features = rng.normal(size=(2, 3000)), ks.Delay(0.5)
-    clean = control.forced_response(plant, inputs=inputs).outputs
+    clean = control.forced_response(plant, None, inputs).outputs
     noisy = clean + 0.01 * clean.std() * rng.normal(size=clean.shape)
     model = ks.ReducedRank(3, features=features).fit(ks.Recording(noisy.T, DT, inputs=inputs.T))
 
@@ -149,9 +149,7 @@ def test_a_forced_fit_goes_to_python_control_and_comes_back(rng):
     gains = exported(np.exp(2j * np.pi * hertz * DT)).transpose(2, 0, 1)
     np.testing.assert_allclose(gains, model.frequency_response(hertz))
     fresh = rng.normal(size=(2, 200))
-    found, true = (
-        control.forced_response(each, inputs=fresh).outputs for each in (exported, plant)
-    )
+    found, true = (control.forced_response(each, None, fresh).outputs for each in (exported, plant))
     assert np.std(found - true) < 0.01 * true.std()
     back, truth = (from_control(each, features=features) for each in (exported, plant))
     assert max(ks.SGOT()(back, truth), ks.SGOT()(model.operator, truth)) < 0.02
