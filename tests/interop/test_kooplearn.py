@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
-from kooplearn.kernel import KernelRidge, NystroemKernelRidge
+from kooplearn.kernel import GeneratorDirichlet, KernelRidge, NystroemKernelRidge
 from kooplearn.linear_model import Ridge
-from kooplearn.preprocessing import TimeDelayEmbedding
 
 import koopspace as ks
 from koopspace.interop import from_kooplearn
@@ -84,7 +83,7 @@ def test_the_unregularised_fit_is_wrong_and_refused(alpha):
         (Ridge(), "unfitted Ridge"),
         (NystroemKernelRidge(), "unfitted Nystroem"),
         (Ridge, "got Ridge itself"),
-        (TimeDelayEmbedding(2), "got TimeDelayEmbedding"),
+        (GeneratorDirichlet(1.0), "got GeneratorDirichlet"),
         (A, "got ndarray"),
     ],
 )

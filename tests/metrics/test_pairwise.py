@@ -232,10 +232,11 @@ def test_a_search_refuses_what_it_cannot_answer():
 
 def test_small_jobs_load_neither_a_compiler_nor_pot():
     program = """
-import sys
+import sys, scipy.linalg
+by_scipy = set(sys.modules)  # some of its versions load much more than others
 import koopspace as ks
 heavy = {"ot", "numba", "joblib", "pydantic", "pandas", "sklearn", "scipy.optimize", "scipy.sparse"}
-print(sorted(heavy & set(sys.modules)))
+print(sorted(heavy & set(sys.modules) - by_scipy))
 systems = [ks.Operator.from_matrix([[0.9, k], [0, 0.1 * (k % 3)]], dt=1) for k in range(12)]
 ks.SGOT().pairwise(systems), str(ks.SGOT().transport(*systems[:2]))
 print(sorted({"ot", "numba"} & set(sys.modules)))
