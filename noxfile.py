@@ -14,6 +14,7 @@ NEWEST_PYTHON = nox.project.python_versions(PROJECT)[-1]
 OLDEST_PYTHON = nox.project.python_versions(PROJECT)[0]
 QUICK = "not slow and not torch and not jax"
 USES = {
+    "jax": "import koopspace.interop.jax",
     "learn": "import koopspace.learn",
     "plot": "import koopspace.plot",
     "progress": "import koopspace as ks; ks.SGOT().pairwise([], progress=True)",
@@ -81,7 +82,7 @@ def docs(session: nox.Session) -> None:
 
 @nox.session(venv_backend="venv")
 def torch(session: nox.Session) -> None:
-    """The types and tests that need PyTorch, on the CPU."""
+    """The types and tests that need PyTorch, on the CPU. `-- -m torch` adds the slow ones."""
     session.install(TORCH)
     install(session, "tests", "types")
     session.run("mypy", "koopspace/interop/torch")
@@ -90,11 +91,11 @@ def torch(session: nox.Session) -> None:
 
 @nox.session
 def jax(session: nox.Session) -> None:
-    """The types and tests that need JAX, on the CPU."""
+    """The types and tests that need JAX, on the CPU. `-- -m jax` adds the slow ones."""
     session.install("-e", ".[jax]")
     install(session, "tests", "types")
-    session.run("mypy", "--exclude", "koopspace/interop/torch/")
-    session.run("pytest", "-m", "jax and not slow", env=ONE_THREAD, success_codes=[0, 5])
+    session.run("mypy", "koopspace/interop/jax")
+    pytest(session, "-m", "jax and not slow")
 
 
 @nox.session(python=[OLDEST_PYTHON, NEWEST_PYTHON])
@@ -114,7 +115,7 @@ def fresh(session: nox.Session, source: str) -> None:
         output = session.run("python", "-c", use, success_codes=[1], silent=True)
         if f"koopspace[{extra}]" not in str(output):
             session.error(f"the error for the missing extra {extra} does not name it:\n{output}")
-        if extra != "torch":  # the `torch` session installs it
+        if extra not in ("jax", "torch"):  # their own sessions install them
             session.install(f"koopspace[{extra}] @ {location}")
             session.run("python", "-c", use)
 

@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
@@ -138,14 +139,17 @@ def _on_dask(
     """
     client, options = backend.client, {"pure": False, **backend.submit_kwargs}
     workers = max(backend.effective_n_jobs(-1), 1)
-    sent = {id(part): client.submit(_itself, part, **options) for part in shared}
+    sent: dict[int, object] = {}
 
-    def submit(*job: object) -> Any:  # noqa: ANN401
-        return client.submit(function, *(sent.get(id(part), part) for part in job), **options)
+    def submit(task: Callable[..., object], *job: object) -> Any:  # noqa: ANN401
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")  # its advice is to scatter
+            return client.submit(task, *(sent.get(id(part), part) for part in job), **options)
 
     try:
+        sent.update((id(part), submit(_itself, part)) for part in shared)
         with backend.retrieval_context():  # a task that waits for tasks must give up its thread
-            yield from _in_order(submit, jobs, 32 * workers)
+            yield from _in_order(partial(submit, function), jobs, 32 * workers)
     finally:
         client.cancel(list(sent.values()))
 

@@ -108,6 +108,12 @@ def test_each_block_is_sent_once_though_a_worker_dies(client, tmp_path, monkeypa
     assert max(map(sent.count, sent)) <= 3 < len(set(sent))
 
 
+@pytest.mark.filterwarnings("error:Sending large graph")
+def test_large_blocks_are_sent_without_a_warning(client):
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 kB"}):
+        assert_array_equal(on_cluster(client, JOBS[0]), JOBS[0]())
+
+
 def test_an_error_on_a_worker_reaches_the_caller(client):
     with pytest.raises(ks.InvalidValueError, match=r"series\[1\]"):
         on_cluster(client, lambda: ks.fit_many(ks.ReducedRank(1), [[4, 2, 1], [1]], dt=1))

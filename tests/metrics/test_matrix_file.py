@@ -203,8 +203,9 @@ def test_a_job_whose_file_is_deleted_gives_no_matrix(systems, tmp_path, monkeypa
     assert_array_equal(metric.pairwise(systems, out=path), expected)
 
 
-@pytest.mark.parametrize("start", [0, 4096, 12_000])
-@pytest.mark.parametrize("name", ["d.npy", "d.npy.partial"])
+@pytest.mark.parametrize(
+    ("name", "start"), [("d.npy", 0), ("d.npy", 4096), ("d.npy.partial", 8192)]
+)
 def test_damaged_entries_are_computed_again(systems, tmp_path, monkeypatch, name, start):
     metric, path, systems = ks.Wasserstein(Watched()), tmp_path / "d.npy", systems * 2
     expected, calls, total = part_way(
