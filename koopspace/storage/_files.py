@@ -26,6 +26,7 @@ from koopspace.dictionaries import BarycentricEstimator
 from koopspace.errors import InvalidTypeError, InvalidValueError, SizeLimitError, StorageError
 from koopspace.estimators import FittedModel
 from koopspace.metrics import System
+from koopspace.monitor import Baseline
 from koopspace.spaces import Space
 from koopspace.storage import _archive
 from koopspace.storage._arrays import AnyArray, Strict
@@ -37,7 +38,9 @@ from koopspace.storage._results import KIND_NAMES, ResultRecord, build, is_stora
 if TYPE_CHECKING:
     from koopspace.learn import DictionaryLearning
 
-Stored: TypeAlias = "System | FittedModel | Barycenter | BarycentricEstimator | DictionaryLearning"
+Stored: TypeAlias = (
+    "System | FittedModel | Barycenter | Baseline | BarycentricEstimator | DictionaryLearning"
+)
 Content = TypeVar("Content", bound="Stored | Sequence[Stored] | Mapping[str, Stored]")
 
 MAX_BYTES: Final = 2**32
@@ -67,7 +70,7 @@ def save(path: str | os.PathLike[str], obj: "Stored | Many[Stored] | Mapping[str
     path
         The file, in a folder that exists.
     obj
-        An `Operator`, a `SpectralMeasure`, a `FittedModel`, a `Barycenter`, a fitted
+        An `Operator`, a `SpectralMeasure`, a `FittedModel`, a `Barycenter`, a `Baseline`, a fitted
         `DictionaryLearning` or a `BarycentricEstimator`; a collection of those; or a dict of them
         whose keys are text.
 
@@ -191,7 +194,7 @@ def _content(text: bytes, pools: Mapping[str, AnyArray]) -> object:
             members.append(build(record, builder))
     except ValidationError as error:
         raise StorageError(summary(error, *at)) from error
-    except ValueError as error:
+    except (ValueError, InvalidTypeError) as error:
         raise StorageError(f"{'.'.join(map(str, at))}: {error}") from error
     if keys is not None:
         return dict(zip(keys, members, strict=True))

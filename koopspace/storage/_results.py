@@ -1,4 +1,4 @@
-"""Fits, means and dictionaries as records. docs/storage.md defines each entry.
+"""Fits, means, dictionaries and baselines as records. docs/storage.md defines each entry.
 
 A record lists the arguments of its class's constructor. Marks in the annotations say what pydantic
 cannot: the family of an object that has a spec, and the `Axes` of an array.
@@ -18,10 +18,11 @@ from koopspace.dictionaries import BarycentricEstimator
 from koopspace.errors import StorageError
 from koopspace.estimators import AffineMap, FittedModel, ForcedSystem
 from koopspace.metrics import System
+from koopspace.monitor import Baseline
 from koopspace.operators import Operator
 from koopspace.storage._arrays import AnyArray, Count, Document, Placed, Strict
 from koopspace.storage._documents import Reader, summary
-from koopspace.storage._families import FEATURE_MAPS, TRANSPORT_METRICS, Family
+from koopspace.storage._families import ESTIMATORS, FEATURE_MAPS, TRANSPORT_METRICS, Family
 from koopspace.storage._records import (
     Builder,
     MeasureRecord,
@@ -189,8 +190,20 @@ class BarycentricEstimatorRecord(Record):
     center: bool
 
 
+@final
+class BaselineRecord(Record):
+    """A `Baseline`."""
+
+    kind = Baseline
+    type: Literal["baseline"]
+    estimator: Annotated[Document, ESTIMATORS]
+    metric: Annotated[Document | None, TRANSPORT_METRICS]
+    systems: list[OperatorRecord]
+    parts: list[OperatorRecord]
+
+
 ResultRecord: TypeAlias = (
-    ModelRecord | BarycenterRecord | DictionaryRecord | BarycentricEstimatorRecord
+    ModelRecord | BarycenterRecord | DictionaryRecord | BarycentricEstimatorRecord | BaselineRecord
 )
 
 # By name, so that asking about a class imports nothing.
@@ -199,6 +212,7 @@ _RECORDS: dict[str, type[Record]] = {
     "Barycenter": BarycenterRecord,
     "DictionaryLearning": DictionaryRecord,
     "BarycentricEstimator": BarycentricEstimatorRecord,
+    "Baseline": BaselineRecord,
 }
 KIND_NAMES = "Operator", "SpectralMeasure", *_RECORDS
 
