@@ -101,7 +101,7 @@ class View:
         delay, band = self.delay, None
         if delay is not None and delay.cosines is not None:
             band = delay.cosines / (2 * delay.window), delay.window
-        return Search(delay is not None, center, lag, band)
+        return Search(delay is not None, center, lag, band, self.is_linear)
 
     def variance(self, mode: Mode) -> float:
         """What `mode` alone explains: in scaled channels, unless they are the points of a field."""

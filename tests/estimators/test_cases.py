@@ -300,3 +300,34 @@ def test_a_few_cycles_of_a_slow_driven_mode_are_not_taken_for_a_drift(rng):
     records = (system.sample(10, dt=1 / 60, noise=0.02, rng=rng) for _ in range(20))
     slowest = [np.abs(fit(x, dt=1 / 60).spectrum().frequencies).min() for x in records]
     assert np.mean(np.abs(np.subtract(slowest, 0.6)) < 0.12) >= 0.9
+
+
+def shaken(structure, forces, rng):
+    steps = np.exp(0.02 * structure.poles)
+    paths = [scipy.signal.lfilter([1j], [1, -nu], u) for nu, u in zip(steps, forces, strict=True)]
+    x = np.transpose(paths).real @ structure.shapes
+    return x + 0.05 * x.std() * rng.normal(size=x.shape)
+
+
+@pytest.mark.parametrize("flaw", ["gusts", "a burst in the sensors"])
+def test_a_few_loud_stretches_of_a_driven_record_add_no_mode(flaw, rng):
+    for _ in range(4):
+        structure, forces = Structure.draw(rng, 2, 2), rng.normal(size=(2, 6000))
+        if flaw == "gusts":
+            forces[:, 1500:] *= np.exp(np.repeat(rng.normal(size=10), 450))
+        x = shaken(structure, forces, rng)
+        if flaw != "gusts":
+            x[2000:2030] += 5 * x.std() * rng.normal(size=(30, 2))
+        model = ks.ReducedRank(features=ks.Delay(0.5)).fit(x, dt=0.02)
+        assert_within_errors(model, np.append(structure.poles, structure.poles.conj()), 4)
+
+
+@pytest.mark.parametrize("noise", [0.02, 0.3])
+def test_rare_jumps_between_two_states_are_not_taken_for_bursts(noise, rng):
+    flips = rng.random(30_000) < 0.001
+    x = np.column_stack(
+        [np.cumsum(flips) % 2, scipy.signal.lfilter([1], [1, -0.07], rng.normal(size=30_000))]
+    )
+    x += noise * rng.normal(size=x.shape)
+    rate = ks.ReducedRank(features=ks.Delay(20))(x, dt=1).spectrum().decay_rates.min()
+    assert rate == pytest.approx(2 * flips.mean(), rel=0.3)

@@ -7,8 +7,14 @@ import attrs
 import numpy as np
 
 from koopspace.estimators._identification._finish import finish
+from koopspace.estimators._identification._levelling import keeps, levelled
 from koopspace.estimators._identification._modes import Mode, free_response
-from koopspace.estimators._identification._screening import CLEAR, beyond_interpolation, screened
+from koopspace.estimators._identification._screening import (
+    CLEAR,
+    beyond_interpolation,
+    is_sharp,
+    screened,
+)
 from koopspace.estimators._identification._signal import Signal
 from koopspace.estimators._identification._subspace import Variates, variates
 from koopspace.estimators._identification._whiteness import white_cell
@@ -31,12 +37,19 @@ class Search(NamedTuple):
         The rows from the past to the future, at least one.
     band
         The highest frequency that matters, in Hz, and the seconds over which to resolve it.
+    is_linear
+        Whether the signal is linear in the recorded channels.
     """
 
     is_hidden: bool
     center: bool = True
     lag: int = 1
     band: tuple[float, float] | None = None
+    is_linear: bool = True
+
+    def lag_in(self, coarse: Signal, dt: float) -> int:
+        """`lag`, which counts rows that are `dt` seconds apart, in rows of `coarse`."""
+        return math.ceil(self.lag * dt / coarse.dt - 1e-9)
 
 
 class Identified(NamedTuple):
@@ -81,8 +94,8 @@ def identify(signal: Signal, search: Search) -> Identified:
     may_finish = is_driven and is_plain and not (is_filtered or signal.inputs)
     if may_finish and (better := finish(signal, found, modes, is_hidden=search.is_hidden)):
         modes, is_driven = better, False
-    if is_driven and search.is_hidden and found.is_hasty(modes):
-        found, modes = _with_longer_past(found, modes, signal, search)
+    if is_driven:
+        found, modes = _refitted(found, modes, signal, search)
     if is_driven and signal.observed:
         modes = beyond_interpolation(modes, signal.overlap * signal.dt)
     duration = signal.count() * signal.dt
@@ -149,13 +162,27 @@ def _by_instruments(found: Variates, signal: Signal, search: Search) -> tuple[li
     return (after + fast if is_richer else modes), False
 
 
-def _with_longer_past(
+def _refitted(
     found: Variates, modes: list[Mode], signal: Signal, search: Search
 ) -> tuple[Variates, list[Mode]]:
-    """The variates and modes from windows of twice the length or more, unless those show fewer."""
-    longer = search_variates(signal, search, least=2 * found.layout.past * signal.width)[0]
-    again = _by_instruments(longer, signal, search)[0]
-    return (longer, again) if _clear_rank(again) >= _clear_rank(modes) else (found, modes)
+    """The variates and modes of a driven signal, found again where the first were ill served."""
+
+    def again(rows: Signal, least: int) -> tuple[Variates, list[Mode]]:
+        lag = search.lag_in(rows, signal.dt)
+        new = variates(rows, lag=lag, is_hidden=search.is_hidden, center=search.center, least=least)
+        return new, _by_instruments(new, signal, search)[0]
+
+    # The level of an interpolated signal only shows how densely it was sampled.
+    is_doubtful = search.is_linear and not signal.overlap and not all(map(is_sharp, modes))
+    if is_doubtful and (even := levelled(found.signal, found.autoregression.order)):
+        new, others = again(even, 0)
+        if keeps(others, modes):
+            found, modes = new, others
+    if search.is_hidden and found.is_hasty(modes):
+        longer, more = again(found.signal, 2 * found.layout.past * signal.width)
+        if _clear_rank(more) >= _clear_rank(modes):
+            return longer, more
+    return found, modes
 
 
 def _clear_rank(modes: list[Mode]) -> int:
@@ -185,6 +212,6 @@ def search_variates(signal: Signal, search: Search, *, least: int = 0) -> tuple[
         further = int(1 / (_ROWS_A_PERIOD * search.band[0] * coarse.dt))
         if further > 1 and max(coarse.lengths) >= _LEAST_ROWS * further:
             coarse, kept = _smoothed(coarse, further)
-    lag = math.ceil(search.lag * signal.dt / coarse.dt - 1e-9)
+    lag = search.lag_in(coarse, signal.dt)
     found = variates(coarse, lag=lag, is_hidden=search.is_hidden, center=search.center, least=least)
     return found, kept

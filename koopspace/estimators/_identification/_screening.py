@@ -63,6 +63,11 @@ def beyond_interpolation(modes: Sequence[Mode], hole: float) -> list[Mode]:
     return [m for m in modes if m.variance > faint or abs(m.eigenvalue) * hole < np.pi]
 
 
+def is_sharp(mode: Mode) -> bool:
+    """Whether `mode` is far beyond chance."""
+    return mode.predictability > 3 * mode.chance
+
+
 def is_steady(mode: Mode, duration: float) -> bool:
     """Whether `mode` hardly decays in `duration` seconds."""
     return abs(mode.decay_rate) * duration < _STEADY

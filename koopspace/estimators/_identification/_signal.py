@@ -155,15 +155,15 @@ class Signal:
             observed=self.observed and [(times[:rows], x[:rows]) for times, x in self.observed],
         )
 
-    def skipping(self, rows: Sequence[int]) -> "Signal":
-        """Each trial without so many of its first `rows`."""
-        return attrs.evolve(
-            self,
-            read=lambda trial, start, stop: self.read(
-                trial, start + rows[trial], stop + rows[trial]
-            ),
-            lengths=[length - skipped for length, skipped in zip(self.lengths, rows, strict=True)],
-        )
+    def cut(self, spans: Sequence[tuple[int, int, int]]) -> "Signal":
+        """Each (trial, first row, row to stop at) as a trial of its own."""
+
+        def read(index: int, start: int, stop: int) -> Array:
+            trial, first, _ = spans[index]
+            return self.read(trial, first + start, first + stop)
+
+        lengths = [int(stop - first) for _, first, stop in spans]
+        return attrs.evolve(self, read=read, lengths=lengths, observed=None)
 
     def holding(self, trials: Sequence[Array]) -> "Signal":
         """Other rows at the same step and floor."""

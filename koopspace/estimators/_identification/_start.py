@@ -7,6 +7,7 @@ import numpy as np
 
 from koopspace.estimators._identification._exponentials import Fit, least_squares
 from koopspace.estimators._identification._modes import Mode
+from koopspace.estimators._identification._screening import is_sharp
 from koopspace.estimators._identification._signal import Signal
 from koopspace.estimators._identification._subspace import Variates
 from koopspace.typing import Array, ComplexArray
@@ -38,7 +39,9 @@ class Start(NamedTuple):
 def after_impact(signal: Signal) -> Signal:
     """`signal` without the quiet stretch that any trial starts with."""
     onsets = [] if signal.observed else list(map(_onset, signal.head(_LATEST_ONSET).trials()))
-    return signal.skipping(onsets) if any(onsets) else signal
+    if not any(onsets):
+        return signal
+    return signal.cut([(k, onsets[k], length) for k, length in enumerate(signal.lengths)])
 
 
 def start_from(modes: list[Mode], signal: Signal, found: Variates) -> Start | None:
@@ -79,7 +82,7 @@ def _guesses(modes: list[Mode]) -> ComplexArray:
         if (
             place < _ALWAYS_GUESSED
             or mode.variance > _GUESSED_FROM * modes[0].variance
-            or _is_sharp(mode)
+            or is_sharp(mode)
         ):
             size, spacing = len(mode.shape), max(abs(mode.error), 1e-3 * abs(mode.decay_rate))
             spread = [mode.eigenvalue + spacing * (k - (size - 1) / 2) for k in range(size)]
@@ -91,7 +94,3 @@ def _sharpest(modes: list[Mode]) -> list[Mode]:
     """The few modes of an interpolated signal that are best known. Its errors add dozens more."""
     simple = [mode for mode in modes if len(mode.shape) == 1] or modes[:1]
     return sorted(simple, key=lambda mode: abs(mode.error))[:_ALWAYS_GUESSED]
-
-
-def _is_sharp(mode: Mode) -> bool:
-    return mode.predictability > 3 * mode.chance
