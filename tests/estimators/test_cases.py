@@ -322,12 +322,10 @@ def test_a_few_loud_stretches_of_a_driven_record_add_no_mode(flaw, rng):
         assert_within_errors(model, np.append(structure.poles, structure.poles.conj()), 4)
 
 
-@pytest.mark.parametrize("noise", [0.02, 0.3])
-def test_rare_jumps_between_two_states_are_not_taken_for_bursts(noise, rng):
+@pytest.mark.parametrize("commotion", [0, 0.4])
+def test_rare_jumps_between_two_states_are_not_taken_for_bursts(commotion, rng):
     flips = rng.random(30_000) < 0.001
-    x = np.column_stack(
-        [np.cumsum(flips) % 2, scipy.signal.lfilter([1], [1, -0.07], rng.normal(size=30_000))]
-    )
-    x += noise * rng.normal(size=x.shape)
+    x = np.cumsum(flips) % 2 + scipy.signal.lfilter([0.02], [1, 0, 0.3], rng.normal(size=30_000))
+    x += commotion * np.convolve(flips, np.ones(20), "same") * rng.normal(size=30_000)
     rate = ks.ReducedRank(features=ks.Delay(20))(x, dt=1).spectrum().decay_rates.min()
     assert rate == pytest.approx(2 * flips.mean(), rel=0.3)

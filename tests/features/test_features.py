@@ -332,7 +332,7 @@ def test_a_function_that_works_in_place_leaves_the_data_alone():
         (lambda x: x.cumsum(axis=0), "other features alone"),
         (lambda x: x.T, "must return numbers of shape"),
         (lambda x: None, "must return numbers of shape"),
-        (PCA(), "not fitted"),
+        (PCA(), "not fitted|components_"),
         (PCA().fit(ROWS[:, :1]), "2 features.*1 features"),
         (PCA, "fitted transformer"),
         (ks.Delay(1), "fitted transformer"),

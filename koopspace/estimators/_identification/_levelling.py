@@ -60,7 +60,7 @@ def levelled(signal: Signal, memory: int) -> Signal | None:
 
 
 def _innovation(signal: Signal, memory: int) -> Array:
-    """The columns that take a window to what its earlier rows miss of its last, at unit variance."""
+    """The columns that give the part of a window's last row that is new, at unit variance."""
     root = cholesky(signal.moments(memory + 1, center=True).covariance, signal.floor)
     return whiten(root, np.eye(len(root))[:, -signal.width :], adjoint=True)
 

@@ -2,7 +2,6 @@
 
 import attrs
 import numpy as np
-import scipy.optimize
 
 from koopspace.estimators._identification._exponentials import Fit
 from koopspace.typing import FloatArray
@@ -34,11 +33,13 @@ def reweighted(fit: Fit) -> Fit:
 
 def _variances(envelope: FloatArray, squares: FloatArray) -> FloatArray:
     """The most likely variances for these `squares`, by iteratively reweighted least squares."""
+    from scipy.optimize import nnls  # which would double the time of `import koopspace`
+
     terms = np.vander(envelope / envelope.max(), 3)
-    variances = terms @ [1, 0, 1e-3] + 0.0
+    variances = np.asarray(terms @ [1, 0, 1e-3], float)
     for _ in range(_PASSES):
         scaled = terms / variances[:, None]
         sizes = np.linalg.norm(scaled, axis=0)
-        factors = scipy.optimize.nnls(scaled / sizes, squares / variances)[0] / sizes
+        factors = nnls(scaled / sizes, squares / variances)[0] / sizes
         variances = np.maximum(terms @ factors, squares.min())
     return np.asarray(variances, float)
