@@ -31,6 +31,12 @@ plugins:
             show_source: false
 nav:
   - Getting started: index.md
+  - tutorial.md
+  - Where to start:
+      - for-vibration.md
+      - for-neuroscience.md
+      - for-fluids-and-molecules.md
+      - for-machine-learning.md
   - concepts.md
   - examples.md
   - Tasks:
@@ -46,7 +52,9 @@ nav:
       - costs.md
       - collections.md
       - barycenters.md
+      - monitoring.md
       - gradients.md
+      - jax.md
       - learning.md
       - dictionary.md
       - testing.md
@@ -66,6 +74,7 @@ nav:
       - api/systems.md
       - api/distances.md
       - api/estimators.md
+      - api/monitor.md
       - api/learn.md
       - api/testing.md
       - api/ecosystem.md

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import koopspace as ks
 from tests.estimators.reference import assert_within_errors
 from tests.test_docs import framework_marks
 
@@ -69,6 +70,18 @@ def test_the_gallery_shows_every_script_with_a_small_picture():
 def test_the_modal_analysis_finds_the_chain_within_its_errors(run):
     example = run("modal_analysis")
     assert_within_errors(example["model"], example["chain"].eigenvalues())
+
+
+def test_the_tutorial_reads_a_readers_file_with_a_gap(tmp_path, monkeypatch):
+    x = ks.datasets.Oscillators([3.0], decay_rates=0.5, diffusion=1.0).sample(100, dt=0.05)
+    x[700:720] = np.nan
+    np.savetxt(tmp_path / "own.csv", x, delimiter=",", header="left,right", comments="")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", ["tutorial.py", "own.csv", "0.05"])
+    names = runpy.run_path(str(DOCS / "examples" / "tutorial.py"), run_name="__main__")
+    plt.close("all")
+    assert_allclose(np.abs(names["mean"].spectrum().frequencies), [3, 3], atol=0.05)
+    assert not names["floor"].is_significant(names["plan"].distance)
 
 
 def test_the_atoms_are_the_true_modes_and_the_middle_tone_is_split(run):

@@ -1,0 +1,48 @@
+"""The tutorial's steps, on a simulated record or on your own: `tutorial.py record.csv 0.01`.
+
+The file is a `.npy` array or a table of numbers under one row of names, with time along its rows.
+The number is the seconds between them.
+"""
+
+import sys
+from itertools import pairwise
+
+import matplotlib.pyplot as plt
+import numpy as np
+
+import koopspace as ks
+from koopspace import monitor, plot
+
+if len(sys.argv) == 3:
+    path, dt = sys.argv[1], float(sys.argv[2])
+    x = np.load(path) if path.endswith(".npy") else np.genfromtxt(path, delimiter=",")[1:]
+elif len(sys.argv) == 1:
+    dt, shaken = 0.02, {"decay_rates": [0.2, 0.4], "channels": 2, "diffusion": 1.0}
+    states = [ks.datasets.Oscillators([2.0, hertz], **shaken) for hertz in (5.0, 4.6)]
+    x = np.vstack([state.sample(300, dt=dt, noise=0.5, rng=k) for k, state in enumerate(states)])
+else:
+    sys.exit(__doc__)
+
+changes = monitor.change_points(x, dt=dt)
+print(changes, end="\n\n")
+# A record that does not change is cut in two, which shows how much its fits scatter.
+edges = [0, *(changes.indices if len(changes) else [len(x) // 2]), len(x)]
+parts = [x[start:stop] for start, stop in pairwise(edges)]
+
+fit = ks.ReducedRank.from_data(parts, dt=dt)
+print(fit.fit(parts[0], dt=dt), end="\n\n")
+
+systems = ks.fit_many(fit, parts, dt=dt)
+metric = ks.SGOT.from_data(systems)
+plan = metric.transport(systems[0], systems[1])
+floor = ks.noise_floor(fit, parts[0], metric=metric, dt=dt)
+print(plan, f"Noise alone would give about {floor.value:.2g}.", sep="\n", end="\n\n")
+
+mean = ks.barycenter(systems).operator
+print(mean.spectrum())
+
+figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.6), layout="constrained")
+plot.tracks(monitor.track(x, dt=dt), ax=left)
+left.vlines(changes.times, *left.get_ylim(), color="0.3", linestyles="dashed")
+plot.atoms([*systems[:2], mean], labels=["first part", "second part", "mean"], ax=right)
+figure.savefig("tutorial.png", dpi=90)
