@@ -17,10 +17,10 @@ import koopspace as ks
 from tests.benchmarks.bench_estimators import ridge_multipliers, ringing
 from tests.benchmarks.harness import Figure, Ratio, best_time
 from tests.estimators import studies
-from tests.estimators.structures import Structure, laboratory_record
+from tests.estimators.structures import FLAWED, Structure, flawed_record, laboratory_record
 from tests.estimators.studies import DT
 
-SEED = 20270300  # no threshold was chosen on these draws
+SEED = 20270400  # no threshold was chosen on these draws
 MOST_POLES = 6
 BLOCK_ROWS, SPARE_ORDERS = (5, 10, 20, 40, 80), (0, 2, 8)
 
@@ -129,6 +129,14 @@ def ranks(rng):
         yield Figure(f"rank, {setting}", f"right in {share:.1%}", missed=share < 0.95)
 
 
+def flawed_records(rng):
+    for flaw in FLAWED:
+        cases = [flawed_record(flaw, rng) for _ in range(100)]
+        result = studies.score([(case, np.ones(2)) for case in cases], studies.default_fit)
+        value = f"rank right in {result.right_rank:.0%}; intervals cover {result.coverage:.1%}"
+        yield Figure(flaw, value, missed=result.right_rank < 0.95)
+
+
 def steel_frame():
     data = np.load(Path(os.environ["KOOPSPACE_DATA"]) / "WeimarFrame.npz")
     is_found, damping, extra = studies.steel_frame(data)
@@ -180,7 +188,9 @@ def speeds(rng):
 
 
 def run():
-    for seed, study in enumerate([speeds, ring_downs, ambient_records, ranks], SEED):
+    for seed, study in enumerate(
+        [speeds, ring_downs, ambient_records, ranks, flawed_records], SEED
+    ):
         yield from study(np.random.default_rng(seed))
     if "KOOPSPACE_DATA" in os.environ:
         yield from steel_frame()

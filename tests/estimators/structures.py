@@ -36,11 +36,12 @@ class Structure:
         paths = phases * np.exp(np.arange(samples)[:, None] * dt * self.poles)
         return Record(self, paths, dt, noise, rng)
 
-    def ambient(self, rng, samples, dt, noise, *, colour=0.0):
+    def ambient(self, rng, samples, dt, noise, *, colour=0.0, gusts=1.0):
         """A stationary record under a random force that keeps `colour` of its last value."""
         steps = np.exp(self.poles * dt)
         lead = min(int(8 / (-self.poles.real * dt).min()), 10**6)
         forces = rng.normal(size=(len(steps), lead + samples))
+        forces[:, lead:] *= gusts
         forces = scipy.signal.lfilter([1], [1, -colour], forces)
         gains = 2 * np.sqrt(1 - np.abs(steps) ** 2) * np.abs(1 - colour / steps) / np.sqrt(2)
         paths = [
@@ -116,6 +117,25 @@ class Record:
         slopes -= others @ np.linalg.lstsq(others, slopes, rcond=1e-9)[0]
         information = slopes.T @ slopes * len(self.values) / (2 * bins)
         return np.linalg.inv(information).diagonal().reshape(-1, 2).sum(axis=1)
+
+
+FLAWED = ["a noisy gain", "a noisy gain and a floor", "gusts", "a burst", "400 driven samples"]
+
+
+def flawed_record(flaw, rng):
+    """Two modes in two channels at 50 Hz, with one of `FLAWED`."""
+    structure = Structure.draw(rng, 2, 2)
+    if "gain" in flaw:
+        record = structure.ring_down(rng, 1000, 0.02, 0.002 * ("floor" in flaw))
+        record.values *= 1 + 0.05 * rng.normal(size=(1000, 2))
+    elif flaw == "gusts":
+        gusts = np.exp(np.repeat(rng.normal(size=12), 500))
+        record = structure.ambient(rng, 6000, 0.02, 0.05, gusts=gusts)
+    else:
+        record = structure.ambient(rng, 6000 if flaw == "a burst" else 400, 0.02, 0.05)
+    if flaw == "a burst":
+        record.values[2000:2030] += 5 * record.values.std() * rng.normal(size=(30, 2))
+    return record
 
 
 def laboratory_record(rng, modes=11, seconds=240):

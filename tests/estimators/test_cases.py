@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import koopspace as ks
 from tests.estimators.reference import BAND, assert_eigenvalues, assert_within_errors
-from tests.estimators.structures import Structure
+from tests.estimators.structures import FLAWED, Structure, flawed_record
 
 FIT, DISTANCE = ks.ReducedRank(4, features=BAND), ks.SGOT()
 
@@ -260,20 +260,13 @@ def test_channels_that_blend_two_resonances_give_a_true_one_and_a_warning():
     assert_within_errors(model, TRUE[:2])
 
 
-NOISE_THAT_FOLLOWS = {
-    "a gain": lambda x, rng: x * (1 + 0.1 * rng.normal(size=x.shape)),
-    "a gain and a floor": lambda x, rng: rng.normal(x, 0.05 * np.abs(x) + 1e-3 * x.std()),
-}
-
-
-@pytest.mark.parametrize("noisy", NOISE_THAT_FOLLOWS.values(), ids=NOISE_THAT_FOLLOWS)
-@pytest.mark.parametrize(("modes", "channels"), [(2, 1), (3, 3)])
-def test_noise_that_follows_the_signal_adds_no_mode(noisy, modes, channels, rng):
+@pytest.mark.parametrize("flaw", FLAWED)
+def test_uneven_noise_and_a_short_record_add_no_mode(flaw, rng):
     for _ in range(4):
-        structure = Structure.draw(rng, modes, channels)
-        x = noisy(structure.ring_down(rng, 1000, 0.02, 0).values, rng)
-        model = ks.ReducedRank(features=ks.Delay(0.6)).fit(x, dt=0.02)
-        assert_within_errors(model, np.append(structure.poles, structure.poles.conj()), 4)
+        record = flawed_record(flaw, rng)
+        model = ks.ReducedRank(features=ks.Delay(0.5)).fit(record.values, dt=0.02)
+        poles = record.structure.poles
+        assert_within_errors(model, np.append(poles, poles.conj()), 4)
 
 
 def test_counted_photons_give_their_lifetimes_as_well_as_the_poisson_likelihood(rng):
@@ -300,26 +293,6 @@ def test_a_few_cycles_of_a_slow_driven_mode_are_not_taken_for_a_drift(rng):
     records = (system.sample(10, dt=1 / 60, noise=0.02, rng=rng) for _ in range(20))
     slowest = [np.abs(fit(x, dt=1 / 60).spectrum().frequencies).min() for x in records]
     assert np.mean(np.abs(np.subtract(slowest, 0.6)) < 0.12) >= 0.9
-
-
-def shaken(structure, forces, rng):
-    steps = np.exp(0.02 * structure.poles)
-    paths = [scipy.signal.lfilter([1j], [1, -nu], u) for nu, u in zip(steps, forces, strict=True)]
-    x = np.transpose(paths).real @ structure.shapes
-    return x + 0.05 * x.std() * rng.normal(size=x.shape)
-
-
-@pytest.mark.parametrize("flaw", ["gusts", "a burst in the sensors"])
-def test_a_few_loud_stretches_of_a_driven_record_add_no_mode(flaw, rng):
-    for _ in range(4):
-        structure, forces = Structure.draw(rng, 2, 2), rng.normal(size=(2, 6000))
-        if flaw == "gusts":
-            forces[:, 1500:] *= np.exp(np.repeat(rng.normal(size=10), 450))
-        x = shaken(structure, forces, rng)
-        if flaw != "gusts":
-            x[2000:2030] += 5 * x.std() * rng.normal(size=(30, 2))
-        model = ks.ReducedRank(features=ks.Delay(0.5)).fit(x, dt=0.02)
-        assert_within_errors(model, np.append(structure.poles, structure.poles.conj()), 4)
 
 
 @pytest.mark.parametrize("commotion", [0, 0.4])

@@ -6,7 +6,7 @@ divided by a constant is still a trial of the same system, so each is brought to
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import attrs
 import numpy as np
@@ -19,7 +19,7 @@ from koopspace.typing import Array, FloatArray
 
 # The level is measured in blocks of at least this many rows, and in at most this many blocks.
 _BLOCK_ROWS, _MAX_BLOCKS = 48, 2**13
-_MAX_MEMORY = 32
+_MAX_MEMORY, _BRIEF = 32, 5
 # A stretch ends where the variance changes by this factor.
 _STEP = 3.0
 # Levels are left alone until they cost this factor in the effective number of rows.
@@ -51,7 +51,10 @@ def levelled(signal: Signal, memory: int) -> Signal | None:
         return None
     # Quiet stretches are not raised, since they may be no more than a sensor that was off.
     usual = np.quantile(levels, 0.5, weights=rows, method="inverted_cdf")
-    gains, pieces = 1 / np.sqrt(np.maximum(levels, usual)), signal.cut(stretches)
+    # A brief burst would still stand out wherever the spectrum is low, and little is lost with it.
+    is_kept = (np.array(rows) > _BRIEF * size) | (np.array(levels) < _STEP * usual)
+    gains = 1 / np.sqrt(np.maximum(levels, usual))[is_kept]
+    pieces = signal.cut(list(compress(stretches, is_kept)))
 
     def scaled(factor: float) -> Signal:
         return attrs.evolve(pieces, read=lambda k, *span: factor * gains[k] * pieces.read(k, *span))

@@ -46,6 +46,11 @@ class Residual:
         return is_white(periodogram(self.rows)[1], np.ones(1))
 
     @property
+    def is_swelling(self) -> bool:
+        """Whether it is clearly louder where some exponential lives."""
+        return bool(self.swells().max(initial=1) > 1)
+
+    @property
     def is_broad(self) -> bool:
         """Whether most of it is spread over all frequencies."""
         power = periodogram(self.rows)[1]

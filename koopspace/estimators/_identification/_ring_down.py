@@ -55,11 +55,14 @@ def ring_down(start: Start, rival: Autoregression, *, additions: int, most: int)
     weighted = _in_fading_noise(leading)
     first = weighted or (leading if start.leading == len(start.fit.rates) else start.fit)
     first = pruned(first.descended(10), is_trusted=True)
-    additions = MAX_ADDITIONS if weighted else additions * Residual(first).has_flat_floor
+    if weighted:
+        additions = MAX_ADDITIONS
+    elif not ((so_far := Residual(first)).has_flat_floor or so_far.is_swelling):
+        additions = 0  # it is driven, and none would make it white
     residual = Residual(_completed(first, additions, most))
     if not residual.is_white:  # enough exponentials imitate any colour, so none is added to that
         residual = Residual(first)
-    if len(residual.fit.rates) and not (residual.is_white and residual.swells().max() == 1):
+    if len(residual.fit.rates) and (residual.is_swelling or not residual.is_white):
         residual = Residual(pruned(residual.fit, is_trusted=False))
     fit, is_white = residual.fit, residual.is_white
     if not len(fit.rates):
@@ -97,9 +100,9 @@ def _in_fading_noise(fit: Fit) -> Fit | None:
     What swells may instead be a brief mode or two, so it must outlast their addition.
     """
     broad: list[Fit] = []
-    for _ in range(_BRIEF_MODES):
+    for added_so_far in range(_BRIEF_MODES):
         residual = Residual(fit)
-        if residual.swells().max(initial=1) == 1 or not residual.has_flat_floor:
+        if not residual.is_swelling or (added_so_far > 2 and not residual.has_flat_floor):
             break
         broad += [fit] * residual.is_broad
         if len(broad) > 2 or not (added := residual.best_addition()):
