@@ -1,6 +1,7 @@
 """One transport problem, by whichever exact method suits its shape and masses."""
 
 import math
+import sys
 from collections.abc import Callable
 from functools import cache, lru_cache
 
@@ -45,7 +46,7 @@ def optimal_value(cost: FloatArray, source_mass: FloatArray, target_mass: FloatA
     if units is not None and (not units or len(cost) < LARGE):
         for axis, atoms in units:
             cost = cost.take(atoms, axis)
-        return math.fsum(cost[_assignment_solver()(cost)].tolist()) / len(cost)
+        return math.fsum(cost[_assignment(cost)].tolist()) / len(cost)
     m, n = cost.shape
     if n == 2 and m > _SMALL_ASSIGNMENT:
         return _value_for_two_targets(cost, source_mass, target_mass)
@@ -117,8 +118,17 @@ def _run(
     return value.item(), potential
 
 
+def _assignment(cost: FloatArray) -> tuple[IntArray, ...]:
+    """The rows and the columns of the cheapest matching in a square `cost`."""
+    # SciPy's solver takes about as long to import as Numba, so a small job waits for neither.
+    if "scipy.optimize" in sys.modules or worth_compiling(1, *cost.shape):
+        return _scipy_solver()(cost)
+    units = np.ones(len(cost))
+    return _shortest_paths(cost, units, units).plan.nonzero()
+
+
 @cache
-def _assignment_solver() -> Callable[[FloatArray], tuple[IntArray, IntArray]]:
+def _scipy_solver() -> Callable[[FloatArray], tuple[IntArray, IntArray]]:
     from scipy.optimize import linear_sum_assignment
 
     return linear_sum_assignment

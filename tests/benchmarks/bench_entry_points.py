@@ -17,7 +17,7 @@ import scipy.sparse
 import koopspace as ks
 from koopspace import learn, storage
 from tests.benchmarks.bench_pairwise import UserCost
-from tests.benchmarks.harness import Figure, duration, peak_megabytes
+from tests.benchmarks.harness import Figure, Ratio, duration, peak_megabytes
 from tests.systems import gaussian, jordan_system, simple_system
 
 d, rng = ks.SGOT(), np.random.default_rng(2509)
@@ -218,7 +218,6 @@ CASES = {
 }
 
 FIRST_CALLS = {
-    "metric(a, b)": "ks.SGOT()(*xs[:2])",
     "pairwise of 20": "ks.SGOT().pairwise(xs[:20])",
     "pairwise of 400, loading the compiled solver": "ks.SGOT().pairwise(xs)",
     "barycenter of 3": "ks.barycenter(xs[:3])",
@@ -243,14 +242,20 @@ def first_call(statement):
 import time, koopspace as ks
 from numpy.random import default_rng
 xs = [ks.Operator.from_matrix(t, dt=1) for t in default_rng(0).normal(size=(400, 4, 4))]
-start = time.perf_counter()
+start = time.process_time()
 {statement}
-print(time.perf_counter() - start)
+print(time.process_time() - start)
 """
     return float(subprocess.check_output([sys.executable, "-c", program]))
 
 
+def first_distance():
+    ours, peer = first_call("ks.SGOT()(*xs[:2])"), first_call("import scipy.optimize")
+    return Ratio("first metric(a, b), beside importing SciPy's solver", ours, peer, 4.3)
+
+
 def run():
+    yield first_distance()
     for name, (call, unit, sizes, make) in CASES.items():
         inputs = [make(size) for size in sizes]
         times = ", ".join(duration(measure(call, arguments)) for arguments in inputs)

@@ -27,7 +27,7 @@ def run(code, cwd=None, **environment):
     return done.stdout
 
 
-def test_small_jobs_import_neither_numba_nor_pot():
+def test_small_jobs_import_no_solver():
     run("""
 solvers.solve(cost, mass, mass)
 solvers.optimal_value(cost, mass, mass)
@@ -36,7 +36,31 @@ solvers.optimal_values(*tile, compiled=False)
 solvers.optimal_plans(*tile, compiled=False)
 assert not solvers.worth_compiling(100, 8, 8)
 assert solvers.worth_compiling(100_000, 8, 8) and solvers.worth_compiling(1, 500, 500)
-assert not {"numba", "ot"} & set(sys.modules)
+assert not {"numba", "ot", "scipy.optimize"} & set(sys.modules)
+""")
+
+
+def test_an_assignment_has_one_value_before_and_after_scipy_is_loaded():
+    run("""
+rng = np.random.default_rng(0)
+shapes = [(1, 1), (2, 4), (6, 4), (8, 8), (20, 20)] * 4
+costs = [rng.random(shape) for shape in shapes] + [rng.integers(3, size=s) / 4 for s in shapes]
+def values():
+    return [solvers.optimal_value(c, np.ones(len(c)), np.ones(c.shape[1])) for c in costs]
+before = values()
+assert "scipy.optimize" not in sys.modules
+import scipy.optimize
+assert values() == before
+""")
+
+
+def test_a_long_loop_of_small_assignments_loads_scipy_and_not_numba():
+    run("""
+for _ in range(200_000):
+    solvers.optimal_value(cost, np.ones(5), np.ones(5))
+    if "scipy.optimize" in sys.modules:
+        break
+assert "scipy.optimize" in sys.modules and "numba" not in sys.modules
 """)
 
 
