@@ -117,21 +117,19 @@ def test_declarations_pass_the_kit_and_change_no_result(rng):
 
 
 def test_the_engine_saves_work_on_the_word_of_a_cost(rng, monkeypatch):
-    def with_angles(cost, work):
+    systems = [simple_system(rng, 5, 2) for _ in range(30)]
+
+    def sines_taken(cost):
         calls, sine = [], ks.AtomPairs.sine.fget
         with monkeypatch.context() as patch:
             patch.setattr(
                 ks.AtomPairs, "sine", property(lambda p: calls.append(sine(p)) or calls[-1])
             )
-            work(ks.Wasserstein(cost))
+            ks.Wasserstein(cost).pairwise(systems)
         return sum(values.size for values in calls)
 
-    systems = [simple_system(rng, 5, 2) for _ in range(300)] * 8
-    for work, share in [
-        (lambda metric: metric.pairwise(systems[:30]), 0.5),  # conjugates are not tried
-        (lambda metric: metric.index(systems).query(systems[:1]), 0.25),  # nor far candidates
-    ]:
-        assert with_angles(Declared(), work) <= share * with_angles(Saturating(), work)
+    # Conjugates are not tried.
+    assert sines_taken(Declared()) <= 0.5 * sines_taken(Saturating())
 
 
 @pytest.mark.parametrize("base", [ks.Chordal, ks.Chordal.__base__, ks.EigenvalueDistance, Declared])

@@ -80,12 +80,9 @@ class Objective:
         columns: Problems,
         *,
         wanted: BoolArray | None,
-        ceilings: FloatArray | None,
         compiled: bool,
     ) -> FloatArray:
-        """`distance` for each wanted block of a tile. Above its row's ceiling it may be inf."""
-        with np.errstate(over="ignore"):
-            limits = None if ceilings is None else ceilings**self.p
+        """`distance` for each wanted block of a tile."""
         powers = self._powers(costs)
         if (padding := self._padding(powers, rows, columns)) is not None:
             powers, rows, columns = padding.powers, padding.rows, padding.columns
@@ -96,7 +93,6 @@ class Objective:
             rows.masses,
             columns.masses,
             wanted=wanted,
-            ceilings=limits,
             mass=self.mass,
             compiled=compiled,
         )

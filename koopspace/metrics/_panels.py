@@ -70,7 +70,7 @@ class Side:
 @final
 @frozen(eq=False)
 class MeasurePanel:
-    """Stacked measures. Each part is built on first use, as a search may need no vectors."""
+    """Stacked measures. Each part is built on first use, as a cost may need no vectors."""
 
     measures: Sequence[SpectralMeasure]
     can_fold: bool

@@ -14,8 +14,8 @@ from koopspace.metrics._panels import MeasurePanel, Side, geometry_of, sides
 from koopspace.metrics.engine._batch import Batch
 from koopspace.solvers import worth_compiling
 from koopspace.spaces import Space
-from koopspace.spectra import EQUAL_SHAPES, AtomPairs, SpectralMeasure
-from koopspace.typing import BoolArray, FloatArray, IntArray
+from koopspace.spectra import AtomPairs, SpectralMeasure
+from koopspace.typing import BoolArray, FloatArray
 
 
 def _folded(costs: FloatArray) -> FloatArray:
@@ -118,40 +118,10 @@ class TransportBatch(MeasureBatch):
             return forward, forward
         return forward, self.solve(costs[1], a, b, wanted)
 
-    def tile_below(
-        self, rows: MeasurePanel, columns: MeasurePanel, ceilings: FloatArray
-    ) -> FloatArray:
-        a, b, (costs,) = ground_costs([self.cost], rows, columns)
-        return self.solve(costs, a, b, None, ceilings)
-
-    def screen(
-        self, rows: MeasurePanel, columns: MeasurePanel, ceilings: FloatArray
-    ) -> tuple[IntArray, MeasurePanel] | None:
-        """Under a monotone cost, equal shapes give a lower bound that needs no vectors."""
-        if not self.cost.is_monotone:
-            return None
-        a, b = sides(rows, columns, fold=rows.can_fold and columns.can_fold)
-        bounds = self.solve(_folded(self.cost(a.pairs(b, EQUAL_SHAPES))), a, b, None, ceilings)
-        kept = np.flatnonzero((bounds <= ceilings[:, None]).any(axis=0))
-        if 3 * len(kept) > len(columns.measures):  # stacking them again would cost more
-            return None
-        survivors = [columns.measures[j] for j in kept.tolist()]
-        return kept, self.stack(survivors) if survivors else columns
-
     def solve(
-        self,
-        costs: FloatArray,
-        rows: Side,
-        columns: Side,
-        wanted: BoolArray | None,
-        ceilings: FloatArray | None = None,
+        self, costs: FloatArray, rows: Side, columns: Side, wanted: BoolArray | None
     ) -> FloatArray:
         """The distances of a tile, from its ground costs."""
         return self.objective.distances(
-            costs,
-            rows.problems,
-            columns.problems,
-            wanted=wanted,
-            ceilings=ceilings,
-            compiled=self.compiled,
+            costs, rows.problems, columns.problems, wanted=wanted, compiled=self.compiled
         )

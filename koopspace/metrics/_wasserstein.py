@@ -202,7 +202,7 @@ class TransportMetric(Metric[System]):
         return prepare(self.batch(), {name: systems})[0]
 
     def batch(self) -> TransportBatch:
-        """Tiles of transport problems. Lower bounds let a search skip most of them."""
+        """Tiles of transport problems."""
         return TransportBatch(self._measure, self.capped_cost, self._objective)
 
     @cached_property

@@ -21,7 +21,7 @@ LARGE = 128
 _SMALL_ASSIGNMENT = 48
 
 _NO_PLAN = np.empty((0, 0))
-_WANTED, _NO_CEILING = np.array([[True]]), np.array([np.inf])
+_WANTED = np.array([[True]])
 
 
 def solve(cost: FloatArray, source_mass: FloatArray, target_mass: FloatArray) -> Coupling:
@@ -110,7 +110,7 @@ def _run(
     cost: FloatArray, source_mass: FloatArray, target_mass: FloatArray, plan: FloatArray
 ) -> tuple[float, FloatArray]:
     m, n = cost.shape
-    tile = cost, np.array((0, m)), np.array((0, n)), source_mass, target_mass, _WANTED, _NO_CEILING
+    tile = cost, np.array((0, m)), np.array((0, n)), source_mass, target_mass, _WANTED
     value = np.empty((1, 1))
     potential = run_kernel(
         tile, 1.0, value, plan, largest=(m, n), compiled=worth_compiling(1, m, n)

@@ -79,7 +79,6 @@ def solve_tile(
     row_mass: list[float],
     column_mass: list[float],
     wanted: list[list[bool]],
-    ceilings: list[float],
     fraction: float,
     values: FloatArray,
     plans: FloatArray,
@@ -92,8 +91,7 @@ def solve_tile(
 ) -> None:
     """Write each wanted block's optimal value to `values` and, unless `plans` is empty, its plan.
 
-    A block that is plainly dearer than its row's ceiling gets inf. A `fraction` below 1 asks for
-    the values of partial transport.
+    A `fraction` below 1 asks for the values of partial transport.
 
     The arguments after `plans` are scratch space. With m and n above every block's longer and
     shorter side, their shapes are (m, n), (n, m) twice, (VECTORS, m) twice, and
@@ -121,7 +119,7 @@ def solve_tile(
                 indices[5], reals[4], reals[5], reals[POTENTIAL],
             )  # fmt: skip
             given = TileWindow(cost, row_mass, column_mass, top, left, max(m, n), min(m, n), m < n)
-            values[a, b] = _solve_block(state, given, ceilings[a], fraction, plans)
+            values[a, b] = _solve_block(state, given, fraction, plans)
 
 
 def _split_in_four(mass: list[float], start: int, stop: int, quarters: list[int]) -> None:
@@ -162,9 +160,7 @@ def _match_two(upper: list[float], lower: list[float], j: int, k: int) -> float:
     return min(upper[j] + lower[k], upper[k] + lower[j])
 
 
-def _solve_block(
-    state: FlowState, block: TileWindow, ceiling: float, fraction: float, plans: FloatArray
-) -> float:
+def _solve_block(state: FlowState, block: TileWindow, fraction: float, plans: FloatArray) -> float:
     """The block's optimal value. A plan may take a second pass, on reduced costs."""
     cost, row_mass, column_mass, top, left, m, n, transposed = block
     for i in range(m):
@@ -183,8 +179,6 @@ def _solve_block(
     while True:
         supplied = _load(source, first_source, m, state.supply)
         demanded = _load(target, first_target, n, state.room)
-        if ceiling < inf and _lower_bound(state, m, n, supplied, demanded, fraction) > ceiling:
-            return inf
         if fraction < 1:
             total = add_spare_atoms(state.supply, state.room, m, n, supplied, demanded, fraction)
         else:
@@ -238,27 +232,6 @@ def add_spare_atoms(
         supply[m] += room[j]
     supply[m], room[n] = max(supply[m], 0.0), max(room[n], 0.0)
     return 1 + supply[m] + room[n]
-
-
-def _lower_bound(
-    state: FlowState, m: int, n: int, supplied: float, demanded: float, fraction: float
-) -> float:
-    """The dual value of the column minima and of the row minima that they leave."""
-    bound, top_price, top_potential = 0.0, 0.0, 0.0
-    for j in range(n):
-        price = inf
-        for i in range(m):
-            price = min(price, state.cost[i][j])
-        state.price[j], top_price = price, max(top_price, price)
-        bound += price * (state.room[j] / demanded)
-    for i in range(m):
-        potential = inf
-        for j in range(n):
-            potential = min(potential, state.cost[i][j] - state.price[j])
-        top_potential = max(top_potential, potential)
-        bound += potential * (state.supply[i] / supplied)
-    unmoved = 1 - fraction + (m + n) * negligible_share(m, n)
-    return bound - unmoved * (top_price + top_potential)
 
 
 def _load(mass: list[float], start: int, size: int, out: list[float]) -> float:

@@ -32,7 +32,7 @@ def worth_compiling(problems: int, rows: float, columns: float) -> bool:
 
 
 def run_kernel(
-    tile: tuple[FloatArray, IntArray, IntArray, FloatArray, FloatArray, BoolArray, FloatArray],
+    tile: tuple[FloatArray, IntArray, IntArray, FloatArray, FloatArray, BoolArray],
     fraction: float,
     values: FloatArray,
     plans: FloatArray,
@@ -77,15 +77,7 @@ def _compile() -> Callable[..., None]:
 
     offsets, vector = given(types.intp, 1), given(types.float64, 1)
     reals, indices = types.Array(types.float64, 2, "C"), types.Array(types.uint32, 2, "C")
-    tile = (
-        given(types.float64, 2),
-        offsets,
-        offsets,
-        vector,
-        vector,
-        given(types.boolean, 2),
-        vector,
-    )
+    tile = (given(types.float64, 2), offsets, offsets, vector, vector, given(types.boolean, 2))
     signature = (*tile, types.float64, reals, reals, reals, reals, indices, reals, indices, indices)
     # The kernel allocates nothing, so it can do without reference counts on its many views.
     # Numba has no public switch for that, and with them the general solver is 2.5 times slower.

@@ -15,7 +15,6 @@ def optimal_values(
     column_mass: FloatArray,
     *,
     wanted: BoolArray | None = None,
-    ceilings: FloatArray | None = None,
     mass: float = 1.0,
     compiled: bool,
 ) -> FloatArray:
@@ -32,9 +31,6 @@ def optimal_values(
         Shapes (M,) and (N,). Each block's slice is scaled to a total of 1.
     wanted
         Shape (r, c): which blocks to solve. The default is all; the others get 0.
-    ceilings
-        Shape (r,), non-negative. A block whose value is above its row's ceiling gets inf, mostly
-        from a lower bound that is much cheaper than solving it.
     mass
         The fraction of the mass to move, in (0, 1], as in `solve_partial`.
     compiled
@@ -47,10 +43,7 @@ def optimal_values(
         Shape (r, c).
     """
     tile = cost, row_offsets, column_offsets, row_mass, column_mass
-    values = _solve_blocks(*tile, wanted, ceilings, mass, np.empty((0, 0)), compiled=compiled)
-    if ceilings is not None:
-        values[values > ceilings[:, None]] = np.inf
-    return values
+    return _solve_blocks(*tile, wanted, mass, np.empty((0, 0)), compiled=compiled)
 
 
 def optimal_plans(
@@ -65,7 +58,7 @@ def optimal_plans(
     """Every block's optimal plan, in an array shaped like `cost`. See `optimal_values`."""
     plans = np.zeros(cost.shape)
     tile = cost, row_offsets, column_offsets, row_mass, column_mass
-    _solve_blocks(*tile, None, None, 1.0, plans, compiled=compiled)
+    _solve_blocks(*tile, None, 1.0, plans, compiled=compiled)
     return plans
 
 
@@ -76,7 +69,6 @@ def _solve_blocks(
     row_mass: FloatArray,
     column_mass: FloatArray,
     wanted: BoolArray | None,
-    ceilings: FloatArray | None,
     fraction: float,
     plans: FloatArray,
     *,
@@ -94,8 +86,6 @@ def _solve_blocks(
                 values[i, j], pending[i, j] = coupling.value, False
                 if plans.size:
                     plans[rows, columns] = coupling.plan
-    if ceilings is None:
-        ceilings = np.full(len(heights), np.inf)
-    tile = cost, row_offsets, column_offsets, row_mass, column_mass, pending, ceilings
+    tile = cost, row_offsets, column_offsets, row_mass, column_mass, pending
     run_kernel(tile, float(fraction), values, plans, largest=largest, compiled=compiled)
     return values

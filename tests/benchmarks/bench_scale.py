@@ -7,14 +7,43 @@ from pathlib import Path
 import numpy as np
 
 import koopspace as ks
-from tests.benchmarks.harness import Figure, Ratio, best_time, duration, peak_megabytes
+from tests.benchmarks.harness import Figure, Ratio, duration, interleaved, peak_megabytes
 from tests.systems import eigenpairs
 
 
-def measures(count, dim, rank, seed=0):
-    rng = np.random.default_rng(seed)
+def measures(count, dim, rank):
+    rng = np.random.default_rng(0)
     parts = (eigenpairs(rng, dim, rank) for _ in range(count))
     return [ks.SpectralMeasure.from_eigenpairs(v, right=r, left=g) for v, r, g in parts]
+
+
+def fleet(count):
+    """Fits to ring-downs of like machines: four modes in ten channels, frequencies 10% apart."""
+    rng, times = np.random.default_rng(0), np.arange(200)[:, None] / 20
+    shapes = rng.normal(size=(4, 10)) + 0.2 * rng.normal(size=(count, 4, 10))
+    hertz = np.linspace(1, 6, 4) * rng.lognormal(0, 0.1, (count, 1, 4))
+    rates = 2j * np.pi * hertz - rng.uniform(0.1, 0.4, hertz.shape)
+    series = np.exp(times * rates + 2j * np.pi * rng.random(hertz.shape)).real @ shapes
+    fit = ks.ReducedRank(8, features=ks.Delay(0.4), debias=False)
+    return ks.fit_many(fit, rng.normal(series, 0.02), dt=0.05)
+
+
+def searches():
+    fitted = fleet(10_200)
+    queries, systems = fitted[:200], fitted[200:]
+    metric = ks.SGOT.from_data(queries)
+    index = metric.index(systems)
+    for some, target in (queries[:1], 10), (queries, 1):
+
+        def brute(some=some):
+            return np.argsort(metric.pairwise(some, systems, n_jobs=1), kind="stable")[:, :5]
+
+        def search(some=some):
+            return index.query(some, k=5, n_jobs=1).indices
+
+        assert np.array_equal(search(), brute())
+        work = f"5 nearest of 10,000 fitted systems for {len(some)} queries"
+        yield Ratio(work, *interleaved(search, brute, repeats=2), target)
 
 
 def once(work):
@@ -25,7 +54,7 @@ def once(work):
 
 
 def run():
-    metric, systems, queries = ks.SGOT(), measures(10_000, 100, 8), measures(200, 100, 8, seed=1)
+    metric, systems = ks.SGOT(), measures(10_000, 100, 8)
     metric.pairwise(systems[:1000])
     text, peak = once(lambda: metric.pairwise(systems))
     allowed = (10_000 * 2 * 100 * 8 * 16 + 10_000**2 * 8) / 1e6 + 200
@@ -33,19 +62,7 @@ def run():
         "10,000 systems, dimension 100, rank 8", f"{text} (limit {allowed:.0f})", peak > allowed
     )
 
-    for eta in 0.5, 0.05:
-        metric = ks.SGOT(eta=eta)
-        index = metric.index(systems)
-        for some in queries[:1], queries:
-
-            def brute(metric=metric, some=some):
-                return np.argsort(metric.pairwise(some, systems), kind="stable")[:, :5]
-
-            assert np.array_equal(index.query(some, k=5).indices, brute())
-            work, peer = f"5 nearest of 10,000 for {len(some)} queries, η = {eta}", best_time(brute)
-            yield Ratio(work, best_time(lambda: index.query(some, k=5)), peer, 1)
-            fresh = best_time(lambda: metric.index(systems).query(some, k=5))
-            yield Ratio(f"{work}, building the index too", fresh, peer)
+    yield from searches()
 
     metric, systems = ks.SGOT(), measures(30_000, 16, 4)
     for count in 3_000, 30_000:

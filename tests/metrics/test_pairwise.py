@@ -204,22 +204,12 @@ def test_a_search_is_exact_for_distances_far_from_one(rng, monkeypatch, spread, 
     assert_allclose(found.distances, np.sort(expected)[:, :3])
 
 
-def test_a_search_skips_most_vectors_and_breaks_ties_by_position(rng):
+def test_a_search_breaks_ties_by_position(rng):
     systems = [simple_system(rng, 5, 2) for _ in range(300)] * 8
     index = ks.SGOT(eta=0.9).index(systems)
     found = index.query([systems[7]], k=3)
     assert found.indices.tolist() == [[7, 307, 607]]
     assert not found.distances.any()
-    stacked = [hasattr_cached(panel, "_stored") for block in index.blocks for panel in block.panels]
-    assert stacked == [True, False, False, False]
-
-
-def hasattr_cached(owner, name):
-    try:
-        object.__getattribute__(owner, name)
-    except AttributeError:
-        return False
-    return True
 
 
 def test_a_search_refuses_what_it_cannot_answer():

@@ -95,13 +95,3 @@ def test_partial_values_are_those_of_single_problems(tile, mass, scale):
     for index, _, problem in blocks(*tile):
         expected = solve_partial(*problem, mass=mass).value
         assert values[index] / scale == pytest.approx(expected, abs=1e-11 * mass)
-
-
-@given(tiles, fractions, generators, st.booleans())
-def test_a_ceiling_hides_exactly_the_blocks_above_it(tile, mass, rng, compiled):
-    tile[0][rng.random(tile[0].shape) < rng.choice([0, 0.3])] = 1e16
-    everything = optimal_values(*tile, mass=mass, compiled=compiled)
-    ceilings = rng.choice(everything, axis=1)  # each ties with a block, which must survive
-    values = optimal_values(*tile, ceilings=ceilings, mass=mass, compiled=compiled)
-    expected = np.where(everything > ceilings[:, None], np.inf, everything)
-    np.testing.assert_array_equal(values, expected)
