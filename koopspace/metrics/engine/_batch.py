@@ -89,16 +89,6 @@ class Batch(ABC, Generic[Item, Panel]):
         forward = self.tile(rows, columns, wanted)
         return forward, forward
 
-    def tile_below(self, rows: Panel, columns: Panel, ceilings: FloatArray) -> FloatArray:
-        """`tile`, except that a distance above its row's ceiling may be given as infinite."""
-        return self.tile(rows, columns, None)
-
-    def screen(
-        self, rows: Panel, columns: Panel, ceilings: FloatArray
-    ) -> tuple[IntArray, Panel] | None:
-        """The columns that may be under a ceiling, and their panel, if a bound leaves few."""
-        return None
-
 
 @final
 @frozen(eq=False)

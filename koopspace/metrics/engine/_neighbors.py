@@ -24,7 +24,7 @@ from koopspace.typing import FloatArray, IntArray
 
 Query_contra = TypeVar("Query_contra", contravariant=True)
 
-# A few queries meet many candidates in each tile, so that most candidates can be dropped for all.
+# Each block of queries is one job, so it is narrow. Wide candidates keep a tile at its usual area.
 _QUERY_WIDTH, _CANDIDATE_WIDTH = PANEL_WIDTH // 4, PANEL_WIDTH * 4
 
 
@@ -130,7 +130,7 @@ class StackedIndex(Generic[Item, Panel]):
 def _search(
     batch: Batch[Item, Panel], queries: Block[Panel], k: int, *blocks: Block[Panel]
 ) -> tuple[IntArray, FloatArray]:
-    """Scan the collection, holding each query's k best so far. The kth is a ceiling."""
+    """Scan the collection, holding each query's k best so far."""
     indices, distances = np.zeros((len(queries), k), np.intp), np.full((len(queries), k), np.inf)
     candidates = [
         (panel, block.start + members)
@@ -138,21 +138,10 @@ def _search(
         for panel, members in zip(block.panels, block.members, strict=True)
     ]
     for rows, members in zip(queries.panels, queries.members, strict=True):
-        # Where screening drops nothing it is wasted, so each failure doubles the wait for the next.
-        next_screen, wait = 1, 1
-        for step, (columns, positions) in enumerate(candidates):
+        for columns, positions in candidates:
             stop_if_abandoned()
-            ceilings = distances[members, -1] * (1 + 1e-9) + 1e-12  # a bound may round upwards
-            if step >= next_screen:
-                screened = batch.screen(rows, columns, ceilings)
-                wait = 2 * wait if screened is None else 1
-                next_screen = step + wait
-                if screened is not None:
-                    if not len(screened[0]):
-                        continue
-                    positions, columns = positions[screened[0]], screened[1]
-            tile = batch.tile_below(rows, columns, ceilings)
-            near = (tile <= ceilings[:, None]).any(axis=0)
+            tile = batch.tile(rows, columns, None)
+            near = (tile <= distances[members, -1:]).any(axis=0)
             challengers = np.broadcast_to(positions[near], (len(members), near.sum()))
             pooled = (
                 np.hstack([indices[members], challengers]),
