@@ -23,6 +23,10 @@ from koopspace.typing import ArrayLike, Seed
 
 DEFAULT_METRIC: Final[TransportMetric] = SGOT(p=2, q=2)
 
+_check_span_error = check.optional(
+    check.number_where(lambda error: 0 < error <= 0.1, "above 0 and at most 0.1")
+)
+
 
 def barycenter(
     systems: Many[System],
@@ -37,6 +41,7 @@ def barycenter(
     restarts: int = 0,
     rng: Seed = 0,
     callback: Callable[[Progress], object] | None = None,
+    span_error: float | None = None,
 ) -> Barycenter:
     """Minimise Σ wᵢ metric(T, Tᵢ)² over operators T.
 
@@ -70,6 +75,10 @@ def barycenter(
         A number of further starts, each a random input with its vectors turned at random.
     callback
         Called with a `Progress` whenever the plans have been solved again.
+    span_error
+        In a kernel space, keep the mean on a few of the inputs' points, whose span is this close to
+        every unit eigenvector; at most 0.1. Time is then linear in the number of systems, and not
+        quadratic. Under the default metric the objective rises by the order of its square.
 
     Returns
     -------
@@ -88,6 +97,7 @@ def barycenter(
         search=MultiStart(tol=tol, max_iterations=max_iterations, callback=callback),
         restarts=check.count(restarts, "restarts", minimum=0),
         rng=check.generator(rng, "rng"),
+        span_error=_check_span_error(span_error, "span_error"),
     )
     inputs = Inputs.of(systems, weights, DEFAULT_METRIC if metric is None else metric, dt)
     return solver.mean(inputs, init, holds_shared=metric is None)
@@ -119,6 +129,7 @@ class _Solver:
     search: MultiStart
     restarts: int = 0
     rng: np.random.Generator | None = None
+    span_error: float | None = None
 
     def mean(self, inputs: Inputs, init: System | None, *, holds_shared: bool) -> Barycenter:
         """The result. If it `holds_shared` modes, `unmatched` is set and lowered as needed."""
@@ -132,7 +143,7 @@ class _Solver:
         if is_alone and (itself := mean_of_one(inputs, origins[0])) is not None:
             return itself
 
-        problem, tables = problem_for(inputs, measures, self.rank)
+        problem, tables = problem_for(inputs, measures, self.rank, self.span_error)
         if inputs.metric.weighting is not None:  # the mean is weighted too, when it is compared
             measures = attrs.evolve(inputs.metric, weighting=None).measures(origins)
         starts = Starts(inputs, origins, measures, tables, self.rank)
@@ -142,6 +153,7 @@ class _Solver:
             else:
                 best, search = self._best(problem, starts, starts.has_init)
         is_whole = self.rank in {None, len(measures[best.origin].right)}
+        is_whole &= problem.span.free_dim is None  # or the start was only a projection
         inputs = attrs.evolve(inputs, metric=best.problem.metric)
         return result_of(best, inputs, search, origins[best.origin] if is_whole else None)
 

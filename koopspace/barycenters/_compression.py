@@ -11,12 +11,12 @@ from koopspace import _checks as check
 from koopspace._blas import one_blas_thread
 from koopspace._frozen import HoldsArrays
 from koopspace.barycenters._inputs import Inputs, problem_in
+from koopspace.barycenters._landmarks import span_on
 from koopspace.barycenters._result import Barycenter, result_of
 from koopspace.barycenters._search import MultiStart
 from koopspace.barycenters._starts import start_at
 from koopspace.barycenters._weights import own_masses
 from koopspace.errors import InvalidValueError
-from koopspace.gradients import Modes, Span
 from koopspace.operators import Operator
 from koopspace.spaces import KernelSpace, Vectors, gram_cholesky
 from koopspace.typing import FloatArray
@@ -110,17 +110,10 @@ def compress(mean: Barycenter, /, *, points: int, moves: int = 200) -> Compressi
         controls = _chosen(space, wanted, count)
         if moves:
             controls = _moved(space, wanted, controls, moves)
-        basis = space.vectors(np.eye(len(controls)), controls).qr()[0]
-        span = Span.beside(basis, [*(inputs.measures[i].table for i in inputs.active), full.table])
-        problem, start = problem_in(span, inputs), span.tables[-1]
-        inside = np.diag(np.arange(span.dim) < len(basis))
-        right, left = (
-            side.with_array(inside @ side.array)
-            for side in (start.directions.right, start.directions.left)
-        )
-        projected = start.with_directions(right, left)
-        modes = start_at(projected, problem.fixed, real=inputs.is_real, rank=None)
-        modes = Modes(attrs.evolve(modes.layout, free_dim=len(basis)), modes.array)
+        tables = [*(inputs.measures[i].table for i in inputs.active), full.table]
+        span = span_on(space, controls, tables)
+        problem = problem_in(span, inputs)
+        modes = start_at(span.tables[-1], problem, real=inputs.is_real, rank=None)
         problem = attrs.evolve(problem, masses=own_masses(modes, unweighted.measure(mean.operator)))
         search = MultiStart(tol=None, max_iterations=2000)
         result = result_of(search.best_from([(problem, modes, 0)]), inputs, search, None)

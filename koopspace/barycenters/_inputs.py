@@ -9,6 +9,7 @@ import numpy as np
 from attrs import frozen
 
 from koopspace import _checks as check
+from koopspace.barycenters._landmarks import landmark_span
 from koopspace.costs import Reads
 from koopspace.errors import InvalidValueError, SizeLimitError
 from koopspace.gradients import Problem, Span
@@ -192,7 +193,10 @@ def _order(measure: SpectralMeasure, weight: float) -> tuple[float, list[float],
 
 
 def problem_for(
-    inputs: Inputs, measures: Sequence[SpectralMeasure], rank: int | None
+    inputs: Inputs,
+    measures: Sequence[SpectralMeasure],
+    rank: int | None,
+    span_error: float | None = None,
 ) -> tuple[Problem, Sequence[Atoms]]:
     """The problem for the active inputs, and in its coordinates the atoms of all `measures`."""
     metric = inputs.metric
@@ -213,7 +217,8 @@ def problem_for(
         and space.dim <= _MAX_WHOLE_DIM
         and Reads.ATOMS in metric.cost.reads_from(tables[0])
     )
-    span = Span.of(tables, real=inputs.is_real, whole=whole, extra=extra)
+    span = None if span_error is None or extra else landmark_span(tables, span_error)
+    span = span or Span.of(tables, real=inputs.is_real, whole=whole, extra=extra)
     if rank is not None and rank > span.dim:
         raise InvalidValueError(
             f"rank must be at most {span.dim}, the dimension that these systems act on; got {rank}"

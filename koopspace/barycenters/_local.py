@@ -52,7 +52,7 @@ class LocalModel:
         problem, tables = problem_for(inputs, inputs.measures, None)
         unweighted = attrs.evolve(metric, weighting=None)
         for system, table in zip(systems, tables[count:], strict=True):
-            modes = start_at(table, problem.fixed, real=inputs.is_real, rank=None)
+            modes = start_at(table, problem, real=inputs.is_real, rank=None)
             step = inputs.step_for(modes.lone_eigenvalues, system)
             masses = own_masses(modes, unweighted.measure(system))
             own = attrs.evolve(problem, dt=step, masses=masses)

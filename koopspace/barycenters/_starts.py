@@ -9,7 +9,7 @@ from attrs import evolve, frozen
 from koopspace._linalg import real_basis
 from koopspace.barycenters._inputs import Inputs
 from koopspace.barycenters._weights import mean_masses, own_masses
-from koopspace.gradients import Modes, Problem, kernel_steps
+from koopspace.gradients import Modes, Problem, kernel_steps, split_unknowns
 from koopspace.metrics import System
 from koopspace.spectra import NO_COLUMNS, Atoms, SpectralAtom, SpectralMeasure
 from koopspace.typing import Array
@@ -50,9 +50,7 @@ class Starts:
 
     def at(self, problem: Problem, origin: int) -> list[tuple[Problem, Modes, int]]:
         """The starts at one system: under the inputs' mean weights, and its own if those differ."""
-        modes = start_at(
-            self.tables[origin], problem.fixed, real=self.inputs.is_real, rank=self.rank
-        )
+        modes = start_at(self.tables[origin], problem, real=self.inputs.is_real, rank=self.rank)
         step = self.inputs.step_for(modes.lone_eigenvalues, self.origins[origin])
         if step != problem.dt:
             problem = evolve(problem, dt=step)
@@ -74,8 +72,16 @@ def structure(table: Atoms, *, real: bool) -> Hashable:
     return tuple(sorted(zip(table.jordan_blocks, kinds.tolist(), strict=True)))
 
 
-def start_at(table: Atoms, others: Atoms, *, real: bool, rank: int | None) -> Modes:
-    """The operator with these atoms, or its slowest that fit in `rank`, filled up from `others`."""
+def start_at(table: Atoms, problem: Problem, *, real: bool, rank: int | None) -> Modes:
+    """The operator with these atoms, or its slowest that fit in `rank`, filled up from the inputs.
+
+    If the problem's span confines the modes, they are projected into it.
+    """
+    free_dim, others = problem.span.free_dim, problem.fixed
+    if free_dim is not None:
+        inside = (np.arange(problem.span.dim) < free_dim)[:, None]
+        sides = table.directions.right, table.directions.left
+        table = table.with_directions(*(side.with_array(inside * side.array) for side in sides))
     groups = _groups(table, real=real)
     if rank is not None:
         kept: list[_Group] = []
@@ -88,6 +94,10 @@ def start_at(table: Atoms, others: Atoms, *, real: bool, rank: int | None) -> Mo
     start = Atoms.from_members([atom for group in groups for atom in group])
     offsets = [offset for group in groups for offset in ((1, -1) if len(group) == 2 else (0,))]
     modes = Modes.of(start, np.arange(len(start)) + offsets if real else None)
+    modes = Modes(evolve(modes.layout, free_dim=free_dim), modes.array.copy())
+    if free_dim is not None:  # a mode that was filled in reaches outside
+        for vectors in split_unknowns(modes.array)[:2]:
+            vectors[free_dim:] = 0
     return modes.moved(np.zeros_like(modes.array))
 
 

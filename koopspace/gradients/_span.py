@@ -27,11 +27,14 @@ class Span:
         None if the coordinates are those of the whole space.
     tables
         The atoms of each system, in these coordinates.
+    free_dim
+        If given, modes must be zero past this many coordinates: see `beside`.
     """
 
     space: Space
     basis: Vectors | None
     tables: tuple[Atoms, ...]
+    free_dim: int | None = None
 
     @staticmethod
     def of(
@@ -73,7 +76,7 @@ class Span:
             outside = (directions * np.sqrt(np.maximum(squares, 0))).conj().T
             arrays.append(np.vstack([inside, outside, np.zeros((spare - len(side), len(side)))]))
         padded = basis.with_array(np.pad(basis.array, ((0, 0), (0, spare))))
-        return Span(basis.space, padded, _rewritten(tables, arrays))
+        return Span(basis.space, padded, _rewritten(tables, arrays), len(basis))
 
     @property
     def dim(self) -> int:

@@ -2,12 +2,14 @@
 
 import itertools
 import time
+from functools import partial
 
 import numpy as np
 
 import koopspace as ks
 from tests.barycenters.helpers import DEFAULT, family
-from tests.benchmarks.harness import Figure, Ratio, best_time, duration
+from tests.benchmarks.bench_entry_points import collection
+from tests.benchmarks.harness import Figure, Ratio, best_time, duration, interleaved
 from tests.benchmarks.paper_barycenter import cycles
 
 TARGET = 20
@@ -62,6 +64,23 @@ def timed(name, systems, **options):
     return Figure(name, value, missed=not result.converged)
 
 
+def on_landmarks():
+    systems = collection("kernel", 160)
+    *linear, exact = interleaved(
+        *(partial(ks.barycenter, systems[:count], span_error=0.01) for count in (80, 160)),
+        partial(ks.barycenter, systems[:80]),
+        repeats=1,
+    )
+    near, full = (ks.barycenter(systems[:80], span_error=error) for error in (0.01, None))
+    yield Ratio(
+        "80 kernel operators at span_error=0.01, beside the exact mean", linear[0], exact, 2
+    )
+    yield Ratio("160 of them, beside twice the time for 80", linear[1], 2 * linear[0], 0.8)
+    excess, gap = near.objective - full.objective, full.metric(near.operator, full.operator)
+    value = f"objective higher by {excess:.1e}, at a distance of {gap:.1e}"
+    yield Figure("the error for 80", value, missed=excess > 0.01**2)
+
+
 def run():
     rng = np.random.default_rng(0)
     many = family(rng, 200, 8, 1000, spread=0.7)
@@ -76,3 +95,4 @@ def run():
     yield timed("3 systems, dimension 6, rank 4", family(rng, 6, 4, 3))
     yield timed("10 systems, dimension 200, rank 8, SGOT()", many[:10], metric=ks.SGOT())
     yield timed("5 systems, dimension 100, rank 50", family(rng, 100, 50, 5, spread=0.2))
+    yield from on_landmarks()
