@@ -1,6 +1,7 @@
 """The sizes that are typical of a collection, from which `from_data` builds a metric."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -49,6 +50,15 @@ def _pairs(measures: Sequence[SpectralMeasure]) -> list[tuple[SpectralMeasure, S
     count = len(measures)
     if count * (count - 1) <= 2 * _MAX_PAIRS:
         return list(combinations(measures, 2)) or [(measures[0], measures[0])]
-    ordered = sorted(measures, key=lambda measure: float(np.abs(measure.eigenvalues).sum()))
+    ordered = sorted(measures, key=partial(_place, unit=time_scale(measures)))
     first, ahead = np.random.default_rng(0).integers([0, 1], count, (_MAX_PAIRS, 2)).T
     return [(ordered[i], ordered[j]) for i, j in zip(first, (first + ahead) % count, strict=True)]
+
+
+def _place(measure: SpectralMeasure, unit: float) -> list[float]:
+    """A sort key. It is coarse, so that shapes and not rounding decide between equal spectra."""
+    sides = measure.table.directions.right.array, measure.table.directions.left.array
+    # Neither the phase of a vector nor the basis of an eigenspace changes the norm of a row.
+    shapes = [np.arange(len(side)) @ np.sum(np.abs(side) ** 2, axis=1) for side in sides]
+    spectrum = unit * np.abs(measure.eigenvalues).sum(), np.sum(measure.weights**2)
+    return [float(np.float32(value)) for value in (*spectrum, *shapes)]

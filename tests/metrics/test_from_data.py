@@ -33,6 +33,14 @@ def test_distances_do_not_depend_on_the_unit_of_time_or_the_order(seconds, copie
     assert_allclose(ks.SGOT.from_data(rescaled[::-1]).pairwise(rescaled), expected, atol=1e-9)
 
 
+def test_the_order_does_not_matter_among_systems_with_one_spectrum(rng):
+    bases = np.eye(3) + 0.3 * rng.normal(size=(40, 3, 3))
+    systems = [flow(basis @ np.diag([-1, -2, -4]) @ np.linalg.inv(basis)) for basis in bases]
+    others = [in_unit(system, 3600) for system in systems]
+    expected = ks.SGOT.from_data(systems).pairwise(systems)
+    assert_allclose(ks.SGOT.from_data(others[::-1]).pairwise(others), expected, atol=1e-9)
+
+
 @pytest.mark.parametrize("rates", [[-1.0], [0.0], [-1.0, -1.0]])
 def test_a_collection_with_no_spread_still_gives_a_metric(rates):
     metric = ks.SGOT.from_data([flow([[rate]]) for rate in rates])

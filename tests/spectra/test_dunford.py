@@ -242,7 +242,9 @@ def test_a_simple_eigenvalue_inside_the_scatter_of_a_block_stays_apart(rng, real
         matrix = in_random_basis(rng, block_diag(jordan(0.5, 8), 0.51, 0.9), real=real)
         found = decompose(matrix, dt=1.0)
         assert found.jordan_blocks == ((1,), (1,), (8,))
-        np.testing.assert_allclose(rebuilt(found, 1.0), matrix, atol=1e-11)
+        # Rounding alone couples the two, and their projectors of this norm then cancel.
+        within = max(1e-11, 1e-14 * found.norms.max())
+        np.testing.assert_allclose(rebuilt(found, 1.0), matrix, atol=within)
 
 
 @pytest.mark.parametrize("value", [0.0, -0.005, -0.2])

@@ -33,8 +33,8 @@ _MAX_NARROW_RADIUS = 0.1
 _MAX_ERROR_IF_NARROW = 1e-2
 _MAX_ERROR_IF_WIDE = 1e-6
 
-# Up to this condition number, inverting the right vectors costs the left ones little accuracy.
-_INVERTIBLE = 1e5
+# Up to this condition number, inverting the right vectors leaves the left ones half their digits.
+_INVERTIBLE = 1e8
 
 
 class Cluster(NamedTuple):
