@@ -106,7 +106,7 @@ class Declared(Saturating):
 def test_declarations_pass_the_kit_and_change_no_result(rng):
     passed = kt.check_ground_cost(Declared(), examples=10).passed
     assert {"has_its_symmetries", "slopes_match_differences"} < set(passed)
-    assert {"reads_only_what_it_declares", "least_at_equal_shapes"} < set(passed)
+    assert "reads_only_what_it_declares" in passed
     systems = family(rng, 6, 4, 3)
     plain, declared = (ks.Wasserstein(cost, p=2) for cost in (Saturating(), Declared()))
     assert_allclose(declared.pairwise(systems), plain.pairwise(systems), atol=1e-14)

@@ -136,11 +136,6 @@ class _CostTrial:
                 changed = list(map(change, atoms))
                 table.same(self._between(changed, changed), f"when both are {description}")
 
-    def least_at_equal_shapes(self) -> None:
-        only_if(self.cost.is_monotone, "not claimed")
-        bounds = self.cost(AtomPairs(self._pairs.source, self._pairs.target))
-        self._table.same(np.maximum(bounds, self._table.values), "when their shapes are equal")
-
     def slopes_match_differences(self) -> None:
         pairs = self._pairs
         difference = pairs.source.eigenvalue - pairs.target.eigenvalue
@@ -259,7 +254,6 @@ CostLaw: TypeAlias = Literal[
     "separates_nilpotents",
     "reads_only_what_it_declares",
     "has_its_symmetries",
-    "least_at_equal_shapes",
     "slopes_match_differences",
 ]
 """The name of a law that `check_ground_cost` tries."""

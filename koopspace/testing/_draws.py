@@ -12,7 +12,8 @@ from koopspace.testing._recordings import KnownRecording, highest_angular, linea
 from koopspace.testing._survey import Survey
 from koopspace.testing._systems import KnownSystem, Mode
 
-MOST_MODES = 8
+MOST_MODES = 24
+_MOST_MIXED = 8  # beyond this, only one fixed recording is tried
 
 # In Hz. The last three would make a window in seconds absurdly long or short.
 _RATES = 10, 7.3, 29.97, 0.37, 44_100, 1 / 3600
@@ -59,7 +60,7 @@ class Draws:
 
         def at(dt: float) -> st.SearchStrategy[KnownRecording]:
             return linear_systems(
-                dim=st.integers(1, self.rank),
+                dim=st.integers(1, min(self.rank, _MOST_MIXED)),
                 real=None,
                 dt=dt,
                 stable=False,
@@ -100,14 +101,19 @@ class Draws:
         yield case((1.5, 0), (12, 0))  # two relaxations
         yield case((0.5, 0.3), (1, 0.307))  # nearly one frequency
         yield case((0.1, 0.005), stretch=8)  # oversampled
+        yield case((12, 0.3), stretch=8)  # a brief transient
+        yield case((3, 0.3), scale=1e-14)  # a magnetic field of the brain, in tesla
+        if (pairs := self.rank // 2) > _MOST_MIXED // 2:
+            yield case(*((1.5, (pair + 0.4) / pairs) for pair in range(pairs)), stretch=4)
         if not self.survey.is_quadratic:
+            yield case((0.01, 1e-4), (0.02, -1.5e-4), real=False, stretch=50)  # far oversampled
             yield case((0.1, 0.3), (0, 0.7), stretch=50)
         yield case((-12, 0.3))
         yield case((-1.5, 0))
         yield case((0.1, 0), stretch=8)  # nearly constant
         yield _widened(case((3, -0.9), (-1.5, 0.5), real=False), 2)
         if self._band is None:
-            yield case((3, 0.3), (1.6 * samples, 0))  # gone within a few samples
+            yield case((3, 0.3), (3.5 * samples, 0))  # gone within a few samples
             yield case((3, 0.3), negative=True)
         yield _widened(
             case((1.5, 0.3), stretch=0.5), samples // 2 + 2

@@ -1,7 +1,7 @@
 """The laws of an estimator."""
 
 from functools import cached_property
-from typing import Final, final
+from typing import Final, Literal, final
 
 import attrs
 import numpy as np
@@ -12,7 +12,7 @@ from koopspace.spectra import SpectralMeasure
 from koopspace.testing._fits import Fit, listed, require_real, with_repeats
 from koopspace.testing._noise import Demand, NoiseStudy
 from koopspace.testing._recordings import KnownRecording
-from koopspace.testing._report import only_if, require
+from koopspace.testing._report import NotApplicableError, only_if, require
 from koopspace.testing._survey import EXACT_WITHIN, Kind, Survey
 from koopspace.testing._systems import conditioned
 from koopspace.typing import Array, ComplexArray
@@ -25,7 +25,7 @@ _TOLERANCES: Final[dict[Kind, tuple[float, float]]] = {
 }
 # An exact estimator may guard its solve by a relative ridge of this size. The error that this
 # causes is at most the square of the data's condition number times as large.
-_RIDGE = 1e-7
+_RIDGE = 1e-8
 
 
 @final
@@ -37,7 +37,7 @@ class EstimatorTrial:
     recording: KnownRecording
     survey: Survey
     demand: Demand
-    chooses_rank: bool
+    rank: int | Literal["auto"] | None
     eigenvalue_tolerance: float | None
     shape_tolerance: float | None
 
@@ -167,13 +167,39 @@ class EstimatorTrial:
             moved = rotation.T @ fit.projectors @ rotation
             self._aligned(moved, turned.projectors, "from its rotated copy on rotated channels")
 
+    def same_for_integer_counts(self) -> None:
+        """The counts of a 16-bit converter give what the same numbers do as floats, or an error."""
+        fit = self._fit
+        only_if(self._kind != "nonlinear", "nonlinear features depend on the scale")
+        only_if(self.recording.truth.real, "the data are complex")
+        counts = np.round(3e4 * fit.trajectory / np.abs(fit.trajectory).max())
+        expected = Fit.of(self.estimator, counts, fit.dt, fit.truth)
+        found = self._only_if_it_takes(counts.astype(np.int16), "integers")
+        lead = "products of integers overflow unless they are made floats first: it found"
+        self._close(expected.eigenvalues, found.eigenvalues, lead, "but on the same data as int16")
+
+    def allows_a_constant_channel(self) -> None:
+        """Offsets beside a channel that never moves leave the eigenvalues as they are.
+
+        A fit may centre the data, or keep the constant as one more mode.
+        """
+        fit = self._fit
+        only_if(self._kind == "exact", "this needs an exact estimator")
+        has_room = not isinstance(self.rank, int) or fit.truth.rank < self.rank
+        only_if(has_room, "its rank leaves no room for a constant")
+        alive = fit.trajectory[:, :1] * np.linspace(1, 0, len(fit.trajectory))[:, None]
+        self._only_if_it_takes(np.hstack([fit.trajectory, alive]), "further channel")
+        padded = np.pad(fit.trajectory, [(0, 0), (0, 1)]) + self.recording.scale / 2
+        found = Fit.of(self.estimator, padded, fit.dt, fit.truth).eigenvalues
+        self._close(fit.eigenvalues, found, "it found", "but with offsets and a constant channel")
+
     def improves_with_more_data(self) -> str:
         """Under noise, the eigenvalues converge to the true ones."""
         return self.demand.converges(self._study.converges)
 
     def chooses_the_rank_under_noise(self) -> str:
         """An estimator that chooses its own rank seldom takes noise for a mode."""
-        only_if(self.chooses_rank, 'not claimed: its rank is not "auto"')
+        only_if(self.rank == "auto", 'not claimed: its rank is not "auto"')
         only_if(self._kind != "nonlinear", "nonlinear features bring modes of their own")
         return self.demand.holds(self._study.keeps_only_true_modes)
 
@@ -183,12 +209,29 @@ class EstimatorTrial:
         self._fit.stated_errors(self.estimator)  # before any long fit is made
         return self.demand.holds(self._study.covers)
 
+    def _only_if_it_takes(self, trajectory: Array, kind: str) -> Fit:
+        """A fit to a kind of data that an estimator need not be made for, so it may even crash."""
+        try:
+            return Fit.of(self.estimator, trajectory, self._fit.dt, self._fit.truth)
+        except Exception as error:
+            raise NotApplicableError(f"it takes no {kind}: {error}") from error
+
     def _fit_to(self, recording: KnownRecording) -> Fit:
         return Fit.to(self.estimator, recording)
 
-    @cached_property
+    @property
     def _fit(self) -> Fit:
-        return self._fit_to(self.recording)
+        if isinstance(self._first, Exception):
+            raise self._first
+        return self._first
+
+    @cached_property
+    def _first(self) -> Fit | Exception:
+        """The fit that every law needs. An error is kept too: a fit that diverges is a slow one."""
+        try:
+            return self._fit_to(self.recording)
+        except Exception as error:
+            return error
 
     @cached_property
     def _restarted(self) -> Fit:
@@ -220,7 +263,7 @@ class EstimatorTrial:
         per_step = _TOLERANCES[self._kind][0]
         if self._kind == "exact":
             sizes = np.linalg.svdvals(self._fit.trajectory)[: self.recording.truth.rank]
-            share = max(sizes[-1] / sizes[0], 0.003)  # past that, nothing would be left to check
+            share = max(sizes[-1] / sizes[0], 0.001)  # past that, nothing would be left to check
             per_step = max(per_step, _RIDGE / share**2)
         return self.eigenvalue_tolerance or per_step / self.recording.dt
 

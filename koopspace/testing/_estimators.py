@@ -31,6 +31,8 @@ EstimatorLaw: TypeAlias = Literal[
     "agrees_across_sampling_rates",
     "agrees_across_initial_conditions",
     "follows_a_rotation_of_the_channels",
+    "same_for_integer_counts",
+    "allows_a_constant_channel",
     "improves_with_more_data",
     "chooses_the_rank_under_noise",
     "standard_errors_cover",
@@ -41,11 +43,13 @@ ESTIMATOR_LAWS: Final[tuple[EstimatorLaw, ...]] = get_args(EstimatorLaw)
 """The names of the laws that `check_estimator` tries."""
 
 # Each example of these takes dozens of long fits.
-_LIMITS: Final = {
+_UNDER_NOISE: Final = {
     "improves_with_more_data": 3,
     "chooses_the_rank_under_noise": 2,
     "standard_errors_cover": 2,
 }
+# These change the data in a way that only a well-conditioned example, as the first are, can bear.
+_LIMITS: Final = _UNDER_NOISE | {"same_for_integer_counts": 3, "allows_a_constant_channel": 3}
 
 
 def _recording(value: object) -> KnownRecording:
@@ -93,7 +97,7 @@ def check_estimator(
         the two at once. By default either will do, and the report's `notes` say which.
     rank
         The most modes that it keeps on purpose, or "auto" if it claims to find their number under
-        noise. The default is its attribute `rank`; without one, it must find up to eight.
+        noise. The default is its attribute `rank`; without one, it must find up to 24.
     exact
         Whether it must be exact on a short recording with no noise. With False it is given long
         stationary ones. The default is True, but for a method that reads growth as decay, as
@@ -138,7 +142,7 @@ def check_estimator(
     subject = getattr(estimator, "__name__", repr(estimator))
 
     def source(name: str, recording: KnownRecording) -> list[str]:
-        demanded = demand.option if name in _LIMITS else None
+        demanded = demand.option if name in _UNDER_NOISE else None
         return [
             "from koopspace.testing import KnownRecording, KnownSystem, Mode, check_estimator",
             f"truth = {recording.truth!r}",
@@ -163,7 +167,7 @@ def check_estimator(
             recording=draws.suited(recording),
             survey=draws.survey,
             demand=demand,
-            chooses_rank=stated == "auto",
+            rank=stated,
             **tolerances,
         ),
         source=lambda name, recording: source(name, draws.suited(recording)),

@@ -64,7 +64,7 @@ class Fit:
                 operator: object = estimator(recording.copy(), dt=dt)
         except np.linalg.LinAlgError as error:
             is_clear = re.search("singular|positive definite", str(error), re.IGNORECASE)
-            if is_clear and np.linalg.matrix_rank(recording) < recording.shape[1]:
+            if is_clear and np.linalg.matrix_rank(np.diff(recording, axis=0)) < recording.shape[1]:
                 raise RefusalError(f"LinAlgError on dependent channels: {error}") from error
             raise
         require(isinstance(operator, Operator), f"it returned {check.describe(operator)}")
@@ -133,8 +133,9 @@ class Fit:
         true, found = with_repeats(self.truth), self.found
         require(
             len(found) >= len(true),
-            f"the eigenvalues are {listed(true)}, but it found only {listed(found)}. If it keeps "
-            f"at most {len(found)} modes on purpose, say so with rank=",
+            f"the eigenvalues are {listed(true)}, but it found only {listed(found)}"
+            + f". If it keeps at most {len(found)} modes on purpose, say so with rank="
+            * bool(len(found)),
         )
         return linear_sum_assignment(np.abs(true[:, None] - found))[1]
 

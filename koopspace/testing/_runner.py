@@ -80,6 +80,7 @@ class Search(Generic[Example]):
     corners: Sequence[Example] = ()
     _passed: Counter[str] = field(init=False, factory=Counter)
     _tried: Counter[str] = field(init=False, factory=Counter)
+    _seen: set[tuple[str, Example]] = field(init=False, factory=set)
     _held: set[tuple[str, Example]] = field(init=False, factory=set)
     _notes: dict[str, str] = field(init=False, factory=dict)
     _reasons: dict[str, str] = field(init=False, factory=dict)
@@ -153,7 +154,8 @@ class Search(Generic[Example]):
                 continue
             self._tried[law] += 1
             # Outcomes are kept, or a fault that comes and goes would look like a flaky test.
-            if (law, example) not in self._held and (law, example) not in self._errors:
+            if (law, example) not in self._seen:
+                self._seen.add((law, example))
                 self._try(law, trial, example)
             if (law, example) in self._errors:
                 self._failure = law, example

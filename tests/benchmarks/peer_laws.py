@@ -5,6 +5,7 @@ the data, and keeps its other defaults unless its name says otherwise.
 """
 
 import sys
+from contextlib import redirect_stdout
 from importlib.metadata import version
 
 import numpy as np
@@ -32,7 +33,12 @@ def by_pydmd(kind, *, total=False, **options):
 
 
 def optimized_dmd(x, *, dt):
-    return from_pydmd(pydmd.BOPDMD(svd_rank=rank(x)).fit(x.T, dt * np.arange(len(x))), dt=dt)
+    with np.errstate(over="raise"):  # otherwise LAPACK is handed infinities, and may never return
+        model = pydmd.BOPDMD(svd_rank=rank(x)).fit(x.T, dt * np.arange(len(x)))
+    return from_pydmd(model, dt=dt)
+
+
+optimized_dmd.rank = 8  # with 24 modes, a fit that diverges takes minutes
 
 
 def by_kooplearn(**options):
@@ -74,7 +80,8 @@ MILD = kt.linear_systems(dim=st.sampled_from([2, 4]), dt=0.1, max_frequency=1)
 
 def report_on(estimator, **options):
     try:
-        return kt.check_estimator(estimator, report_all=True, **options)
+        with redirect_stdout(None):  # BOPDMD prints when it diverges
+            return kt.check_estimator(estimator, report_all=True, **options)
     except kt.LawViolationError as failure:
         return failure.report
 
@@ -96,7 +103,10 @@ if __name__ == "__main__":
     print_row("Estimator", *numbers.values(), "Fails on mild data")
     print("|---" * (len(numbers) + 2) + "|")
     for name, estimator in PEERS.items():
-        report, mild = report_on(estimator), report_on(estimator, systems=MILD, examples=30)
+        report, mild = (
+            report_on(estimator, examples=40),
+            report_on(estimator, systems=MILD, examples=10),
+        )
         failures = ", ".join(str(numbers[law]) for law in mild.failed) or "none"
         print_row(name, *(cell(report, law) for law in numbers), failures)
         if "-v" in sys.argv:

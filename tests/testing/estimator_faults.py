@@ -203,6 +203,34 @@ def guesses_the_time_axis(x, *, dt):
     return dmd(x if len(x) > x.shape[1] else x.T, dt=dt)
 
 
+@estimator_fault("recovers_eigenvalues")
+def rank_capped_at_twenty(x, *, dt):
+    return dmd(x, dt=dt).truncate(20)
+
+
+@estimator_fault("recovers_eigenvalues")
+def small_imaginary_parts_dropped(x, *, dt):
+    step = least_squares(x)
+    return ks.Operator.from_matrix(step.real if np.abs(step.imag).max() < 1e-3 else step, dt=dt)
+
+
+@estimator_fault("recovers_eigenvalues")
+def brief_modes_dropped(x, *, dt):
+    spectrum = dmd(x, dt=dt).spectrum()
+    return ks.Operator.from_spectrum(spectrum.select(spectrum.decay_rates * dt < 3), dt=dt)
+
+
+@estimator_fault("same_for_integer_counts")
+def products_in_the_type_of_the_data(x, *, dt):
+    past = x[:-1].conj().T
+    return ks.Operator.from_matrix(np.linalg.pinv(past @ x[:-1], 1e-12) @ (past @ x[1:]), dt=dt)
+
+
+@estimator_fault("allows_a_constant_channel")
+def constant_channels_zeroed(x, *, dt):
+    return dmd(x * (x != x[0]).any(axis=0), dt=dt)
+
+
 @estimator_fault("recovers_mode_shapes")
 def yule_walker_transposed(x, *, dt):
     return ks.Operator.from_state_matrix(yule_walker(x, dt=dt).to_matrix(), dt=dt)

@@ -147,11 +147,6 @@ def relative_gap_claims_to_ignore_shifts(pairs):
     return eigenvalue_gap(pairs) / (1 + np.abs(pairs.source.eigenvalue))
 
 
-@cost_fault("least_at_equal_shapes", NO_LAWS, is_monotone=True)
-def similarity_for_a_cost(pairs):
-    return pairs.cosine
-
-
 @cost_fault(
     "slopes_match_differences",
     symmetries=~ks.Symmetry(0),

@@ -61,7 +61,7 @@ def test_a_law_that_does_not_apply_is_a_skip_in_pytest_and_never_a_pass(tmp_path
     )
     command = [sys.executable, "-m", "pytest", "-q", "--disable-plugin-autoload"]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
-    assert "12 passed, 2 skipped" in run.stdout
+    assert "11 passed, 2 skipped" in run.stdout
 
 
 def seen_by_the_estimator(**options):
@@ -123,7 +123,7 @@ def test_a_custom_metric_can_claim_rate_invariance():
 def test_an_estimator_in_unnamed_coordinates_is_judged_on_its_eigenvalues():
     report = kt.check_estimator(unnamed_hankel, examples=5)
     assert report.skipped["recovers_mode_shapes"] == "the space does not name its features"
-    assert "up to 8 modes" in report.subject
+    assert "up to 24 modes" in report.subject
     with pytest.raises(kt.LawViolationError, match=r"^recovers_eigenvalues"):
         kt.check_estimator(lambda x, dt: 0.999 * unnamed_hankel(x, dt=dt))
 
@@ -152,7 +152,7 @@ def test_the_default_draws_reach_every_kind_of_data():
     assert angles.max() == 1
     assert np.abs(multipliers).max() > 1.1
     assert (min(sizes) < 2e-9, max(sizes) > 1e8) == (True, True)
-    assert {np.linalg.matrix_rank(x) for x, _, _ in seen} >= {1, 2, 3, 4, 8}
+    assert {np.linalg.matrix_rank(x) for x, _, _ in seen} >= {1, 2, 3, 4, 8, 24}
     assert {x.dtype.kind for x, _, _ in seen} == {"f", "c"}
     assert {round(1 / dt, 2) for _, dt, _ in seen} >= {7.3, 29.97, 0.37, 44_100}
 
@@ -232,7 +232,7 @@ def repeats(message, estimator):
 
 def test_one_run_reports_every_failing_law():
     def three_faults(x, *, dt):
-        x *= 2
+        x /= 2
         return ks.Operator.from_state_matrix(least_squares(x[:100]), dt=dt)
 
     with pytest.raises(kt.LawViolationError) as first:

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 import pytest
 import scipy.linalg
-from hypothesis import find, given, settings
+from hypothesis import Phase, find, given, settings
 from hypothesis import strategies as st
 
 import koopspace as ks
@@ -164,7 +164,7 @@ def test_sampling_rates_keep_their_bounds(rate):
     ],
 )
 def test_strategies_reach_their_corners(strategy, wanted):
-    generate_only = settings(max_examples=500, phases=["generate"], database=None)
+    generate_only = settings(max_examples=500, phases=[Phase.generate], database=None)
     assert wanted(find(strategy, wanted, settings=generate_only))
 
 
