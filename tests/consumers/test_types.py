@@ -39,6 +39,9 @@ def run(tmp_path_factory):
     with zipfile.ZipFile(next(site.glob("*.whl"))) as wheel:
         assert "koopspace/py.typed" in wheel.namelist()
         wheel.extractall(site)
+    description = next(site.glob("*.dist-info/METADATA")).read_text(encoding="utf-8")
+    assert "`docs/tutorial.md`" in description
+    assert not re.search(r"\]\((?!https://)", description)  # an index has no relative links
     for program in PROGRAMS:
         shutil.copy(program, folder)
     (folder / "pyrightconfig.json").write_text('{"typeCheckingMode": "strict"}')
