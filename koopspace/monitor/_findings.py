@@ -26,6 +26,7 @@ _BUDGETS: dict[Kind, float] = {
 _PRESENCE_BUDGET = 0.02
 # Modes with about this share of the variance come and go by chance, with tails as heavy as this.
 _STRAY, _STRAY_FREEDOM = 0.02, 4
+_EVENNESS = 2
 
 
 class _Tests(NamedTuple):
@@ -89,9 +90,10 @@ def _of_eigenvalues(
         always = np.isfinite(np.hstack([variances for _, variances in parts])).all(axis=1)
         if np.count_nonzero(always) > 1:
             signs = np.sign(spectrum.frequencies[turning])
-            # No mode gets far more weight than the typical one, however sharp it seems.
-            typical = parts[0][1][always].mean(axis=1)
-            weights = 1 / (typical + np.median(typical))
+            # A mode that wanders, such as the tone of a fan, gets little weight. None gets far more
+            # than the typical one, since a few records can agree by chance.
+            spreads = parts[0][1][always].mean(axis=1) + parts[1][0][always].var(axis=1)
+            weights = 1 / (spreads + _EVENNESS * np.median(spreads))
             weights *= signs[always] / weights.sum()
             means = [(weights @ x[always], weights**2 @ v[always]) for x, v in parts]
             changes, odds = _on_a_line(*((x[None], v[None]) for x, v in means))
