@@ -35,7 +35,7 @@ from koopspace.typing import FloatArray
 
 # Room for two more oscillations than any healthy record has.
 _SPARE_RANK = 4
-# A lone record is cut into so many parts, if no mode is this many times louder in one than another.
+# A lone record is cut into so many parts, if none is this many times louder than another.
 _PARTS, _ALIKE = 4, 4
 _NEEDED = "standard_error", "amplitude", "sensor_shape", FLOOR, SPLITS, STEADINESS
 

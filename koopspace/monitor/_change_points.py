@@ -24,8 +24,8 @@ from koopspace.operators import Operator
 from koopspace.spectra import SpectralAtom
 from koopspace.typing import FloatArray, IntArray
 
-MAX_SAMPLES = 5_000_000
-"""The longest recording that is searched. It takes up to about 4 GB."""
+MAX_SAMPLES = 2_000_000
+"""The longest recording that is searched. It takes 1 GB or more for each million samples."""
 
 _LEAST_SAMPLES = 256
 
@@ -120,7 +120,7 @@ def change_points(
     Parameters
     ----------
     recording
-        One record of one or more channels, with 256 to 5,000,000 samples. It may have gaps.
+        One record of one or more channels, with 256 to 2,000,000 samples. It may have gaps.
     dt
         The seconds between samples. It may be left out if `recording` carries a clock.
     estimator, metric

@@ -12,8 +12,9 @@ import numpy as np
 from koopspace.monitor._descriptions import Description
 from koopspace.monitor._splits import Split, best_split
 
-# The level of a test at one place. A longer recording, with more places to try, gets 1 / rows.
-_LEVEL = 2e-4
+# The level of a test at one place. A longer recording, with more places to try, gets 1 / rows;
+# and past so many rows 1 / rows², as a false segment can have both its ends anywhere.
+_LEVEL, _LONG = 2e-4, 30_000
 # A stretch of more rows is searched in halves whatever it shows: many changes hide each other.
 _ALWAYS_SEARCHED = 1500
 # Evidence from only the nearer parts of two segments must be this much stronger.
@@ -39,7 +40,7 @@ class _Splits:
 
     def __init__(self, descriptions: Sequence[Description]) -> None:
         self.steps = descriptions[0].steps
-        level = min(_LEVEL, 1 / len(self.steps))
+        level = min(_LEVEL, 1 / len(self.steps), _LONG / len(self.steps) ** 2)
         self._finders = [
             cache(partial(best_split, each, level=level)) for each in descriptions[::-1]
         ]

@@ -11,6 +11,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.patches import Circle, FancyArrowPatch
 
 from koopspace import _checks as check
+from koopspace._collections import Many
 from koopspace.errors import InvalidValueError
 from koopspace.metrics import SGOT, System, Transport, TransportMetric, spectrum_of
 from koopspace.plot._axes import axes, color_bar, dots, legend_classes, rate_units, unit
@@ -25,7 +26,7 @@ _GREY = "0.75"
 
 
 def atoms(
-    systems: System | Iterable[System],
+    systems: System | Many[System],
     *,
     labels: str | Iterable[object] | None = None,
     time_unit: str = "s",
@@ -64,7 +65,7 @@ def atoms(
 
 
 def unit_disc(
-    systems: System | Iterable[System],
+    systems: System | Many[System],
     *,
     labels: str | Iterable[object] | None = None,
     dt: float | None = None,
@@ -196,7 +197,7 @@ def transport(
 
 
 def interpolation(
-    path: Iterable[System],
+    path: Many[System],
     *,
     positions: ArrayLike | None = None,
     metric: TransportMetric | None = None,
@@ -263,7 +264,7 @@ def interpolation(
     return ax
 
 
-def _measures(systems: System | Iterable[System], name: str = "systems") -> list[SpectralMeasure]:
+def _measures(systems: System | Many[System], name: str = "systems") -> list[SpectralMeasure]:
     if not isinstance(systems, Iterable) or (isinstance(systems, np.ndarray) and systems.ndim != 1):
         return [spectrum_of(systems, name)]
     members = check.items(systems, name)

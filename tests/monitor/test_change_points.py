@@ -121,7 +121,7 @@ def test_the_estimator_and_the_metric_explain(rng):
         ([np.arange(300.0)] * 2, {}, "2 trials"),
         (np.ones(1000), {}, "constant"),
         (np.arange(300.0), {"metric": "sgot"}, "metric must be"),
-        (np.broadcast_to(np.float32(1), 6_000_000), {}, "stops at 5,000,000"),
+        (np.broadcast_to(np.float32(1), 3_000_000), {}, "stops at 2,000,000"),
     ],
 )
 def test_bad_arguments_are_named(x, options, message):
