@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
+from typing import TypeAlias
 
 import numpy as np
 
@@ -35,6 +36,9 @@ from koopspace.typing import Array, FloatArray
 _BLOCKS = 20
 # As in a single fit, a window has so many rows for each number in a past.
 _ROWS_AN_ENTRY = 8
+
+# The blocks between the starts of two windows, and their sum.
+_Hop: TypeAlias = tuple[list[Moments], Moments | None]
 
 
 def sliding_fits(
@@ -79,11 +83,11 @@ def sliding_fits(
     starts = [run.offset + cell * layout.past for run in transitions.trials]
     blocks = _block_moments(signal, layout.span, (cuts[:, None] - starts) / cell, center=center)
 
-    def identified(window: Sequence[Moments]) -> Identified | None:
+    def identified(held: Sequence[_Hop]) -> Identified | None:
         # A few blocks, between gaps, cannot tell the errors.
-        if len(window) < _BLOCKS / 4:
+        if len(window := [block for parts, _ in held for block in parts]) < _BLOCKS / 4:
             return None
-        total = Moments.total(window)
+        total = Moments.total(part for _, part in held if part is not None)
         found = variates_of(
             total, signal, layout, survey.autoregression, is_hidden=search.is_hidden, center=center
         )
@@ -91,11 +95,14 @@ def sliding_fits(
         duration = total.count * signal.dt
         return concluded(modes, found, search, duration, is_driven=True, is_exact=False, kept=kept)
 
-    held = deque(islice(blocks, split * (hops - 1)), maxlen=split * hops)
+    held: deque[_Hop] = deque(maxlen=hops)
     fits = []
-    for _ in range(len(edges) - hops):
-        held.extend(islice(blocks, split))
-        found = identified([block for block in held if block is not None])
+    for _ in range(len(edges) - 1):
+        parts = [block for block in islice(blocks, split) if block is not None]
+        held.append((parts, Moments.total(parts) if parts else None))
+        if len(held) < hops:
+            continue
+        found = identified(held)
         if found and search.is_hidden and any(map(survey.may_blend, found.modes)):
             return None
         fits.append(
@@ -123,9 +130,11 @@ def _sums(found: Variates, blocks: Sequence[Moments], mean: Array) -> Sums:
     """`found.sums` in each of `blocks`, about their common `mean`, without reading the rows."""
     order = min(found.order, MAX_ORDER)
     states, instruments = np.hsplit(found.weights(order), [2 * order])
-    adjoint = instruments.conj().T
+    # Without inputs, only the rows of the past have any weight.
+    used = slice(np.flatnonzero(instruments.any(axis=1))[-1] + 1)
+    adjoint = instruments[used].conj().T
     gaps = np.array([block.mean for block in blocks]) - mean
-    products = np.array([adjoint @ block.covariance for block in blocks]) @ states
+    products = np.array([adjoint @ block.covariance[used] for block in blocks]) @ states
     products = products + (gaps @ instruments).conj()[:, :, None] * (gaps @ states)[:, None]
     products *= np.array([block.count for block in blocks])[:, None, None]
     return Sums(products[..., :order], products[..., order:])

@@ -77,7 +77,7 @@ def matching_metric(metric: TransportMetric | None, estimator: Regressor) -> Tra
 def is_listed(spectrum: SpectralMeasure) -> BoolArray:
     """One atom of each conjugate pair, and all others."""
     values = spectrum.eigenvalues
-    has_conjugate = np.isclose(values[:, None], values.conj(), rtol=1e-9, atol=0).any(axis=1)
+    has_conjugate = (np.abs(values[:, None] - values.conj()) <= 1e-9 * np.abs(values)).any(axis=1)
     return np.asarray((values.imag >= 0) | ~has_conjugate)
 
 
