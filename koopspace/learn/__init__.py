@@ -13,6 +13,7 @@ with needs_extra("learn"):
     from koopspace.learn._operators import OperatorTransformer
     from koopspace.learn._two_sample import TwoSampleResult, two_sample_test
     from koopspace.learn.classifier._classifier import SpectralClassifier
+    from koopspace.learn.classifier._view import View
 
 __all__ = [
     "MDS",
@@ -28,6 +29,7 @@ __all__ = [
     "OperatorTransformer",
     "SpectralClassifier",
     "TwoSampleResult",
+    "View",
     "barycentric_coordinates",
     "two_sample_test",
 ]

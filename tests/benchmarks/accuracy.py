@@ -1,6 +1,6 @@
-"""The accuracy of `SpectralClassifier()` on sets of the UEA archive.
+"""The accuracy of `SpectralClassifier()` on sets of the UEA and UCR archives.
 
-    KOOPSPACE_DATA=folder python -m tests.benchmarks.accuracy [set ...]
+    KOOPSPACE_DATA=folder python -m tests.benchmarks.accuracy
 
 The folder holds `<set>.npz` with `X` (series, time, channels), `y`, and `n_train`, the number of
 rows at the front that are the archive's own training part.
@@ -16,6 +16,23 @@ from sklearn.model_selection import StratifiedShuffleSplit
 
 from koopspace.learn import SpectralClassifier
 
+# The accuracy of HIVE-COTE 2 on the archive's split, as published: for the UEA sets in
+# aeon-toolkit/multiverse, results/multiverse/accuracy_mean.csv, and for the UCR sets in aeon,
+# testing/example_results_files/classification/accuracy/HC2_accuracy.csv.
+GROUPS = {
+    "Training rows guided the design": {
+        "Handwriting": 0.585, "JapaneseVowels": None, "Libras": 0.928, "LSST": 0.674,
+        "OSULeaf": 0.967, "RacketSports": 0.901,
+    },
+    "Held out, multivariate": {
+        "AtrialFibrillation": 0.2, "BasicMotions": 1.0, "Cricket": 1.0, "ERing": 0.989,
+        "StandWalkJump": 0.333,
+    },
+    "Held out, univariate": {
+        "ACSF1": 0.91, "ArrowHead": 0.869, "GunPoint": 1.0, "ItalyPowerDemand": 0.970,
+        "PickupGestureWiimoteZ": None,
+    },
+}  # fmt: skip
 SIX = ["BasicMotions", "Cricket", "ERing", "Handwriting", "Libras", "RacketSports"]
 SETS = [*SIX, "StandWalkJump", "AtrialFibrillation", "JapaneseVowels"]
 
@@ -42,27 +59,34 @@ def header(*cells):
     print("|" + "---|" * len(cells))
 
 
-def score(name):
-    """Accuracy over the splits, on their rows from the archive's test part, and on that part."""
-    data = load(name)
-    X, y, first_test = data["X"], data["y"], int(data["n_train"])
+def score(X, y, train, test):
+    return SpectralClassifier(n_jobs=1).fit(X[train], y[train]).score(X[test], y[test])
 
-    def hits(train, test):
-        return SpectralClassifier(n_jobs=1).fit(X[train], y[train]).predict(X[test]) == y[test]
 
-    start = time.process_time()
-    right = np.array([hits(*split) for split in splits(y)])
-    seconds = (time.process_time() - start) / len(right)
-    is_fresh = np.array([test >= first_test for _, test in splits(y)])
-    archive = hits(slice(first_test), slice(first_test, None))
-    return right.mean(), right[is_fresh].mean(), archive.mean(), seconds
+def archive_splits():
+    header("Set", "`SpectralClassifier()`", "HIVE-COTE 2", "CPU time")
+    for group, published in GROUPS.items():
+        pairs = []
+        for name, peer in published.items():
+            data, start = load(name), time.process_time()
+            first_test = int(data["n_train"])
+            ours = score(data["X"], data["y"], slice(first_test), slice(first_test, None))
+            row(name, ours, peer or "", f"{time.process_time() - start:.1f} s")
+            pairs += [(ours, peer)] if peer else []
+        row(f"**{group}**: mean where both are known", *np.mean(pairs, axis=0), "")
+
+
+def ten_splits():
+    header("Set", "Ten splits")
+    means = []
+    for name in SIX:
+        data = load(name)
+        means.append(np.mean([score(data["X"], data["y"], *split) for split in splits(data["y"])]))
+        row(name, means[-1])
+    row("**Mean**", np.mean(means))
 
 
 if __name__ == "__main__":
-    header("Set", "Ten splits", "Their archive test rows", "Archive split", "CPU time a split")
-    scores = {}
-    for name in sys.argv[1:] or SETS:
-        *scores[name], seconds = score(name)
-        row(name, *scores[name], f"{seconds:.0f} s")
-    if scores.keys() >= set(SIX):
-        row("Mean of the six", *np.mean([scores[name] for name in SIX], axis=0), "")
+    archive_splits()
+    print()
+    ten_splits()

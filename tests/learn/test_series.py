@@ -2,18 +2,16 @@
 
 import pickle
 
-import attrs
 import numpy as np
 import pandas as pd
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.linear_model import Ridge
 from sklearn.model_selection import cross_val_score
 
 import koopspace as ks
 from koopspace import learn
-from koopspace.learn.classifier import _classifier, _ridge, _samples, _view
+from koopspace.learn.classifier import _classifier, _samples
 from tests.learn.samples import tone, tones
 
 ESTIMATOR = ks.ReducedRank(2, features=ks.Delay(0.5, max_frequency=3))
@@ -150,8 +148,8 @@ def test_with_nothing_to_learn_the_commonest_class_wins():
 
 def test_a_large_collection_is_compared_with_landmarks_only(rng, monkeypatch):
     monkeypatch.setattr(_classifier, "_SEARCH_SERIES", 6)
-    monkeypatch.setattr(_classifier, "_LANDMARKS", (9, 9))
-    monkeypatch.setattr(_classifier, "_CHUNK_SERIES", 4)
+    monkeypatch.setattr(_classifier, "_LANDMARKS", 9)
+    monkeypatch.setattr(_samples, "_CHUNK_SERIES", 4)
     X, y = tones(rng, 30, frequencies=(0.5, 1.0, 2.0))
     order = np.argsort(y[:21])  # so that the first few series are of one class
     fitted = learn.SpectralClassifier().fit(X[order], y[order])
@@ -198,28 +196,6 @@ def test_an_ambiguous_step_is_refused(rng):
         learn.SpectralClassifier().fit(X, y, dt=[0.1, 0.11]).predict(X)
 
 
-def test_held_out_predictions_equal_refits(rng):
-    features, targets = rng.normal(size=(9, 12)), rng.normal(size=(9, 2))
-    peer, fit = Ridge(0.1 * features.var(axis=0).sum()), _ridge.ridge(features, targets)
-    assert_allclose(fit.coefficients, peer.fit(features, targets).coef_.T)
-    for index in range(9):
-        peer.fit(np.delete(features, index, 0), np.delete(targets, index, 0))
-        assert_allclose(fit.held_out[index], peer.predict(features[[index]])[0])
-
-
-def test_calibration_recovers_the_factor_that_drew_the_labels(rng):
-    scores = rng.normal(size=(4000, 3))
-    labels = (2.5 * scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
-    assert _ridge.calibration(scores, np.eye(3)[labels]) == pytest.approx(2.5, rel=0.05)
-
-
-def test_a_negative_multiplier_is_shared_between_both_logarithms():
-    spectrum = ks.Operator.from_matrix(np.diag([0.6, -0.4]), dt=1).spectrum()
-    balanced = _view._balanced(spectrum)
-    assert_allclose(balanced.frequencies, [0, 0.5, -0.5])
-    assert_allclose(balanced.weights, [0.6, 0.2, 0.2])
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "least"), [("BasicMotions", 0.95), ("RacketSports", 0.85)])
 def test_public_sets_are_classified(public_data, name, least):
@@ -238,16 +214,6 @@ def test_the_classifier_takes_gaps(rng):
     assert_array_equal(classifier.predict(X[8:]), y[8:])
     frames = [pd.DataFrame(x, 0.1 * np.arange(len(x))).dropna() for x in X[8:]]
     assert_allclose(classifier.predict_proba(frames), classifier.predict_proba(X[8:]))
-
-
-def test_a_view_of_a_long_series_leaves_out_the_windows_that_touch_a_gap():
-    x = np.cos(0.3 * np.arange(20_000))
-    x[3000:12_000] = np.nan
-    view = _view.View("level", window=8, samples=8, cosines=8)
-    for values in x, x[2000:13_000]:
-        series = _samples.Samples.of(ks.Recording(values, 1))
-        overwritten = attrs.evolve(series, values=series.values + 9 * series.is_gap[:, None])
-        assert ks.SGOT()(*view.measures([series, overwritten])) == 0
 
 
 def test_a_lone_spike_may_be_the_class(rng):

@@ -1,6 +1,7 @@
 """A classifier of raw series that needs no settings."""
 
-from collections.abc import Iterable, Sequence
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from typing import Self, cast, final
 
 import attrs
@@ -10,57 +11,46 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from koopspace import _checks as check
-from koopspace._blas import one_blas_thread
-from koopspace._jobs import job_count
-from koopspace.costs import Procrustes
+from koopspace._jobs import job_count, run_jobs
 from koopspace.data import Names, Recording, Steps, first_labels
 from koopspace.errors import InvalidValueError
 from koopspace.learn._estimator import Labels, SeriesEstimator, encode_labels
-from koopspace.learn._kernel import typical_distance
 from koopspace.learn._series import RawSeries, read_series, require_real
 from koopspace.learn._sklearn import SeriesClassifierMixin
-from koopspace.learn.classifier._candidates import candidate_views
-from koopspace.learn.classifier._ridge import calibration, held_out_error, ridge, whitening
-from koopspace.learn.classifier._samples import Samples
-from koopspace.learn.classifier._view import View
-from koopspace.metrics import SGOT, ViewSum, sweep_eta
-from koopspace.spectra import SpectralMeasure
+from koopspace.learn.classifier._channels import Channels
+from koopspace.learn.classifier._distance import squared_distances
+from koopspace.learn.classifier._ridge import calibration, ridge, whitening
+from koopspace.learn.classifier._samples import Samples, chunks
+from koopspace.learn.classifier._search import search
+from koopspace.learn.classifier._view import View, default_views
+from koopspace.metrics import ViewSum
 from koopspace.typing import ArrayLike, FloatArray, IntArray, Seed
 
-# The shape term is 1 − cos θ. Unlike sin θ, it still tells apart modes that are far from aligned.
-_METRIC = SGOT(grassmann=0.5 * Procrustes() ** 2)
-_ETAS = 0.1, 0.5, 0.9
-_GAMMAS = 0.1, 1.0
-
-# A view's weight is its leave-one-out error to this power. Sharper weights overfit small sets.
-_SHARPNESS = -4
-_MAX_VIEWS, _LEAST_WEIGHT = 16, 0.02
-
-# Bounds on the work: series in the search, landmarks, and pairs of a series and a landmark.
-_SEARCH_SERIES = 300
-_LANDMARKS = 400, 1000
-_PAIRS = 2_000_000
-_CHUNK_SERIES = 1000
+# Bounds on the work: series on which settings are chosen, and landmarks.
+_SEARCH_SERIES, _LANDMARKS = 300, 1000
 
 
 @final
 class SpectralClassifier(SeriesClassifierMixin, SeriesEstimator):
-    """Classify raw series by the spectra of operators fitted to them.
+    """Classify raw series by the distances between Koopman operators fitted to them.
 
-    Each series is fitted through up to sixteen views: delay embeddings of its level, its shape and
-    its increments, with windows from half its length down to four samples. The SGOT distances of
-    the views are summed, and a ridge regression on exp(−γ · distance) gives the class. η, γ and
-    the weight of each view are chosen by leave-one-out error within the training data.
+    Each series is fitted through several views: delay embeddings of its level, its shape and its
+    increments, with windows from two thirds of its length down to four samples. Two operators
+    differ by η times a gap between their spectra, plus 1 − η times their squared Hilbert–Schmidt
+    distance. Up to sixteen views are summed, and a ridge regression on exp(−γ · distance) gives the
+    class. η, γ, the ridge and the weight of each view are chosen by leave-one-out error.
 
     Past 1,000 training series, each is compared only with a stratified sample of landmarks, so
-    time and memory grow linearly. Many channels are reduced to their leading principal axes.
+    time and memory grow linearly.
 
     Parameters
     ----------
+    views
+        The `View`s to try. The default is a grid that suits the lengths of the training series.
     channels_first
         Whether each series is (channels, time), as in aeon, and not (time, channels).
     n_jobs
-        The number of workers for the distances, as in joblib. The result does not depend on it.
+        The number of workers, as in joblib. The result does not depend on it.
     rng
         The seed that draws the landmarks, and the 300 series on which settings are chosen.
 
@@ -71,9 +61,9 @@ class SpectralClassifier(SeriesClassifierMixin, SeriesEstimator):
     views_
         The views that were kept, best first.
     metric_
-        Their weighted sum, scaled so that the mean training distance is near 1.
+        The weighted sum of their distances, scaled so that its mean in training is near 1.
     eta_, gamma_
-        The chosen η, for eigenvalues per step of each view, and the chosen γ.
+        The chosen η, which is the share of the spectra in that sum, and the chosen γ.
 
     Examples
     --------
@@ -93,8 +83,14 @@ class SpectralClassifier(SeriesClassifierMixin, SeriesEstimator):
     gamma_: float
 
     def __init__(
-        self, *, channels_first: bool = False, n_jobs: int | None = -1, rng: Seed = 0
+        self,
+        *,
+        views: Sequence[View] | None = None,
+        channels_first: bool = False,
+        n_jobs: int | None = -1,
+        rng: Seed = 0,
     ) -> None:
+        self.views: Sequence[View] | None = views
         self.channels_first: bool = channels_first
         self.n_jobs: int | None = n_jobs
         self.rng: Seed = rng
@@ -113,6 +109,7 @@ class SpectralClassifier(SeriesClassifierMixin, SeriesEstimator):
             The seconds between samples: one number, or one for each series. It matters only where
             sampling rates differ, and is read from any clock that a series carries.
         """
+        views = check.optional(_check_views)(self.views, "views")
         job_count(self.n_jobs, "n_jobs")
         recordings = self._read(X, dt)
         given = list(map(Samples.of, recordings))
@@ -124,13 +121,10 @@ class SpectralClassifier(SeriesClassifierMixin, SeriesEstimator):
         collection, codes = [given[index] for index in order], codes[order]
         targets = np.eye(len(classes))[codes]
 
+        self._choose_settings(views, collection[:_SEARCH_SERIES], targets[:_SEARCH_SERIES])
+        self._regress(collection, targets)
         self.classes_, self._steps = classes, steps
         self.n_channels_, self.channel_names_ = recordings[0].channels, first_labels(recordings)
-        searched = min(len(given), _SEARCH_SERIES)
-        fitted = self._choose_settings(collection[:searched], targets[:searched])
-        count = min(len(given), int(np.clip(_PAIRS // len(given), *_LANDMARKS)))
-        self._landmarks = fitted + self._systems(collection[searched:count])
-        self._regress(collection[count:], targets)
         return self
 
     def predict_proba(self, X: RawSeries, *, dt: Steps = None) -> FloatArray:
@@ -140,7 +134,8 @@ class SpectralClassifier(SeriesClassifierMixin, SeriesEstimator):
         """
         check_is_fitted(self)
         given = self._read(X, dt, self.n_channels_, self.channel_names_)
-        scores = self._projected([self._timed(Samples.of(x)) for x in given], self._coefficients)
+        collection = [self._timed(Samples.of(x)) for x in given]
+        scores = self._in_chunks(self._projected, collection, self._coefficients)
         return np.asarray(softmax(scores + self._intercept, axis=1))
 
     def predict(self, X: RawSeries, *, dt: Steps = None) -> Labels:
@@ -176,51 +171,58 @@ class SpectralClassifier(SeriesClassifierMixin, SeriesEstimator):
         return recordings
 
     def _choose_settings(
-        self, sample: Sequence[Samples], targets: FloatArray
-    ) -> list[tuple[SpectralMeasure, ...]]:
-        """Set the views, the metric and γ, and return `sample` as seen through those views."""
-        views = candidate_views(sample, targets)
-        measures = [view.measures(sample) for view in views]
-        # Indexed by η, view, and two series.
-        distances = np.stack(
-            [sweep_eta(_METRIC, _ETAS, seen, n_jobs=self.n_jobs) for seen in measures], axis=1
-        )
-        trials = []
-        with one_blas_thread():
-            for eta, matrices in zip(_ETAS, distances, strict=True):
-                weights = _view_weights(matrices, targets)
-                total = np.tensordot(weights, matrices, 1)
-                trials += [
-                    (held_out_error(np.exp(-gamma * total), targets), eta, gamma, weights)
-                    for gamma in _GAMMAS
-                ]
-        _, self.eta_, self.gamma_, weights = min(trials, key=lambda trial: trial[0])
-        kept = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)].tolist()
-        self.views_ = [views[index] for index in kept]
-        self.metric_ = ViewSum(attrs.evolve(_METRIC, eta=self.eta_), weights=weights[kept].tolist())
-        return list(zip(*(measures[index] for index in kept), strict=True))
+        self, views: Sequence[View] | None, sample: Sequence[Samples], targets: FloatArray
+    ) -> None:
+        n_jobs = job_count(self.n_jobs, "n_jobs")
+        channels = Channels.from_data(sample, targets, n_jobs)
+        views = views or default_views(sample, len(channels.scale))
+        tried = [(view, channels.columns(view)) for view in views]
+        self.eta_, self.gamma_, terms = search(tried, list(map(channels, sample)), targets, n_jobs)
+        self._channels, self._terms = channels, terms
+        self.views_ = [term.embedding.view for term in terms]
+        self.metric_ = ViewSum([t.metric for t in terms], weights=[t.weight for t in terms])
 
-    def _regress(self, others: Sequence[Samples], targets: FloatArray) -> None:
-        """Ridge regression on Nyström features, for the landmarks and then the `others`."""
-        kernel = np.exp(-self.gamma_ * self.metric_.pairwise(self._landmarks, n_jobs=self.n_jobs))
+    def _regress(self, collection: Sequence[Samples], targets: FloatArray) -> None:
+        """Ridge regression on Nyström features, whose landmarks are the first of the series."""
+        landmarks = self._in_chunks(self._coordinates, collection[:_LANDMARKS])
+        # Distances come from dot products, which lose digits far from the origin.
+        self._origin = landmarks[0].copy()
+        landmarks -= self._origin
+        self._landmarks, self._norms = landmarks, np.vecdot(landmarks, landmarks)
+        kernel = self._kernel(landmarks)
         basis = whitening(kernel)
-        fit = ridge(np.concatenate([kernel @ basis, self._projected(others, basis)]), targets)
+        features = [kernel @ basis]
+        if others := collection[_LANDMARKS:]:
+            features.append(self._in_chunks(self._projected, others, basis))
+        fit = ridge(np.concatenate(features), targets)
         sharpness = calibration(fit.held_out, targets)
         self._coefficients = sharpness * basis @ fit.coefficients
         self._intercept = sharpness * fit.intercept
 
-    def _systems(self, collection: Sequence[Samples]) -> list[tuple[SpectralMeasure, ...]]:
-        return list(zip(*(view.measures(collection) for view in self.views_), strict=True))
+    def _in_chunks(
+        self, function: Callable[..., FloatArray], collection: Sequence[Samples], *others: object
+    ) -> FloatArray:
+        """The rows of `function(collection, *others)`, computed by the workers a few at a time."""
+        jobs = (
+            (function, collection[chunk], *others) for chunk in chunks(list(map(len, collection)))
+        )
+        n_jobs = job_count(self.n_jobs, "n_jobs")
+        with run_jobs(operator.call, jobs, n_jobs=n_jobs, shared=[function, *others]) as results:
+            return np.concatenate(list(results))
+
+    def _coordinates(self, collection: Sequence[Samples]) -> FloatArray:
+        """A row for each series, such that the squared distances of rows are those of `metric_`."""
+        series = list(map(self._channels, collection))
+        return np.hstack(
+            [t.metric.coordinates(t.embedding.operators(series), t.weight) for t in self._terms]
+        )
+
+    def _kernel(self, rows: FloatArray) -> FloatArray:
+        return np.exp(-self.gamma_ * squared_distances(rows, self._landmarks, self._norms))
 
     def _projected(self, collection: Sequence[Samples], matrix: FloatArray) -> FloatArray:
         """The similarities of each series to the landmarks, times `matrix`."""
-        result = np.empty((len(collection), matrix.shape[1]))
-        for start in range(0, len(collection), _CHUNK_SERIES):
-            chunk = slice(start, start + _CHUNK_SERIES)
-            systems = self._systems(collection[chunk])
-            distances = self.metric_.pairwise(systems, self._landmarks, n_jobs=self.n_jobs)
-            result[chunk] = np.exp(-self.gamma_ * distances) @ matrix
-        return result
+        return self._kernel(self._coordinates(collection) - self._origin) @ matrix
 
     def _timed(self, series: Samples) -> Samples:
         """`series`, with a step in the units of the training data."""
@@ -245,12 +247,9 @@ def _stratified_order(codes: IntArray, rng: np.random.Generator) -> IntArray:
     return np.argsort(shares, kind="stable")
 
 
-def _view_weights(matrices: FloatArray, targets: FloatArray) -> FloatArray:
-    """A factor for each view's distances: its share of the sum, over its mean distance."""
-    scales = np.array([typical_distance(matrix) for matrix in matrices])
-    kernels = np.exp(-_GAMMAS[0] * matrices / scales[:, None, None])
-    errors = [held_out_error(kernel, targets) for kernel in kernels]
-    shares = np.maximum(errors, 1e-3) ** _SHARPNESS
-    shares[np.argsort(-shares, kind="stable")[_MAX_VIEWS:]] = 0
-    shares[shares < _LEAST_WEIGHT * shares.max()] = 0
-    return np.asarray(shares / shares.sum() / scales)
+def _check_views(value: object, name: str) -> tuple[View, ...]:
+    views = check.items(cast("Iterable[View]", value), name)
+    check.count(len(views), f"the number of {name}")
+    for index, view in enumerate(views):
+        check.instance(View, 'View("level", 0.5)')(view, f"{name}[{index}]")
+    return views

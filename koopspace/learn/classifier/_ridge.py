@@ -9,8 +9,8 @@ from scipy.special import log_softmax
 from koopspace.learn._kernel import signed_spectrum
 from koopspace.typing import FloatArray
 
-# The penalty, relative to the variance of a row of features.
-_RIDGE = 0.1
+# The penalties that are tried, relative to the variance of a row of features.
+_RIDGES = 0.003, 0.03, 0.3
 # A smaller variance than this, from a kernel of size 1, is rounding.
 _ROUNDING = 1e-12
 
@@ -24,33 +24,40 @@ class RidgeFit(NamedTuple):
 
 
 def whitening(kernel: FloatArray) -> FloatArray:
-    """W such that rows of kernel values, times W, are Nyström features.
-
-    Their dot products give the kernel with the signs of any negative eigenvalues flipped.
-    """
+    """W such that rows of kernel values, times W, are Nyström features."""
     values, vectors = signed_spectrum(kernel)
     return np.asarray(vectors / np.sqrt(np.abs(values)))
 
 
 def ridge(features: FloatArray, targets: FloatArray) -> RidgeFit:
-    """The fit, with a free intercept."""
-    # scikit-learn's RidgeCV gives the same, in two to nine times as long at the sizes searched.
+    """The fit with a free intercept, under the penalty whose leave-one-out error is least."""
     origin, mean = features.mean(axis=0), targets.mean(axis=0)
     centred = features - origin
-    gram = centred.T @ centred
-    gram[np.diag_indices_from(gram)] += max(_RIDGE * gram.trace() / len(features), _ROUNDING)
-    smoother = centred @ np.linalg.inv(gram)
-    coefficients = smoother.T @ (targets - mean)
-    leverage = np.einsum("ij,ij->i", smoother, centred) + 1 / len(features)
-    residuals = targets - mean - centred @ coefficients
-    held_out = targets - residuals / np.maximum(1 - leverage, _ROUNDING)[:, None]
+    axes = np.linalg.eigh(centred.T @ centred)[1]
+    _, coefficients, held_out = _best_penalty(centred @ axes, targets)
+    coefficients = axes @ coefficients
     return RidgeFit(coefficients, mean - origin @ coefficients, held_out)
 
 
 def held_out_error(kernel: FloatArray, targets: FloatArray) -> float:
-    """The mean squared leave-one-out error of a row of targets."""
-    predictions = ridge(kernel @ whitening(kernel), targets).held_out
-    return float(np.sum((predictions - targets) ** 2) / len(targets))
+    """The mean squared leave-one-out error of `ridge`, on features with these dot products."""
+    means = kernel.mean(axis=0)
+    values, vectors = np.linalg.eigh(kernel - means - means[:, None] + means.mean())
+    return _best_penalty(vectors * np.sqrt(values.clip(0)), targets)[0]
+
+
+def _best_penalty(scores: FloatArray, targets: FloatArray) -> tuple[float, FloatArray, FloatArray]:
+    """The error, coefficients and held-out predictions, for centred orthogonal columns."""
+    count, squares, centred = len(scores), scores**2, targets - targets.mean(axis=0)
+    variances, moments = squares.sum(axis=0), scores.T @ centred
+    fits = []
+    for share in _RIDGES:
+        gains = 1 / (variances + max(share * variances.sum() / count, _ROUNDING))
+        coefficients = gains[:, None] * moments
+        leverage = squares @ gains + 1 / count
+        residuals = (centred - scores @ coefficients) / np.maximum(1 - leverage, _ROUNDING)[:, None]
+        fits.append((float(np.sum(residuals**2) / count), coefficients, targets - residuals))
+    return min(fits, key=lambda fit: fit[0])
 
 
 def calibration(scores: FloatArray, targets: FloatArray) -> float:
