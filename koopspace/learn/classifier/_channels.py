@@ -45,7 +45,7 @@ class Channels(HoldsArrays):
         units = Channels(offset, np.where(scale > 1e-13 * np.abs(offset), scale, np.inf))
         if len(scale) <= MANY_CHANNELS:
             return units
-        pooled = np.concatenate([units(series).values for series in leading(collection)])
+        pooled = np.concatenate([units(x).values for x in leading(collection)], dtype=np.float64)
         found = randomized_svd(pooled, MANY_CHANNELS, random_state=0)[2]
         axes = np.zeros((len(scale), MANY_CHANNELS))  # a few samples have fewer axes than this
         axes[:, : len(found)] = found.T

@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 from scipy.special import softmax
 from sklearn.metrics import accuracy_score
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from koopspace import _checks as check
@@ -154,6 +155,11 @@ class SpectralClassifier(SeriesClassifierMixin, SeriesEstimator):
         """The accuracy of `predict`."""
         predicted = self.predict(cast("RawSeries", X), dt=dt)
         return accuracy_score(y, predicted, sample_weight=sample_weight)
+
+    def __sklearn_tags__(self) -> object:
+        tags = cast("Tags", super().__sklearn_tags__())
+        tags.input_tags.allow_nan = True  # as a gap, or as padding
+        return tags
 
     def _read(
         self, X: RawSeries, dt: Steps, channels: int | None = None, names: Names = None

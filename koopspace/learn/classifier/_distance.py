@@ -37,7 +37,7 @@ def power_sums(operators: FloatArray) -> FloatArray:
 
 def squared_distances(rows: FloatArray, columns: FloatArray, norms: FloatArray) -> FloatArray:
     """Between two sets of coordinates, where `norms` are the squared lengths of the `columns`."""
-    return np.maximum(np.vecdot(rows, rows)[:, None] + norms - 2 * (rows @ columns.T), 0)
+    return np.asarray(np.vecdot(rows, rows)[:, None] + norms - 2 * (rows @ columns.T)).clip(0)
 
 
 @final

@@ -63,9 +63,9 @@ class Samples:
             line = np.linspace(parts[-1][-1], samples[0], min(rows, recorded) + 2)
             parts += [line[1:-1], samples]
         is_gap = np.repeat(np.arange(len(parts)) % 2 == 1, list(map(len, parts)))
-        values, is_long = np.concatenate(parts).real, recorded >= _SHORTEST_SKIPPING
+        filled, is_long = np.concatenate(parts).real, recorded >= _SHORTEST_SKIPPING
         return Samples(
-            values, runs[0].name, dt, unpadded_length(values), is_gap if is_long else None
+            filled, runs[0].name, dt, unpadded_length(filled), is_gap if is_long else None
         )
 
     def __len__(self) -> int:
