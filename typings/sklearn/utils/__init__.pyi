@@ -1,4 +1,5 @@
 class InputTags:
+    allow_nan: bool
     two_d_array: bool
     three_d_array: bool
 
