@@ -8,8 +8,8 @@ import scipy.linalg
 
 from koopspace.typing import Array, FloatArray
 
-# Up to this size, all eigenvectors take no longer than a chosen few.
-_WHOLE_UP_TO = 96
+WHOLE_UP_TO = 96
+"""Up to this size, all eigenvectors take no longer than a few, and matrices may be stacked."""
 
 
 def is_large(size: int, count: int) -> bool:
@@ -19,14 +19,14 @@ def is_large(size: int, count: int) -> bool:
 
 def of_matrix(matrix: Array, count: int) -> tuple[FloatArray, Array]:
     """The `count` largest eigenvalues of a Hermitian matrix, largest first, and their vectors."""
-    size = len(matrix)
+    size = matrix.shape[-1]
     if is_large(size, count):
         return by_products(lambda vector: matrix @ vector, size, count, matrix.dtype)
-    if size <= _WHOLE_UP_TO:
+    if size <= WHOLE_UP_TO:
         values, vectors = np.linalg.eigh(matrix)
     else:
         values, vectors = scipy.linalg.eigh(matrix, subset_by_index=(size - count, size - 1))
-    return np.asarray(values[::-1][:count], float), vectors[:, ::-1][:, :count]
+    return np.asarray(values[..., ::-1][..., :count], float), vectors[..., ::-1][..., :count]
 
 
 def by_products(

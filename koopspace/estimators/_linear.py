@@ -12,7 +12,6 @@ from koopspace._checks import EPS
 from koopspace._lapack import lapack
 from koopspace.errors import InvalidValueError
 from koopspace.estimators import _leading
-from koopspace.estimators._moments import Moments
 from koopspace.estimators._summaries import moments, triangular_factor
 from koopspace.estimators._transitions import Transitions
 from koopspace.features import Delay
@@ -58,7 +57,8 @@ def solve(transitions: Transitions, problem: Regression) -> tuple[Array, Array]:
     if min(problem.rank, narrow.dim) <= narrow.count - problem.center:
         with np.errstate(over="ignore", invalid="ignore"):
             summary = moments(narrow, center=problem.center)
-        factors = _from_moments(summary, problem, precision)
+        xy, mean = summary.covariance[:, -narrow.dim :], summary.mean[: narrow.dim]
+        factors = from_moments(summary.xx, np.ascontiguousarray(xy), mean, problem, precision)
     if factors is None:
         x, y, norm = triangular_factor(narrow, center=problem.center)
         if precision > EPS:
@@ -105,43 +105,57 @@ def _row_space(transitions: Transitions) -> tuple[Transitions, Lift]:
     return Transitions.between(np.split(coordinates, ends[:-1]), transitions.lag), lift
 
 
-def _from_moments(
-    summary: Moments, problem: Regression, precision: float
+def from_moments(
+    xx: Array, xy: Array, mean: Array, problem: Regression, precision: float
 ) -> tuple[Array, Array] | None:
-    """The solution from covariances, or None if their rounding errors could show in it."""
-    xx = summary.xx
-    xy, mean = np.ascontiguousarray(summary.covariance[:, -len(xx) :]), summary.mean[: len(xx)]
-    trace = float(xx.trace().real)
-    energy = trace + float(np.vdot(mean, mean).real)
-    weakest = max(WEAKEST * trace, 100 * max(problem.rounding, precision) ** 2 * energy)
-    if not (max(weakest, 1e-100) < trace < 1e100 and np.isfinite(xy).all() and xy.any()):
+    """The solution from covariances, or None if their rounding errors could show in it.
+
+    Small problems may be stacked. There is then a solution for all, or for none.
+    """
+    trace = xx.trace(axis1=-2, axis2=-1).real
+    energy = trace + np.vecdot(mean, mean).real
+    weakest = np.maximum(WEAKEST * trace, 100 * max(problem.rounding, precision) ** 2 * energy)
+    is_usable = (np.maximum(weakest, 1e-100) < trace) & (trace < 1e100) & xy.any(axis=(-2, -1))
+    if not (is_usable.all() and np.isfinite(xy).all()):
         return None
-    rank, ridge = min(problem.rank, len(xx)), problem.shrinkage * trace
+    rank, ridge = min(problem.rank, xx.shape[-1]), problem.shrinkage * trace
     if problem.principal:
         strengths, right = _leading.of_matrix(xx, rank)
-    elif ridge < weakest and _cholesky(xx, -weakest) is None:
+    elif (ridge < weakest).any() and _cholesky(xx, -weakest) is None:
         return None
     else:
         strengths, right = _most_predictive(xx, xy, ridge, rank)
-    if strengths[-1] < max(weakest, WEAKEST * strengths[0]):
+    if (strengths[..., -1] < np.maximum(weakest, WEAKEST * strengths[..., 0])).any():
         return None
-    adjoint = right.conj().T
-    normal = adjoint @ (xx @ right + ridge * right)
-    lengths = np.sqrt(normal.diagonal().real / trace)
-    return right / lengths, np.linalg.solve(normal, adjoint @ xy).conj().T * lengths
+    adjoint = right.conj().mT
+    normal = adjoint @ (xx @ right + ridge[..., None, None] * right)
+    lengths = np.sqrt(normal.diagonal(0, -2, -1).real / trace[..., None])[..., None, :]
+    return right / lengths, np.linalg.solve(normal, adjoint @ xy).conj().mT * lengths
 
 
-def _cholesky(matrix: Array, shift: float) -> Array | None:
+def _cholesky(matrix: Array, shift: FloatArray) -> Array | None:
     """L with L Lᴴ = matrix + shift · I, or None unless that is positive definite."""
+    if matrix.ndim > 2:
+        try:
+            return np.linalg.cholesky(matrix + shift[:, None, None] * np.eye(matrix.shape[-1]))
+        except np.linalg.LinAlgError:
+            return None
     shifted = np.conjugate(matrix, order="C")  # whose transpose is the matrix in Fortran order
     shifted.flat[:: len(matrix) + 1] += shift
     root, failed = lapack("potrf", shifted)(shifted.T, lower=True, clean=False, overwrite_a=True)
     return None if failed else np.asarray(root)
 
 
-def _most_predictive(xx: Array, xy: Array, ridge: float, rank: int) -> tuple[FloatArray, Array]:
+def _most_predictive(
+    xx: Array, xy: Array, ridge: FloatArray, rank: int
+) -> tuple[FloatArray, Array]:
     """The leading solutions of xy · xyᴴ a = σ² (xx + ridge · I) a."""
     root = _cholesky(xx, ridge)
+    if root is not None and root.ndim > 2:  # NumPy has no triangular solver for stacks
+        inverse = np.linalg.inv(root)
+        whitened = inverse @ xy
+        strengths, directions = _leading.of_matrix(whitened @ whitened.conj().mT, rank)
+        return strengths, inverse.conj().mT @ directions
     trsv, trsm = scipy.linalg.get_blas_funcs(("trsv", "trsm"), (xx,))
     if _leading.is_large(len(xx), rank):
 

@@ -143,14 +143,16 @@ class LowRankRegressor(Regressor):
     def _by_ridge(
         self, transitions: Transitions, space: CoordinateSpace | KernelSpace, rank: int
     ) -> Estimate:
-        problem = Regression(
+        return Estimate(ridge_operator(transitions, space, self._regression(transitions, rank)))
+
+    def _regression(self, transitions: Transitions, rank: int) -> Regression:
+        return Regression(
             rank=rank,
             principal=self._by_variance,
             shrinkage=self._shrinkage(transitions),
             center=self.center,
             rounding=max(transitions.count, transitions.dim, 10) * EPS,
         )
-        return Estimate(ridge_operator(transitions, space, problem))
 
     def _from_modes(
         self, transitions: Transitions, space: CoordinateSpace | KernelSpace

@@ -14,6 +14,7 @@ from koopspace.errors import InvalidValueError
 from koopspace.estimators._low_rank import LowRankRegressor
 from koopspace.estimators._notices import Notices, blaming, held_back, report
 from koopspace.estimators._regressor import Estimator, Regressor
+from koopspace.estimators._stacked import STACK, can_stack, stacked_fits
 from koopspace.estimators._transitions import steps_of
 from koopspace.features import Delay
 from koopspace.operators import Operator
@@ -39,6 +40,9 @@ def fit_many(
     progress: bool = False,
 ) -> list[Operator]:
     """One operator for each series, in order.
+
+    With `debias=False` at a given rank, short arrays of one shape are fitted together, spectra
+    included. That changes the results only by rounding.
 
     Parameters
     ----------
@@ -69,9 +73,11 @@ def fit_many(
     n_jobs, progress = job_count(n_jobs, "n_jobs"), check.flag(progress, "progress")
     jobs = [(index, *member) for index, member in enumerate(with_steps(series, dt, "series"))]
     columns = next(filter(None, (labels_of(job[1]) for job in jobs)), None)
-    size = len(jobs) // _BATCHES + 1
+    stacks = can_stack(estimator) and _is_quick(estimator, [job[1] for job in jobs])
+    size = STACK if stacks else len(jobs) // _BATCHES + 1
     batches = [
-        (estimator, columns, jobs[start : start + size]) for start in range(0, len(jobs), size)
+        (estimator, columns, jobs[start : start + size], stacks)
+        for start in range(0, len(jobs), size)
     ]
     with run_jobs(_fit_batch, batches, n_jobs=n_jobs) as fitted:
         finished = chain.from_iterable(fitted)
@@ -87,17 +93,20 @@ def _fit_batch(
     estimator: Estimator,
     columns: Names,
     jobs: Sequence[tuple[int, Trajectory, float | None]],
+    stacks: bool,
 ) -> list[tuple[Operator, Notices]]:
-    results = []
-    with _ONE_AT_A_TIME if _is_quick(estimator, [job[1] for job in jobs]) else nullcontext():
-        for index, trajectory, dt in jobs:
+    fits = stacked_fits(estimator, jobs) if stacks and can_stack(estimator) else {}
+    results: dict[int, tuple[Operator, Notices]] = {index: (fits[index], {}) for index in fits}
+    rest = [job for job in jobs if job[0] not in fits]
+    with _ONE_AT_A_TIME if _is_quick(estimator, [job[1] for job in rest]) else nullcontext():
+        for index, trajectory, dt in rest:
             stop_if_abandoned()
             with blaming(f"series[{index}]"), held_back() as notices:
                 recording = Recording.read(trajectory, dt, notify=report)
                 if columns and set(columns) == set(recording.labels or ()):
                     recording = recording.aligned(columns, "the first named series")
-                results.append((estimate(estimator, recording), notices))
-    return results
+                results[index] = estimate(estimator, recording), notices
+    return [results[job[0]] for job in jobs]
 
 
 def _is_quick(estimator: Estimator, series: Sequence[Trajectory]) -> bool:

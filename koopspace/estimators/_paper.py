@@ -8,11 +8,12 @@ from koopspace.estimators._linear import Regression
 from koopspace.estimators._transitions import Transitions
 from koopspace.operators import Operator
 from koopspace.spaces import CoordinateSpace, Factors, KernelSpace
+from koopspace.typing import Array
 
 _MAX_CORE_CONDITION = 1e4
 # Sums over many samples leave more rounding than one operation does. Allowing for it lets
 # noise-free data show its repeated eigenvalues and Jordan blocks.
-_CORE_PRECISION = 1e-12
+CORE_PRECISION = 1e-12
 # Half precision averages out over the samples, and taken at face value would merge slow modes.
 _COARSEST = check.SINGLE_EPS
 
@@ -30,12 +31,22 @@ def ridge_operator(
     else:
         columns, duals = _linear.solve(transitions, problem)
         right, left = space.vectors(columns), space.functionals(duals)
-        core = left.inner(right)
-        gains = np.linalg.svd(core, compute_uv=False)
-        if gains[-1] * _MAX_CORE_CONDITION > gains[0]:
-            left = left @ np.linalg.inv(core).conj().T
-            precision = max(_CORE_PRECISION, min(transitions.recording.precision, _COARSEST))
+        if (around := around_core(columns, duals)) is not None:
+            core, left = around[0], space.functionals(around[1])
+            precision = max(CORE_PRECISION, min(transitions.recording.precision, _COARSEST))
             return Operator.from_biorthogonal(
                 right, core, left, dt=transitions.step, precision=precision
             )
     return Operator(factors=Factors(right, np.eye(len(right)), left), dt=transitions.step)
+
+
+def around_core(right: Array, left: Array) -> tuple[Array, Array] | None:
+    """(C, G) with right · leftᴴ = right · C · Gᴴ and Gᴴ right = I, for one map or a stack.
+
+    It is None if any C is badly conditioned.
+    """
+    core = left.conj().mT @ right
+    gains = np.linalg.svd(core, compute_uv=False)
+    if not (gains[..., -1] * _MAX_CORE_CONDITION > gains[..., 0]).all():
+        return None
+    return core, left @ np.linalg.inv(core).conj().mT

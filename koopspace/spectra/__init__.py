@@ -31,6 +31,7 @@ from koopspace.spectra._pairs import AtomPairs, deferred, require_atoms
 from koopspace.spectra._stack import CANCELLATION, MapStack, block_sums, cross_grams, distances
 from koopspace.spectra.dunford._factors import decompose_biorthogonal, decompose_factors
 from koopspace.spectra.dunford._matrix import are_plainly_simple
+from koopspace.spectra.dunford._together import decompose_together
 
 __all__ = [
     "CANCELLATION",
@@ -57,6 +58,7 @@ __all__ = [
     "damping_ratio",
     "decompose_biorthogonal",
     "decompose_factors",
+    "decompose_together",
     "deferred",
     "distances",
     "doubtful_gap",

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from pydmd import DMD
 
 import koopspace as ks
-from tests.benchmarks.harness import Figure, Ratio, best_time, duration, peak_megabytes
+from tests.benchmarks.harness import Figure, Ratio, best_time, duration, interleaved, peak_megabytes
 
 # With these options both libraries solve the same problem.
 PAPER = {"center": False, "debias": False}
@@ -90,14 +90,23 @@ def wide():
 
 
 def many_short_series():
-    series = [ringing(100, 3, seed) for seed in range(500)]
-    estimator = ks.ReducedRank(8, features=ks.Delay(10 * DT), **PAPER)
-    yield race(
-        "fit_many and spectra of 500 series of 100 × 3, 10 delays, against a loop over Ridge",
-        lambda: [multipliers(op) for op in ks.fit_many(estimator, series, dt=DT)][-1],
-        lambda: [ridge_multipliers(x, 10, 8) for x in series][-1],
-        repeats=2,
-    )
+    series = [ringing(100, 3, seed) for seed in range(1000)]
+    for count, rank in (4, 4), (10, 8):
+        estimator = ks.ReducedRank(rank, features=ks.Delay(count * DT), **PAPER)
+
+        def ours(estimator=estimator):
+            return [op.spectrum() for op in ks.fit_many(estimator, series, dt=DT, n_jobs=1)]
+
+        def peer(count=count, rank=rank):
+            return [ridge_multipliers(x, count, rank) for x in series]
+
+        error = max(gap(np.exp(a.eigenvalues * DT), b) for a, b in zip(ours(), peer(), strict=True))
+        yield Ratio(
+            f"fit_many and spectra of 1,000 series of 100 × 3, {count} delays, rank {rank}, on one "
+            f"core against a loop over Ridge (multipliers agree to {error:.0e})",
+            *interleaved(ours, peer, repeats=3),
+            5,
+        )
 
 
 def long_series():

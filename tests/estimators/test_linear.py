@@ -43,7 +43,7 @@ def test_the_papers_operator_is_that_of_its_formula(
         monkeypatch.setattr(_transitions, "_CHUNK_ENTRIES", 1)
         monkeypatch.setattr(_transitions, "_CHUNK_ROWS", 37)
     monkeypatch.setattr(
-        _linear, "_from_moments" if route == "qr" else "_from_factor", lambda *_: None
+        _linear, "from_moments" if route == "qr" else "_from_factor", lambda *_: None
     )
     trials = [coloured_noise(rng, n, channels, is_complex=is_complex) for n in lengths]
     parts = [x if features is None else features(x, dt=1) for x in trials]
