@@ -95,7 +95,6 @@ class Saturating(ks.GroundCost):
 class Declared(Saturating):
     reads = ks.Reads.EIGENVALUES | ks.Reads.PROJECTORS
     symmetries = ks.Symmetry.CONJUGATION | ks.Symmetry.SHIFT | ks.Symmetry.REFLECTION
-    is_monotone = True
 
     def slopes(self, pairs):
         direction = np.sign(pairs.source.eigenvalue - pairs.target.eigenvalue)
@@ -140,6 +139,6 @@ def test_a_new_formula_in_a_subclass_inherits_no_declaration(base, rng):
             return np.sqrt(np.abs(gap) ** 2 + np.tanh(pairs.sine) ** 2 + 1 - pairs.left_cosine**2)
 
     cost = Lopsided()
-    assert (cost.reads, cost.symmetries, cost.is_monotone) == (None, ks.Symmetry(0), False)
+    assert (cost.reads, cost.symmetries) == (None, ks.Symmetry(0))
     result = ks.barycenter(family(rng, 5, 2, 3), metric=ks.Wasserstein(2 * cost, p=2))
     assert_local_minimum(result, rng, slack=1e-7)

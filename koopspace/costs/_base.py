@@ -33,9 +33,9 @@ class GroundCost(ABC):
     with `+`, `sum`, `c *`, `/ c`, `**`, `capped`, `Maximum` and `WeightedNorm`. A formula that is
     meant for some atoms only says which in `in_domain`.
 
-    `reads`, `symmetries`, `is_monotone` and `slopes` are optional. They make bulk distances,
-    searches and barycenters faster or more precise, and `check_ground_cost` tests them. They
-    describe one formula, so a subclass that writes `evaluate` inherits none of them.
+    `reads`, `symmetries` and `slopes` are optional. They make bulk distances and barycenters faster
+    or more precise, and `check_ground_cost` tests them. They describe one formula, so a subclass
+    that writes `evaluate` inherits none of them.
 
     Examples
     --------
@@ -61,7 +61,7 @@ class GroundCost(ABC):
         cls._needs_checking = True
         if "evaluate" in vars(cls):
             own = {*vars(cls), *cls.__annotations__}
-            for name in {"reads", "symmetries", "is_monotone", "slopes"} - own:
+            for name in {"reads", "symmetries", "slopes"} - own:
                 setattr(cls, name, vars(GroundCost)[name])
 
     @abstractmethod
@@ -92,11 +92,6 @@ class GroundCost(ABC):
     def symmetries(self) -> Symmetry:
         """What leaves the cost unchanged. By default, conjugation is tested on each tile."""
         return NO_SYMMETRY
-
-    @property
-    def is_monotone(self) -> bool:
-        """Whether the cost is least where the two shapes are equal, which bounds a search."""
-        return False
 
     def slopes(self, pairs: AtomPairs) -> Slopes | None:
         """The derivatives of `evaluate` in each `Gap`, or None to have it differenced.

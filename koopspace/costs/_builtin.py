@@ -33,11 +33,6 @@ class GeometricCost(GroundCost):
         """All of them."""
         return ALL_SYMMETRIES
 
-    @property
-    def is_monotone(self) -> bool:
-        """True."""
-        return True
-
 
 @final
 @frozen(kw_only=True)

@@ -73,11 +73,6 @@ class Combination(GroundCost):
         """Those that all operands have."""
         return reduce(operator.and_, (operand.symmetries for operand in self.operands))
 
-    @cached_property
-    def is_monotone(self) -> bool:
-        """Whether all operands are."""
-        return all(operand.is_monotone for operand in self.operands)
-
     def in_domain(self, atoms: AtomArray) -> BoolArray | bool:
         """Where all operands are defined."""
         return reduce(operator.and_, (operand.in_domain(atoms) for operand in self.operands))

@@ -33,11 +33,6 @@ class _ColumnCost(GroundCost):
         """Further columns."""
         return Reads.COLUMNS
 
-    @property
-    def is_monotone(self) -> bool:
-        """True, as shapes play no part."""
-        return True
-
 
 @final
 @frozen
