@@ -55,6 +55,7 @@ nav:
       - monitoring.md
       - gradients.md
       - jax.md
+      - classifier.md
       - learning.md
       - dictionary.md
       - testing.md

@@ -27,7 +27,9 @@ def decimation():
     )
     row("`SpectralClassifier()`, archive split", *scores)
 
-    estimator = ks.ReducedRank(8, ridge=0.1, features=ks.Delay(1.5, max_frequency=2.0))
+    estimator = ks.ReducedRank(
+        8, ridge=0.1, features=ks.Delay(1.5, max_frequency=2.0), debias=False
+    )
     fitted = {
         q: np.array(ks.fit_many(estimator, slower[q], dt=q / rate, n_jobs=1)) for q in FACTORS
     }
