@@ -75,16 +75,16 @@ def import_time(module):
 
 def run():
     metric = ks.SGOT()
-    for count, dim, ranks, target in [
-        (1500, 16, [4], 300),
-        (1000, 100, [8], 100),
-        (250, 200, [32], 15),
-        (1000, 60, [4, 6, 8], 40),
+    for count, dim, ranks, real_target, complex_target in [
+        (1500, 16, [4], 300, None),
+        (1000, 100, [8], 100, None),
+        (250, 200, [32], 15, 20),
+        (1000, 60, [4, 6, 8], 40, None),
     ]:
-        for kind, options in [("real", {}), ("complex", {"real": False})]:
+        kinds = ("real", {}, real_target), ("complex", {"real": False}, complex_target)
+        for kind, options, goal in kinds:
             parts, systems = collection(count, dim, ranks, **options)
             work = f"pairwise, {count} {kind} systems, dimension {dim}, rank {ranks}"
-            goal = target if kind == "real" else None
             yield Ratio(work, per_pair(metric, systems), pot_per_pair(parts), goal)
 
     parts, systems = collection(1000, 100, [8], real_modes=2)
@@ -94,7 +94,7 @@ def run():
         pot_per_pair(parts),
         100,
     )
-    for count, dim, rank, target in (1000, 100, 8, 100), (250, 200, 32, 15):
+    for count, dim, rank, target in (1000, 100, 8, 200), (250, 200, 32, 15):
         yield Ratio(
             f"pairwise, {count} random real matrices with negative multipliers, rank {rank}",
             per_pair(metric, random_matrices(count, dim, rank)),
@@ -106,9 +106,11 @@ def run():
     yield Ratio("the second, with only 100 systems", per_pair(metric, systems[:100]), peer, 100)
     single = best_time(lambda: [metric(a, b) for a, b in pairwise(systems)]) / 999
     yield Ratio("one metric(a, b), dimension 100, rank 8", single, peer, 5)
-    yield Ratio("pairwise beside its matrix products alone", ours, products_per_pair(100, 8), 1 / 2)
     yield Ratio(
-        "the same on one core", per_pair(metric, systems, 1), products_per_pair(100, 8, 1), 1 / 2
+        "pairwise beside its matrix products alone", ours, products_per_pair(100, 8), 1 / 1.7
+    )
+    yield Ratio(
+        "the same on one core", per_pair(metric, systems, 1), products_per_pair(100, 8, 1), 1 / 1.7
     )
     yield Ratio(
         "a user's cost beside SGOT()", per_pair(ks.Wasserstein(UserCost()), systems), ours, 1 / 1.5
