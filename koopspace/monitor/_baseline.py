@@ -1,6 +1,6 @@
 """What healthy records look like, and whether a new one is like them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, ValuesView
 from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
@@ -27,7 +27,7 @@ from koopspace.monitor._matching import (
     matching_metric,
     scales_of,
 )
-from koopspace.monitor._records import between
+from koopspace.monitor._records import as_read_by, between
 from koopspace.monitor._verdict import Verdict
 from koopspace.operators import Operator
 from koopspace.spectra import require_atoms
@@ -133,7 +133,7 @@ class Baseline:
         """
         check.optional(check_estimator)(estimator, "estimator")
         check_metric(metric, "metric")
-        records = _read(healthy, dt)
+        records = [as_read_by(estimator, record) for record in _read(healthy, dt)]
         if estimator is None:
             chosen = ReducedRank.from_data(records)
             estimator = attrs.evolve(chosen, rank=int(chosen.rank) + _SPARE_RANK)
@@ -210,7 +210,7 @@ class Baseline:
 
 def _read(healthy: Trajectory | Collection, dt: Steps) -> list[Recording]:
     """The records, with their channels in one order."""
-    if isinstance(healthy, Iterator):
+    if isinstance(healthy, Iterator | ValuesView):
         healthy = list(healthy)
     is_list = isinstance(healthy, list | tuple) and not any(map(np.isscalar, healthy[:1]))
     is_many = is_list or (isinstance(healthy, np.ndarray) and healthy.ndim == 3)

@@ -1,6 +1,7 @@
 """Where along a recording the dynamics change."""
 
 from contextlib import nullcontext
+from copy import deepcopy
 from functools import cached_property
 from itertools import pairwise
 from typing import final
@@ -143,7 +144,7 @@ def change_points(
     """
     check.optional(check_estimator)(estimator, "estimator")
     check_metric(metric, "metric")
-    record = one_record(recording, dt)
+    record = one_record(recording, dt, estimator)
     if len(record) > MAX_SAMPLES:
         raise SizeLimitError(
             f"change_points stops at {MAX_SAMPLES:,} samples, and recording has {len(record):,}: "
@@ -157,7 +158,6 @@ def change_points(
     with one_blas_thread():
         steps = search(described(record))
     segments = (between(record, *ends) for ends in pairwise([-np.inf, *steps, np.inf]))
-    found = np.array(steps, float)
-    return ChangePoints(
-        record.rows_at(found), found * record.dt, tuple(filter(None, segments)), estimator, metric
-    )
+    # They are fitted later, by when the caller may have reused the array.
+    kept, found = deepcopy(tuple(filter(None, segments))), np.array(steps, float)
+    return ChangePoints(record.rows_at(found), found * record.dt, kept, estimator, metric)

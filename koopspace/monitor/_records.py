@@ -12,15 +12,21 @@ from koopspace.operators import Operator
 _DELAY_ENTRIES = 256
 
 
-def one_record(recording: Trajectory, dt: float | None) -> Recording:
-    """`recording`, if it is one trial and so has one clock."""
+def one_record(recording: Trajectory, dt: float | None, estimator: Regressor | None) -> Recording:
+    """`recording` as `estimator` reads it, if it is one trial and so has one clock."""
     record = Recording.read(recording, dt, "recording")
     if record.trial_count > 1:
         raise InvalidValueError(
             f"recording has {record.trial_count} trials, and must be one record along one clock: "
             "concatenate them, with a row of NaN at each joint"
         )
-    return record
+    return as_read_by(estimator, record)
+
+
+def as_read_by(estimator: Regressor | None, record: Recording) -> Recording:
+    """`record` with its channels in the order of learnt features, which its parts then keep."""
+    features = None if estimator is None else estimator.features
+    return record if features is None else record.aligned(features.channel_names, repr(features))
 
 
 def between(record: Recording, start: float, stop: float) -> Recording | None:

@@ -48,7 +48,6 @@ class _Progress(NamedTuple):
         estimator: Regressor | None,
         metric: TransportMetric | None,
     ) -> "_Progress":
-        check.optional(check_estimator)(estimator, "estimator")
         check_metric(metric, "metric")
         hops = round(1 / (1 - _check_overlap(overlap, "overlap")))
         if (samples := round(check.positive(window, "window") / dt)) < max(_LEAST_SAMPLES, hops):
@@ -87,7 +86,9 @@ class _Progress(NamedTuple):
             links, own = links.extended(fit, metric)
             labels.append(own)
         times = (self.done + np.arange(count) + self.hops / 2) * self.hop * dt
-        later = self._replace(estimator=estimator, done=self.done + count, links=links)
+        # A stretch with no mode, as before a machine starts, does not show the channels' sizes.
+        kept = estimator if any(fits) else self.estimator
+        later = self._replace(estimator=kept, done=self.done + count, links=links)
         return later, Tracks(times, tuple(fits), tuple(labels))
 
 
@@ -154,7 +155,8 @@ def track(
     >>> tracks, tracks.columns()["frequency"][[0, -1]].round(1)
     (<Tracks of 1 mode over 191 windows>, array([3. , 2.8]))
     """
-    record = one_record(recording, dt)
+    check.optional(check_estimator)(estimator, "estimator")
+    record = one_record(recording, dt, estimator)
     last = record.trials[-1]
     # Rows that are missing at the end count, as they do for a `Tracker`.
     samples = max(round(last.offset) + len(last), 0 if record.overlap else len(record))
@@ -215,6 +217,7 @@ class Tracker:
         metric: TransportMetric | None = None,
     ) -> None:
         self._dt = check.positive(dt, "dt")
+        check.optional(check_estimator)(estimator, "estimator")
         self._progress = _Progress.start(window, overlap, self._dt, estimator, metric)
         self._chunks: list[Array] = []
         self._held = 0
@@ -234,6 +237,8 @@ class Tracker:
             error is raised, the chunk has not been taken.
         """
         rows, progress, tracks = self._read(chunk), self._progress, _NONE
+        if not len(rows):
+            return tracks
         if progress.within(self._held + len(rows)) < progress.batch:
             self._chunks.append(rows)
             self._held += len(rows)
@@ -267,7 +272,10 @@ class Tracker:
                 f"chunk must be an array, got {check.describe(chunk)}, whose clock and names would "
                 "be lost: pass its values in one order of columns, with a row of NaN for each gap"
             )
-        rows = np.asarray(chunk)
+        try:
+            rows = np.asarray(chunk)
+        except ValueError:  # rows of unequal lengths
+            rows = np.array(None)
         if rows.dtype.kind not in "biufc" or rows.ndim not in (1, 2):
             raise InvalidTypeError(
                 f"chunk must be a (time, channels) or (time,) array of numbers, got "
@@ -278,7 +286,7 @@ class Tracker:
         table: Array = rows if rows.ndim == 2 else rows[:, None]
         if np.isinf(table).any():
             raise InvalidValueError("chunk holds an infinite value: mark a bad sample with NaN")
-        if self._chunks and table.shape[1] != (channels := self._chunks[0].shape[1]):
+        if len(table) and self._chunks and table.shape[1] != (channels := self._chunks[0].shape[1]):
             raise InvalidValueError(
                 f"chunk has shape {rows.shape}, and the earlier ones had {channels} channels: pass "
                 f"(time, {channels}), also for a single sample"

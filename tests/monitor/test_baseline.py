@@ -170,3 +170,18 @@ def test_false_alarms_are_near_their_level(kind, rng):
     # Each bound is three binomial standard deviations from the level.
     assert np.mean(p_values < 0.05) <= 0.115
     assert 0.08 <= np.mean(p_values < 0.2) <= 0.32
+
+
+def test_the_quarters_of_a_lone_record_are_read_in_the_estimators_order(rng):
+    frame = pd.DataFrame(ambient(rng, 4000, [2.0], 0.03, [[1, 1]]) * [1, 30], columns=["a", "b"])
+    estimator = ks.ReducedRank.from_data([frame], dt=DT)
+    given, swapped = (
+        Baseline.from_data(x, dt=DT, estimator=estimator).parts[0]
+        for x in (frame, frame[["b", "a"]])
+    )
+    assert_allclose(swapped.to_matrix(), given.to_matrix(), atol=1e-9)
+
+
+def test_the_values_of_a_dict_are_records(rng):
+    days = {day: ambient(rng, 1000, [2.0], 0.03, [[1]]) for day in ("Monday", "Tuesday")}
+    assert len(Baseline.from_data(days.values(), dt=DT).systems) == 2

@@ -127,3 +127,20 @@ def test_the_estimator_and_the_metric_explain(rng):
 def test_bad_arguments_are_named(x, options, message):
     with pytest.raises(ks.KoopspaceError, match=message):
         change_points(x, dt=DT, **options)
+
+
+def test_the_array_may_be_reused_before_the_segments_are_fitted(rng):
+    x = in_turn(rng, [2, 5])
+    found = change_points(x, dt=DT)
+    x[:] = in_turn(rng, [8, 9])
+    assert_allclose([fit.spectrum().frequencies[0] for fit in found.operators], [2, 5], atol=0.1)
+
+
+def test_a_learnt_estimator_finds_its_channels_by_name(rng):
+    frame = pd.DataFrame(in_turn(rng, [2, 5]) * [1, 30], columns=["a", "b"])
+    estimator = ks.ReducedRank.from_data([frame], dt=DT)
+    given, swapped = (
+        change_points(x, dt=DT, estimator=estimator).operators[0]
+        for x in (frame, frame[["b", "a"]])
+    )
+    assert_allclose(swapped.to_matrix(), given.to_matrix(), atol=1e-9)

@@ -165,7 +165,34 @@ def test_a_bad_chunk_is_refused_and_not_taken(rng):
         (np.full((1, 2), np.inf), "infinite"),
         (pd.DataFrame(np.ones((1, 2))), "must be an array"),
         ([["a", "b"]], "array of numbers"),
+        ([[1, 2], [3]], "array of numbers"),
     ]:
         with pytest.raises(ks.KoopspaceError, match=message):
             tracker.update(chunk)
     assert len(tracker.pending()) == 1
+
+
+def test_an_empty_chunk_changes_nothing(rng):
+    x, tracker = ambient(rng, 999, [2.0], 0.02, [[1, 1]]), Tracker(dt=DT, window=10, overlap=0)
+    assert [len(tracker.update(chunk)) for chunk in ([], x, [])] == [0, 0, 0]
+    assert_allclose(tracker.pending().to_frame(), track(x, dt=DT, window=10, overlap=0).to_frame())
+
+
+def test_a_silent_start_does_not_set_the_units(rng):
+    x = ambient(rng, 5000, HERTZ[:2], 0.02, SHAPES[:2, :2])
+    x[:3000] = 0
+    plain, scaled = (track(x * units, dt=DT, window=20, overlap=0) for units in (1, [1e-9, 1e9]))
+    for ours, theirs in zip(scaled.operators[3:], plain.operators[3:], strict=True):
+        assert_allclose(ours.to_matrix(), theirs.to_matrix(), atol=1e-9)
+
+
+@pytest.mark.parametrize("overlap", [0, 0.75])
+def test_a_learnt_estimator_finds_its_channels_by_name(overlap, rng):
+    frame = pd.DataFrame(ambient(rng, 2000, [2.0], 0.02, [[1, 1]]) * [1, 30], columns=["a", "b"])
+    estimator = ks.ReducedRank.from_data([frame], dt=DT)
+    given, swapped = (
+        track(x, dt=DT, window=20, overlap=overlap, estimator=estimator).operators[0]
+        for x in (frame, frame[["b", "a"]])
+    )
+    assert swapped.space.names == ("a", "b")
+    assert_allclose(swapped.to_matrix(), given.to_matrix(), atol=1e-9)
