@@ -130,3 +130,24 @@ def test_systems_are_arguments_of_jit_and_vmap_in_single_precision(rng):
     expected = [ks.SGOT()(ks.Operator.from_matrix(m, dt=0.5), measure) for m in matrices]
     assert values.dtype == np.float32
     assert_allclose(values, expected, rtol=1e-5)
+
+
+@pytest.mark.jax
+def test_the_gradient_of_a_fit_follows_its_units_in_single_precision(rng):
+    import jax
+
+    from koopspace.interop.jax import TensorOperator, spectral_loss
+
+    estimator = ks.ReducedRank(2, debias=False)
+    x, other = rng.normal(size=(2, 200, 3)).cumsum(axis=1)
+    target = estimator(other, dt=0.5)
+
+    @jax.jit
+    @jax.grad
+    def gradient(x):
+        fitted = TensorOperator.from_trajectories(x, estimator=estimator, dt=0.5)
+        return spectral_loss(fitted, target)
+
+    plain = gradient(x)
+    for unit in (1e-13, 1e9):
+        assert_allclose(unit * gradient(unit * x), plain, atol=1e-3 * np.abs(plain).max())

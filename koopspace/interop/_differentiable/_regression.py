@@ -53,9 +53,10 @@ def regress(
     energy = xp.linalg.vector_norm(backend.constant(x), axis=(-2, -1)) ** 2
     if estimator.center:
         x, y = (part - xp.mean(part, axis=-2, keepdims=True) for part in (x, y))
-    xx, xy = adjoint(x) @ x, adjoint(x) @ y
+    # Without units, as a derivative squares the variance, which can leave single precision.
+    xx, xy = (adjoint(x) @ part / energy[..., None, None] for part in (x, y))
     variance = xp.sum(xp.linalg.diagonal(xx).real, axis=-1)
-    if not may_hold(xp.all(variance > 100 * precision**2 * energy)):
+    if not may_hold(xp.all(variance > 100 * precision**2)):
         raise InvalidValueError(
             "one of the trajectories is constant within rounding, or its features are, so it shows "
             "no dynamics: start the model away from rest, or drive it with noise"
@@ -66,9 +67,7 @@ def regress(
     shrinkage = max(estimator.ridge, _SUMS_LOSE * backend.eps) / space.dim
     covariance = xx + shrinkage * identity
     # A direction with less of the variance is rounding, in these sums or in the samples.
-    weakest = (10 * backend.eps + 10 * precision**2 * energy / backend.constant(variance))[
-        ..., None, None
-    ]
+    weakest = (10 * backend.eps + 10 * precision**2 / backend.constant(variance))[..., None, None]
     if isinstance(estimator, PrincipalComponents):
         right, kept = _leading(backend, xx, rank, weakest)
         # At unit variance, so that the matrix on these observables is well conditioned.
