@@ -112,8 +112,9 @@ def from_moments(
 
     Small problems may be stacked. There is then a solution for all, or for none.
     """
-    trace = xx.trace(axis1=-2, axis2=-1).real
-    energy = trace + np.vecdot(mean, mean).real
+    with np.errstate(over="ignore", invalid="ignore"):  # such sums are refused below
+        trace = xx.trace(axis1=-2, axis2=-1).real
+        energy = trace + np.vecdot(mean, mean).real
     weakest = np.maximum(WEAKEST * trace, 100 * max(problem.rounding, precision) ** 2 * energy)
     is_usable = (np.maximum(weakest, 1e-100) < trace) & (trace < 1e100) & xy.any(axis=(-2, -1))
     if not (is_usable.all() and np.isfinite(xy).all()):
