@@ -71,3 +71,12 @@ def test_recordings_with_clocks_of_their_own_are_trials_of_one_system(rng):
     fit = ks.ReducedRank(features=ks.Delay(1.0))
     assert_within_errors(fit.fit(trials), TRUE)
     assert fit(trials).spectrum().isclose(fit(ks.Recording(values, times=clocks)).spectrum())
+
+
+@pytest.mark.parametrize("every", [4, 7, 20])
+def test_regular_gaps_add_no_images_of_a_driven_mode(every):
+    system = ks.datasets.Oscillators([2, 4.7], decay_rates=0.3, diffusion=1, channels=2)
+    x = system.sample(400, dt=0.04, noise=0.1)
+    x[::every] = np.nan
+    model = ks.ReducedRank.from_data([x], dt=0.04).fit(x, dt=0.04)
+    assert_within_errors(model, system.eigenvalues())

@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,11 +14,14 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
-from sklearn.utils import estimator_checks
 
 import koopspace as ks
 from koopspace import learn
 from tests.learn.samples import groups, tones
+
+# Beside array-api-compat, scikit-learn 1.6 cannot import its checks without this variable.
+with mock.patch.dict("os.environ", SCIPY_ARRAY_API="1"):
+    from sklearn.utils import estimator_checks
 
 ON_SYSTEMS = [
     learn.KNeighborsClassifier(),

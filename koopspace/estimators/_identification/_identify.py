@@ -6,12 +6,12 @@ from typing import NamedTuple
 import attrs
 import numpy as np
 
+from koopspace.estimators._identification._bridges import without_bridges
 from koopspace.estimators._identification._finish import finish
 from koopspace.estimators._identification._levelling import keeps, levelled
 from koopspace.estimators._identification._modes import Mode, free_response
 from koopspace.estimators._identification._screening import (
     CLEAR,
-    beyond_interpolation,
     is_sharp,
     screened,
 )
@@ -96,8 +96,6 @@ def identify(signal: Signal, search: Search) -> Identified:
         modes, is_driven = better, False
     if is_driven:
         found, modes = _refitted(found, modes, signal, search)
-    if is_driven and signal.observed:
-        modes = beyond_interpolation(modes, signal.overlap * signal.dt)
     duration = signal.count() * signal.dt
     return concluded(
         modes, found, search, duration, is_driven=is_driven, is_exact=is_exact, kept=kept
@@ -115,6 +113,8 @@ def concluded(
     kept: float,
 ) -> Identified:
     """Those of `modes`, from `duration` seconds of signal, that are real and in the band."""
+    if is_driven and found.signal.observed and found.signal.overlap:
+        modes = without_bridges(modes, found.signal)
     if is_driven:
         is_forced = found.signal.inputs > 0
         modes = screened(modes, duration=duration, is_hidden=search.is_hidden, is_forced=is_forced)

@@ -19,8 +19,6 @@ FAINT = 0.02
 _STEADY = 0.2
 # An artefact's predictability is this far behind the typical resonance's, and under this limit.
 _BEHIND, PREDICTABLE = 2.0, 1.4
-# The kinks of an interpolant pass for fast modes with up to this share of the variance.
-_KINKS = 3e-3
 
 
 def screened(
@@ -37,7 +35,7 @@ def screened(
     peaks = [m for m in clear if not m.is_broad and not is_steady(m, duration)]
     if not (peaks and is_hidden):
         return clear
-    variances = np.array([_whole_variance(mode) for mode in peaks])
+    variances = np.array([whole_variance(mode) for mode in peaks])
     predictability, error, decay_rate = np.quantile(
         [(mode.predictability, abs(mode.error), mode.decay_rate) for mode in peaks],
         0.5,
@@ -54,13 +52,7 @@ def screened(
         return is_colour or (mode.predictability < bar and abs(mode.error) > error / 2)
 
     faint = FAINT * variances.sum()
-    return [mode for mode in clear if _whole_variance(mode) > faint or not is_artefact(mode)]
-
-
-def beyond_interpolation(modes: Sequence[Mode], hole: float) -> list[Mode]:
-    """The modes that straight lines across holes of up to `hole` seconds cannot have made."""
-    faint = _KINKS * sum(mode.variance for mode in modes)
-    return [m for m in modes if m.variance > faint or abs(m.eigenvalue) * hole < np.pi]
+    return [mode for mode in clear if whole_variance(mode) > faint or not is_artefact(mode)]
 
 
 def is_sharp(mode: Mode) -> bool:
@@ -73,5 +65,5 @@ def is_steady(mode: Mode, duration: float) -> bool:
     return abs(mode.decay_rate) * duration < _STEADY
 
 
-def _whole_variance(mode: Mode) -> float:
+def whole_variance(mode: Mode) -> float:
     return float(np.vdot(mode.shape, mode.shape).real) * (1 + mode.is_paired)
