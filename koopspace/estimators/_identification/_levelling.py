@@ -23,7 +23,7 @@ _MAX_MEMORY, _BRIEF = 32, 5
 # A stretch ends where the variance changes by this factor.
 _STEP = 3.0
 # Levels are left alone until they cost this factor in the effective number of rows.
-_UNEVEN = 1.5
+_UNEVEN = 2.0
 _APART = 3
 
 

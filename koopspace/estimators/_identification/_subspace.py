@@ -40,6 +40,7 @@ _STRETCH = 1.5
 _RESOLVED, _LONG_PAST = 4 * math.pi, 96
 # Between so many rows for each number and each row in it, a past that moves less is lengthened.
 _MIN_ROWS, _AMPLE_ROWS, _MOVED = 10, 200, 1.5
+_VAGUE = 0.05
 
 
 class Layout(NamedTuple):
@@ -110,9 +111,10 @@ class Variates:
         return is_slow and (self.is_exact or rows >= _LONG_PAST)
 
     def is_hasty(self, modes: list[Mode]) -> bool:
-        """Whether a mode hardly moves within the past, which only a lack of data has kept short."""
+        """Whether a vague mode hardly moves within a past that a lack of data has kept short."""
         past, rows = self.layout.past, self.signal.count()
-        slowest = min((abs(mode.eigenvalue) for mode in modes), default=math.inf)
+        vague = [m for m in modes if abs(m.error) > _VAGUE * abs(m.eigenvalue)]
+        slowest = min((abs(mode.eigenvalue) for mode in vague), default=math.inf)
         has_room = _MIN_ROWS * past * self.signal.width <= rows < _AMPLE_ROWS * past
         return has_room and slowest * past * self.signal.dt < _MOVED
 
