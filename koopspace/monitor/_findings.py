@@ -45,7 +45,7 @@ def findings(
     spectrum, is_found = reference.spectrum(), records.is_found
     is_usual = is_listed(spectrum) & (is_found[:, :-1].mean(axis=1) > 0.5)
     modes = np.flatnonzero(is_usual & is_found[:, -1])
-    tests = list(_of_cost(records, varied, modes, cost))
+    tests = list(_of_cost(spectrum, records, varied, modes, cost))
     if isinstance(cost, ShapeAngle):
         tests += _of_eigenvalues(spectrum, records, varied, modes)
     scale = (1 - _PRESENCE_BUDGET) / (sum(_BUDGETS[test.kind] for test in tests) or 1)
@@ -110,15 +110,20 @@ def _on_a_line(
 
 
 def _of_cost(
-    records: Comparison, varied: Comparison, modes: IntArray, cost: GroundCost
+    spectrum: SpectralMeasure,
+    records: Comparison,
+    varied: Comparison,
+    modes: IntArray,
+    cost: GroundCost,
 ) -> Iterator[_Tests]:
     is_shape = isinstance(cost, ShapeAngle)
     if is_shape and records.systems[0].spectrum().table.columns["sensor_shape"].shape[1] == 1:
         return
     is_known = np.isfinite(records.cost_variances()[modes])
     if len(modes := modes[is_known[:, -1] & is_known[:, :-1].any(axis=1)]):
-        # A shape errs in size and in phase at least. A cost may have one error that dominates.
-        estimates, others = (c.costs(cost, modes, 1 + is_shape) for c in (records, varied))
+        # A shape errs in size and, if it turns, in phase. A cost may have one error that dominates.
+        has_phase = is_shape and bool(spectrum.table.columns["standard_error"].imag[modes].all())
+        estimates, others = (c.costs(cost, modes, 1 + has_phase) for c in (records, varied))
         changes = distance_from_mean(estimates)
         yield _Tests("shape" if is_shape else "cost", modes, changes, chances(estimates, others))
 

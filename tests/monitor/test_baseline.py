@@ -165,9 +165,9 @@ def test_bad_arguments_are_named(baseline, rng):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", studies.STATIONARY)
 def test_false_alarms_are_near_their_level(kind, rng):
-    verdicts = studies.verdicts(studies.STATIONARY[kind], rng, baselines=20, each=5)
+    verdicts = studies.verdicts(studies.STATIONARY[kind], rng, baselines=100, each=1)
     p_values = np.array([verdict.p_value for verdict in verdicts])
-    # Each bound is three binomial standard deviations from the level.
+    # Each bound is three binomial standard deviations from the level, so no baseline is shared.
     assert np.mean(p_values < 0.05) <= 0.115
     assert 0.08 <= np.mean(p_values < 0.2) <= 0.32
 
