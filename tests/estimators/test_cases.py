@@ -302,3 +302,11 @@ def test_rare_jumps_between_two_states_are_not_taken_for_bursts(commotion, rng):
     x += commotion * np.convolve(flips, np.ones(20), "same") * rng.normal(size=30_000)
     rate = ks.ReducedRank(features=ks.Delay(20))(x, dt=1).spectrum().decay_rates.min()
     assert rate == pytest.approx(2 * flips.mean(), rel=0.3)
+
+
+def test_many_pairs_of_snapshots_are_not_trimmed_as_bursts(rng):
+    pairs = rng.normal(size=(600, 2, 1))
+    pairs[:, 1] += 0.25 * pairs[:, 0]
+    before, after = (pairs - pairs.mean(axis=0))[..., 0].T
+    multiplier = np.exp(ks.ReducedRank()(list(pairs), dt=1).spectrum().eigenvalues)
+    assert_allclose(multiplier, before @ after / (before @ before), rtol=1e-6)

@@ -10,11 +10,7 @@ from koopspace.estimators._identification._bridges import without_bridges
 from koopspace.estimators._identification._finish import finish
 from koopspace.estimators._identification._levelling import keeps, levelled
 from koopspace.estimators._identification._modes import Mode, free_response
-from koopspace.estimators._identification._screening import (
-    CLEAR,
-    is_sharp,
-    screened,
-)
+from koopspace.estimators._identification._screening import CLEAR, is_sharp, screened
 from koopspace.estimators._identification._signal import Signal
 from koopspace.estimators._identification._subspace import Variates, variates
 from koopspace.estimators._identification._whiteness import white_cell

@@ -34,6 +34,9 @@ def levelled(signal: Signal, memory: int) -> Signal | None:
     """
     size = max(_BLOCK_ROWS, signal.count() // _MAX_BLOCKS)
     memory = min(memory, _MAX_MEMORY)
+    # The level of a short trial is mere chance.
+    if sum(length for length in signal.lengths if length < memory + size) > signal.count() / 10:
+        return None
     innovation = _innovation(signal, memory)
     stretches, levels = [], []
     for trial, length in enumerate(signal.lengths):
@@ -44,10 +47,8 @@ def levelled(signal: Signal, memory: int) -> Signal | None:
                 stretches.append((trial, edges[first], edges[last]))
                 levels.append(variances[first:last].mean())
     rows = [stop - start for _, start, stop in stretches]
-    if (
-        np.average(np.square(levels), weights=rows)
-        < _UNEVEN * np.average(levels, weights=rows) ** 2
-    ):
+    mean, mean_square = np.average([levels, np.square(levels)], axis=1, weights=rows)
+    if mean_square < _UNEVEN * mean**2:
         return None
     # Quiet stretches are not raised, since they may be no more than a sensor that was off.
     usual = np.quantile(levels, 0.5, weights=rows, method="inverted_cdf")

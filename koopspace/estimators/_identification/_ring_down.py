@@ -48,10 +48,8 @@ def ring_down(start: Start, rival: Autoregression, *, additions: int, most: int)
     better than the `rival`.
     """
     most = min(most, min(len(group.times) for group in start.fit.trials.groups) // 4 - 1)
-    signal, leading = (
-        start.signal,
-        start.fit.trials.fit(start.fit.rates[: start.leading]).descended(3),
-    )
+    signal = start.signal
+    leading = start.fit.trials.fit(start.fit.rates[: start.leading]).descended(3)
     weighted = _in_fading_noise(leading)
     first = weighted or (leading if start.leading == len(start.fit.rates) else start.fit)
     first = pruned(first.descended(10), is_trusted=True)
