@@ -40,7 +40,7 @@ def modes_in(view: View, *, lag: int, center: bool) -> tuple[Identified, int]:
     hidden = identify(view.signal, search._replace(is_hidden=True))
     if view.signal.overlap and hidden.is_driven:  # interpolation gives any signal a memory
         return found, 0
-    shown = representable(view, hidden.modes) if hidden.modes else {}
+    shown = representable(view, hidden.modes)
     if not hidden.is_driven and len(shown) == len(hidden.modes):
         return hidden, 0
     bar = _STRONG * sum(mode.variance for mode in hidden.modes)
@@ -78,6 +78,8 @@ def strongest(modes: Sequence[Mode], cap: int) -> list[Mode]:
 
 def representable(view: View, modes: Sequence[Mode]) -> dict[Mode, Array]:
     """The features of each mode that the space can hold beside the earlier ones."""
+    if not modes:
+        return {}
     rows = {m: _real_rows(m, part) for m, part in zip(modes, view.features(modes), strict=True)}
     if _are_independent(list(rows.values())):
         return rows
@@ -117,9 +119,7 @@ def estimate_of(
             "the modes of trajectory are parallel within rounding in these features, whose sizes "
             "are too far apart: put Standardize.from_data(collection) in front of them"
         ) from error
-    if operator.is_real:
-        eigenvalues = eigenvalues.real + 1j * np.abs(eigenvalues.imag)
-    nearest = np.abs(eigenvalues[:, None] - [mode.eigenvalue for mode in kept]).argmin(axis=1)
+    nearest = nearest_modes(operator, kept)
     errors = np.array([mode.error for mode in kept])[nearest]
     # The eigenfunctions read a whole window, and so also hold the forcing within it.
     is_smeared = view.delay is not None and found.is_driven
@@ -135,6 +135,15 @@ def estimate_of(
     return Estimate(
         operator, standard_errors=errors, amplitudes=amplitudes, modes=modes, values=values
     )
+
+
+def nearest_modes(operator: Operator, kept: Sequence[Mode]) -> IntArray:
+    """For each atom of `operator`, which of `kept` it is, or is the conjugate of."""
+    eigenvalues = operator.spectrum().eigenvalues
+    if operator.is_real:
+        eigenvalues = eigenvalues.real + 1j * np.abs(eigenvalues.imag)
+    gaps = np.abs(eigenvalues[:, None] - [mode.eigenvalue for mode in kept])
+    return np.asarray(gaps.argmin(axis=1))
 
 
 def _values(

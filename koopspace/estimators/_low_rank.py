@@ -19,7 +19,7 @@ from koopspace.errors import (
 )
 from koopspace.estimators import _debiased
 from koopspace.estimators._estimate import Estimate
-from koopspace.estimators._identification import Identified
+from koopspace.estimators._identification import Identified, Mode
 from koopspace.estimators._linear import Regression
 from koopspace.estimators._notices import report
 from koopspace.estimators._paper import ridge_operator
@@ -29,6 +29,7 @@ from koopspace.estimators._transitions import Transitions
 from koopspace.estimators._view import View
 from koopspace.features import Delay
 from koopspace.spaces import CoordinateSpace, Kernel, KernelSpace
+from koopspace.typing import Array
 
 MAX_AUTO_RANK = 32
 """The cap on the rank when it is "auto"."""
@@ -154,15 +155,24 @@ class LowRankRegressor(Regressor):
             rounding=max(transitions.count, transitions.dim, 10) * EPS,
         )
 
+    @property
+    def _cap(self) -> int:
+        return MAX_AUTO_RANK if self.rank == "auto" else self.rank
+
+    def _selected(
+        self, view: View, found: Identified
+    ) -> tuple[list[Mode], dict[Mode, Array], list[Mode]]:
+        """The modes, strongest first; the features of those with room; and those under the cap."""
+        modes = _debiased.ranked(view, found.modes, by_variance=self._by_variance)
+        rows = _debiased.representable(view, modes)
+        return modes, rows, _debiased.strongest(list(rows), self._cap)
+
     def _from_modes(
         self, transitions: Transitions, space: CoordinateSpace | KernelSpace
     ) -> Estimate:
         view = View.of(transitions, space, center=self.center)
         found, blended = _debiased.modes_in(view, lag=transitions.lag, center=self.center)
-        modes = _debiased.ranked(view, found.modes, by_variance=self._by_variance)
-        rows = _debiased.representable(view, modes) if modes else {}
-        cap = MAX_AUTO_RANK if self.rank == "auto" else self.rank
-        kept = _debiased.strongest(list(rows), cap)
+        modes, rows, kept = self._selected(view, found)
         doubt = _lack_of_support(transitions, found, is_empty=not kept)
         if self.rank == "auto":
             if doubt:
@@ -193,7 +203,9 @@ class LowRankRegressor(Regressor):
             if view.delay is not None:
                 _check_band(view.delay, found.kept)
         else:
-            estimate = self._by_ridge(transitions, space, sum(mode.rank for mode in kept) or cap)
+            estimate = self._by_ridge(
+                transitions, space, sum(mode.rank for mode in kept) or self._cap
+            )
         if doubt:
             report(f"do not trust this fit: the data support no mode, since {doubt}", RankWarning)
         return estimate

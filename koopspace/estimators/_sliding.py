@@ -22,7 +22,7 @@ from koopspace.estimators._identification import (
     search_variates,
     variates_of,
 )
-from koopspace.estimators._low_rank import MAX_AUTO_RANK, LowRankRegressor
+from koopspace.estimators._low_rank import LowRankRegressor
 from koopspace.estimators._moments import Moments
 from koopspace.estimators._notices import report
 from koopspace.estimators._regressor import Regressor
@@ -144,11 +144,7 @@ def _operator(
     estimator: LowRankRegressor, view: View, transitions: Transitions, found: Identified
 ) -> Operator | None:
     """The operator of the strongest modes, whose atoms carry what the modes alone tell."""
-    modes = _debiased.ranked(view, found.modes, by_variance=estimator._by_variance)
-    rows = _debiased.representable(view, modes)
-    kept = _debiased.strongest(
-        list(rows), MAX_AUTO_RANK if estimator.rank == "auto" else estimator.rank
-    )
+    modes, rows, kept = estimator._selected(view, found)
     if estimator.rank == "auto" and len(kept) < len(modes):
         report(
             f'the data support a rank of {found.rank}, and rank="auto" with these features keeps '
@@ -166,8 +162,7 @@ def _operator(
     assert estimate.standard_errors is not None
     values = operator.spectrum().eigenvalues
     is_mirrored = operator.is_real & (values.imag < 0)
-    upper = np.where(is_mirrored, values.conj(), values)
-    own = np.abs(upper[:, None] - [mode.eigenvalue for mode in kept]).argmin(axis=1)
+    own = _debiased.nearest_modes(operator, kept)
     leading = np.array([shape[np.linalg.norm(shape, axis=1).argmax()] for shape in shapes])[own]
     leading = np.where(is_mirrored[:, None], leading.conj(), leading)
     sizes, peaks = np.linalg.norm(leading, axis=1), np.abs(leading).argmax(axis=1)

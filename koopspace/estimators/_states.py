@@ -9,6 +9,7 @@ from koopspace.data import Recording
 from koopspace.estimators._identification import Layout, variates_of
 from koopspace.estimators._identification._autoregression import autoregression
 from koopspace.estimators._identification._whiteness import white_cell
+from koopspace.estimators._identification._whitening import cholesky
 from koopspace.estimators._view import View
 from koopspace.typing import Array, FloatArray
 
@@ -61,16 +62,16 @@ def predicted_states(recording: Recording, *, components: int) -> States:
     found = variates_of(moments, signal, layout, fitted, is_hidden=True, center=True)
     order = min(max(found.order, _LEAST_STATES), _MAX_STATES, found.instruments.shape[1])
 
-    read, present = layout.positions(signal)[0], (past + gap) * width
+    (read, _, forcing), present = layout.positions(signal), (past + gap) * width
     channels = np.arange(present, present + width - signal.inputs)
-    spread = moments.covariance[np.ix_(channels, channels)] + signal.floor * np.eye(len(channels))
-    whitener = np.linalg.inv(np.linalg.cholesky(spread)).conj().T
+    root = cholesky(moments.covariance[np.ix_(channels, channels)], signal.floor)
+    whitener = np.linalg.inv(root).conj().T
     _, correlations, axes = np.linalg.svd(found.readout[:order] @ whitener, full_matrices=False)
     chance = (math.sqrt(order) + math.sqrt(len(channels)) + 2) / math.sqrt(moments.count)
     outputs = int(np.clip(np.sum(correlations > chance), 1, _MAX_OUTPUTS))
 
     def product(rows: Array) -> Array:
-        inputs = rows[:, layout.positions(signal)[2][: (gap + 1) * signal.inputs]]
+        inputs = rows[:, forcing[: (gap + 1) * signal.inputs]]
         now = rows[:, channels]
         parts = rows[:, read] @ found.instruments[:, :order], inputs
         return np.hstack([*parts, now @ whitener @ axes[:outputs].conj().T, now[:, :components]])

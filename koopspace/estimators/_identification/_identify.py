@@ -55,10 +55,6 @@ class Identified(NamedTuple):
     ----------
     is_driven, is_exact
         Whether noise drives them, and whether the signal has no noise at all.
-    memory
-        How many earlier rows help to predict a row.
-    lead
-        The seconds over which their shapes were predicted, and so had time to decay.
     kept
         The share of the variance that is in the band, leaving out white noise where it is known.
     variates
@@ -68,10 +64,18 @@ class Identified(NamedTuple):
     modes: list[Mode]
     is_driven: bool
     is_exact: bool
-    memory: int
-    lead: float
     kept: float
     variates: Variates
+
+    @property
+    def memory(self) -> int:
+        """How many earlier rows help to predict a row."""
+        return self.variates.autoregression.order
+
+    @property
+    def lead(self) -> float:
+        """The seconds over which the shapes were predicted, and so had time to decay."""
+        return (self.variates.layout.gap + 1) * self.variates.signal.dt * self.is_driven
 
     @property
     def rank(self) -> int:
@@ -118,8 +122,7 @@ def concluded(
         total = sum(mode.variance for mode in modes)
         modes = [mode for mode in modes if abs(mode.eigenvalue.imag) <= math.tau * search.band[0]]
         kept *= sum(mode.variance for mode in modes) / total
-    lead = (found.layout.gap + 1) * found.signal.dt * is_driven
-    return Identified(modes, is_driven, is_exact, found.autoregression.order, lead, kept, found)
+    return Identified(modes, is_driven, is_exact, kept, found)
 
 
 def _by_instruments(found: Variates, signal: Signal, search: Search) -> tuple[list[Mode], bool]:

@@ -48,10 +48,11 @@ def ring_down(start: Start, rival: Autoregression, *, additions: int, most: int)
     better than the `rival`.
     """
     most = min(most, min(len(group.times) for group in start.fit.trials.groups) // 4 - 1)
-    signal = start.signal
-    leading = start.fit.trials.fit(start.fit.rates[: start.leading]).descended(3)
+    signal, is_whole = start.signal, start.leading == len(start.fit.rates)
+    leading = start.fit if is_whole else start.fit.trials.fit(start.fit.rates[: start.leading])
+    leading = leading.descended(3)
     weighted = _in_fading_noise(leading)
-    first = weighted or (leading if start.leading == len(start.fit.rates) else start.fit)
+    first = weighted or (leading if is_whole else start.fit)
     first = pruned(first.descended(10), is_trusted=True)
     if weighted:
         additions = MAX_ADDITIONS
