@@ -2,6 +2,7 @@
 
 import doctest
 import re
+from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 from unittest import mock
@@ -20,10 +21,15 @@ def framework_marks(code):
 
 
 def pages():
+    """The blocks of each page. Sections that need a framework run apart, in its own session."""
     for path in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]:
-        code = "".join(block for _, block in BLOCK.findall(path.read_text(encoding="utf-8")))
-        if code:
-            yield pytest.param(path, id=str(path.relative_to(ROOT)), marks=framework_marks(code))
+        runs = defaultdict(list)
+        for section in path.read_text(encoding="utf-8").split("\n## "):
+            if blocks := BLOCK.findall(section):
+                runs[tuple(mark.name for mark in framework_marks(str(blocks)))] += blocks
+        for frameworks, blocks in runs.items():
+            name = "-".join([str(path.relative_to(ROOT)), *frameworks])
+            yield pytest.param(path, blocks, id=name, marks=framework_marks(frameworks))
 
 
 @pytest.fixture(autouse=True)
@@ -36,12 +42,12 @@ def _forget_registered_classes():
         yield
 
 
-@pytest.mark.parametrize("page", list(pages()))
-def test_page_runs(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("page", "blocks"), list(pages()))
+def test_page_runs(page, blocks, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
-    for kind, block in BLOCK.findall(page.read_text(encoding="utf-8")):
+    for kind, block in blocks:
         if kind == "python":
             exec(compile(block, str(page), "exec"), names)
         else:
