@@ -29,6 +29,7 @@ __all__ = [
     "RowMap",
     "Series",
     "Steps",
+    "Stream",
     "Trajectory",
     "as_rows",
     "channel_order",
