@@ -9,6 +9,7 @@ from unittest import mock
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -72,12 +73,28 @@ def test_the_modal_analysis_finds_the_chain_within_its_errors(run):
     assert_within_errors(example["model"], example["chain"].eigenvalues())
 
 
-def test_the_tutorial_reads_a_readers_file_with_a_gap(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("columns", "layout", "options"),
+    [
+        (["left", "right"], {}, "--dt 0.05"),
+        (["time", "left", "right"], {"sep": ";", "decimal": ","}, "--sep ; --decimal ,"),
+        (["date", "left", "right", "note"], {}, "--dates date --columns date left right"),
+    ],
+    ids=["no clock", "seconds", "dates"],
+)
+def test_the_tutorial_reads_a_readers_file_with_a_gap(
+    columns, layout, options, tmp_path, monkeypatch
+):
     x = ks.datasets.Oscillators([3.0], decay_rates=0.5, diffusion=1.0).sample(100, dt=0.05)
     x[700:720] = np.nan
-    np.savetxt(tmp_path / "own.csv", x, delimiter=",", header="left,right", comments="")
+    frame = pd.DataFrame(x, columns=["left", "right"]).assign(
+        time=0.05 * np.arange(len(x)),
+        date=pd.date_range("2024-03-01", periods=len(x), freq="50ms"),
+        note="calm",
+    )
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("sys.argv", ["tutorial.py", "own.csv", "0.05"])
+    frame[columns].to_csv("own.csv", index=False, **layout)
+    monkeypatch.setattr("sys.argv", ["tutorial.py", "own.csv", *options.split()])
     names = runpy.run_path(str(DOCS / "examples" / "tutorial.py"), run_name="__main__")
     plt.close("all")
     assert_allclose(np.abs(names["mean"].spectrum().frequencies), [3, 3], atol=0.05)

@@ -36,4 +36,4 @@ figure, ax = plt.subplots(figsize=(5.5, 4.2), layout="constrained")
 figure.colorbar(ax.imshow(distances), label="intrinsic distance")
 middles = MEMBERS * np.arange(len(KINDS)) + MEMBERS // 2
 ax.set(xticks=middles, xticklabels=list(KINDS), yticks=middles, yticklabels=list(KINDS))
-figure.savefig("across_spaces.png")
+figure.savefig("across_spaces.png", bbox_inches="tight")

@@ -1,10 +1,6 @@
-"""The tutorial's steps, on a simulated record or on your own: `tutorial.py record.csv 0.01`.
+"""The tutorial's steps, on a simulated record or on a file of your own."""
 
-The file is a `.npy` array or a table of numbers under one row of names, with time along its rows.
-The number is the seconds between them.
-"""
-
-import sys
+import argparse
 from itertools import pairwise
 
 import matplotlib.pyplot as plt
@@ -13,15 +9,30 @@ import numpy as np
 import koopspace as ks
 from koopspace import monitor, plot
 
-if len(sys.argv) == 3:
-    path, dt = sys.argv[1], float(sys.argv[2])
-    x = np.load(path) if path.endswith(".npy") else np.genfromtxt(path, delimiter=",")[1:]
-elif len(sys.argv) == 1:
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("file", nargs="?", help="a .npy array, or a CSV file under one row of names")
+parser.add_argument("--dt", type=float, help="seconds between rows, if no column tells the time")
+parser.add_argument("--columns", nargs="+", help="the columns to read; by default all")
+parser.add_argument("--dates", metavar="COLUMN", help="a column of ISO 8601 dates")
+parser.add_argument("--sep", default=",", help="the character between fields")
+parser.add_argument("--decimal", default=".", help="the decimal mark")
+options = parser.parse_args()
+
+dt = options.dt
+if options.file is None:
     dt, shaken = 0.02, {"decay_rates": [0.2, 0.4], "channels": 2, "diffusion": 1.0}
     states = [ks.datasets.Oscillators([2.0, hertz], **shaken) for hertz in (5.0, 4.6)]
     x = np.vstack([state.sample(300, dt=dt, noise=0.5, rng=k) for k, state in enumerate(states)])
+elif options.file.endswith(".npy"):
+    x = np.load(options.file)
 else:
-    sys.exit(__doc__)
+    import pandas as pd
+
+    # The frame goes in whole, so that koopspace finds its clock, its names and its gaps.
+    x = pd.read_csv(options.file, sep=options.sep, decimal=options.decimal, usecols=options.columns)
+    if options.dates:
+        x[options.dates] = pd.to_datetime(x[options.dates], format="ISO8601", utc=True)
+print(ks.Recording(x, dt), end="\n\n")
 
 changes = monitor.change_points(x, dt=dt)
 print(changes, end="\n\n")
