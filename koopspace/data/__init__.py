@@ -20,6 +20,7 @@ from koopspace.data._rows import as_rows, real_rows
 from koopspace.data._sampling import nearest_whole, whole_above, windows
 from koopspace.data._series import Observed, Series
 from koopspace.data._states import read_states
+from koopspace.data._stream import Stream
 
 __all__ = [
     "Collection",
