@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import compress
 from typing import ClassVar, NamedTuple, Self, cast, final
 
+import attrs
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
@@ -67,6 +68,8 @@ class _MeanEstimator(CentreEstimator):
     def _choose_metric(self, systems: Sequence[Operator]) -> None:
         check.optional(check_transport_metric)(self.metric, "metric")
         self.metric_: Distance = self._chosen_metric(self.metric, systems)
+        if self.metric is None:  # weights that follow the eigenvalues make a mean far slower
+            self.metric_ = attrs.evolve(cast("SGOT", self.metric_), weighting=None)
 
     def _mean(
         self,
@@ -91,8 +94,8 @@ class NearestBarycenter(ClassifierMixin, _MeanEstimator):
     ----------
     metric
         Any `TransportMetric`, for both the barycenters and the distances to them. The default is
-        `SGOT.from_data(X, p=2, q=2)`, and then no centre moves a mode on which its members agree.
-        `metric_` is the one in use.
+        `SGOT.from_data(X, p=2, q=2)` with no `weighting`, and then no centre moves a mode on which
+        its members agree. `metric_` is the one in use.
     rank
         The rank of the barycenters, as in `barycenter`.
     n_jobs

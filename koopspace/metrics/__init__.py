@@ -10,6 +10,7 @@ from koopspace.metrics._normalization import (
     Normalization,
     PerSample,
     PhysicalTime,
+    SharpnessWeights,
 )
 from koopspace.metrics._objective import Objective
 from koopspace.metrics._padding import Problems
@@ -52,6 +53,7 @@ __all__ = [
     "PerSample",
     "PhysicalTime",
     "Problems",
+    "SharpnessWeights",
     "System",
     "Transport",
     "TransportMetric",

@@ -14,6 +14,9 @@ from koopspace.errors import EmptySpectrumError, InvalidValueError
 from koopspace.spectra import SpectralMeasure, in_hertz, rounding_radius
 from koopspace.typing import BoolArray, ComplexArray, FloatArray
 
+STILL = 1e-9
+"""An eigenvalue below this share of the largest is taken for zero."""
+
 
 class Normalization(ABC):
     """A way to make systems that were sampled at different rates comparable.
@@ -187,6 +190,37 @@ class LifetimeWeights:
     def weigh(self, masses: FloatArray, decay_rates: FloatArray) -> FloatArray:
         """The same from arrays of any namespace."""
         return masses / (1 + self.longest * abs(decay_rates))
+
+
+@final
+@frozen
+class SharpnessWeights:
+    """A `weighting` that divides each atom's weight by ζ² + `least`², where ζ is its damping ratio.
+
+    That follows the height of a resonance in a power spectrum. Where broad modes overlap, no two
+    fits split them alike, while a sharp peak is found every time. It has no unit of time and gives
+    every atom some weight, so a metric stays a metric.
+
+    Parameters
+    ----------
+    least
+        Damping ratios well below this count alike, so that undamped modes do not take all.
+
+    Examples
+    --------
+    >>> operator = ks.Operator.from_ode(np.diag([-1, 5j]), dt=0.1)
+    >>> ks.SGOT(weighting=ks.SharpnessWeights()).measure(operator).weights.round(2)
+    array([0.99, 0.01])
+    """
+
+    least: float = field(default=0.1, validator=checked(check.positive))
+
+    def __call__(self, measure: SpectralMeasure, /) -> FloatArray:
+        """One weight for each atom, up to a common factor."""
+        # Only rounding decides the ratio of a mode at zero, so that one counts as a real mode.
+        sizes = np.abs(measure.eigenvalues)
+        ratios = np.where(sizes > STILL * sizes.max(), measure.damping_ratios, 1)
+        return np.asarray(measure.masses / (ratios**2 + self.least**2))
 
 
 @final

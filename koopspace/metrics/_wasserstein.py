@@ -26,21 +26,15 @@ from koopspace.costs import (
 )
 from koopspace.errors import InvalidTypeError, InvalidValueError
 from koopspace.metrics._metric import Metric, as_systems
-from koopspace.metrics._normalization import Normalization, PhysicalTime, in_unit
+from koopspace.metrics._normalization import Normalization, PhysicalTime, SharpnessWeights, in_unit
 from koopspace.metrics._objective import Objective
-from koopspace.metrics._scales import (
-    FARTHEST_GAP,
-    LEAST_GAP,
-    LEAST_SHAPE,
-    time_scale,
-    typical_costs,
-)
+from koopspace.metrics._scales import choose_scales
 from koopspace.metrics._tiles import TransportBatch
 from koopspace.metrics._transport import Transport
 from koopspace.metrics.engine._batch import prepare
 from koopspace.operators import Operator
-from koopspace.spectra import AtomPairs, SpectralMeasure, require_atoms
-from koopspace.typing import ArrayLike, FloatArray
+from koopspace.spectra import SpectralMeasure, require_atoms
+from koopspace.typing import ArrayLike
 
 System: TypeAlias = Operator | SpectralMeasure
 """What a transport metric compares."""
@@ -141,7 +135,8 @@ class TransportMetric(Metric[System]):
     @property
     def is_metric(self) -> bool:
         """Whether it is a metric on spectral measures: it must also see every atom as it is."""
-        sees_all = self.normalization.is_lossless and self.weighting is None
+        keeps_weights = isinstance(self.weighting, SharpnessWeights | None)
+        sees_all = self.normalization.is_lossless and keeps_weights
         return self.is_pseudometric and self.cost.is_metric and sees_all
 
     def __call__(self, a: System, b: System, /) -> float:
@@ -278,11 +273,13 @@ class SGOT(TransportMetric):
 
     @staticmethod
     def from_data(systems: Many[System], *, p: float = 1.0, q: float = 1.0) -> "SGOT":
-        """The metric whose unit of time, η and `unmatched` suit a collection, without labels.
+        """The metric whose unit of time, η, `unmatched` and weights suit a collection.
 
         The unit is 1 / |λ| for the median mode. η gives equal say to the typical gap in eigenvalue
         and the typical gap in shape, between a mode and the nearest mode of another system.
-        `unmatched` is twice the cost of such a move. No distance depends on the unit of `dt`.
+        `unmatched` is twice the cost of such a move. Where those shapes are all but orthogonal,
+        only the part of their gap that can vary counts. If many modes also overlap, as in an EEG,
+        they get `SharpnessWeights`. No label is used, and no distance depends on the unit of `dt`.
 
         Parameters
         ----------
@@ -304,18 +301,8 @@ class SGOT(TransportMetric):
         (2, 0.2)
         """
         plain = SGOT(p=p, q=q)
-        measures = plain.measures(as_systems(systems, "systems"))
-        normalization = PhysicalTime(unit=time_scale(measures))
-
-        def costs(a: SpectralMeasure, b: SpectralMeasure) -> list[FloatArray]:
-            pairs = AtomPairs.between(a, b)
-            return [plain.eigenvalue.capped(FARTHEST_GAP)(pairs), plain.grassmann(pairs)]
-
-        gap, shape = typical_costs(list(map(normalization, measures)), costs)
-        gap, shape = max(gap, LEAST_GAP), max(shape, LEAST_SHAPE)
-        eta = 1 / (1 + (gap / shape) ** plain.q)
-        unmatched = 2 * gap * (2 * eta) ** (1 / plain.q)
-        return attrs.evolve(plain, eta=eta, normalization=normalization, unmatched=unmatched)
+        scales = choose_scales(plain.measures(as_systems(systems, "systems")), plain.q)
+        return attrs.evolve(plain, **scales._asdict())
 
     @staticmethod
     def balanced(sampling_rate: float, *, p: float = 1.0, q: float = 1.0) -> "SGOT":

@@ -76,6 +76,7 @@ WEIGHTINGS: Final = Family(
     None,
     _public(metrics.ModulusWeights)
     | _public(metrics.LifetimeWeights)
+    | _public(metrics.SharpnessWeights)
     | _public(metrics.AmplitudeWeights),
 )
 ESTIMATORS: Final = Family("Estimator", None, _public(Regressor))

@@ -1,18 +1,41 @@
 """A metric that is chosen from a collection, and the unit of time that it sets."""
 
+import attrs
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 
 import koopspace as ks
 from koopspace import learn
+from koopspace.storage import MetricSpec
+from koopspace.testing import check_metric
+from tests.benchmarks.unaligned import accuracy
 from tests.systems import flow, mixed_collection, simple_system
 
 
 def in_unit(system, seconds):
     table = system.spectrum().table.in_time_unit(seconds)
     return ks.SpectralMeasure.from_table(table, dt=system.dt / seconds)
+
+
+def assert_classes_are_apart(distances, labels):
+    for row, label in zip(distances, labels, strict=True):
+        assert row[labels == label].max() < row[labels != label].min()
+
+
+def driven(eigenvalues, sensors, rng, *, samples, dt):
+    """The real parts of modes of unit size that noise drives, on noisy sensors."""
+    forcing = rng.normal(size=(len(eigenvalues), samples, 2)) @ [1, 1j]
+    paths = zip(np.exp(eigenvalues * dt), forcing, strict=True)
+    states = np.transpose([lfilter([1], [1, -multiplier], kicks) for multiplier, kicks in paths])
+    x = (states / states.std(axis=0) @ sensors).real
+    return x + 0.05 * x.std() * rng.normal(size=x.shape)
+
+
+def front_door(recordings, dt):
+    return ks.fit_many(ks.ReducedRank.from_data(recordings, dt=dt), recordings, dt=dt, n_jobs=1)
 
 
 def test_a_unit_multiplies_eigenvalues_and_jordan_parts():
@@ -48,6 +71,11 @@ def test_a_collection_with_no_spread_still_gives_a_metric(rates):
     assert metric(flow([[-1.0]]), flow([[-1.01]])) > 0
 
 
+def test_sharpness_weights_keep_the_laws_of_a_metric():
+    metric = ks.SGOT(weighting=ks.SharpnessWeights(), unmatched=2)
+    assert "separates_systems" not in check_metric(metric, examples=30).skipped
+
+
 def test_a_bad_collection_is_refused(rng):
     with pytest.raises(ks.InvalidValueError, match="systems is empty"):
         ks.SGOT.from_data([])
@@ -74,6 +102,55 @@ def test_hourly_frames_with_one_cycle_are_nearest(seed):
         assert labels[0] == labels[1] != labels[2]
 
 
+def test_a_rhythm_shows_through_a_crowd_of_broad_modes(rng):
+    broad = rng.uniform(20, 150, 40) * np.exp(1j * rng.uniform(1.8, np.pi, 40))
+    sensors, labels = rng.normal(size=(41, 24)), np.repeat([0, 1, 2], 4)
+    recordings = [
+        driven(np.append(broad, -2 + 60j + 6j * label), sensors, rng, samples=2000, dt=1 / 128)
+        for label in labels
+    ]
+    systems = front_door(recordings, 1 / 128)
+    metric = ks.SGOT.from_data(systems)
+    distances = metric.pairwise(systems)
+    assert accuracy(distances, labels) == 1
+    assert accuracy(attrs.evolve(metric, weighting=None).pairwise(systems), labels) < 0.9
+    assert metric.is_metric
+    assert MetricSpec.from_object(metric).build() == metric
+    assert learn.KMedoids(3).fit(systems).metric_ == metric
+    assert learn.NearestBarycenter().fit(systems, np.arange(12)).metric_.weighting is None
+    rescaled = [in_unit(system, 3600) for system in systems]
+    assert_allclose(ks.SGOT.from_data(rescaled[::-1]).pairwise(rescaled), distances, atol=1e-9)
+
+
+def test_a_relaxation_that_is_well_determined_keeps_its_say_beside_a_sharp_peak(rng):
+    sensors, labels = rng.normal(size=(3, 6, 2)) @ [1, 1j], np.repeat([0, 1], 4)
+    sensors[2] = sensors[2].real
+    recordings = [
+        driven(np.array([-0.1 + 3j, -0.8 + 8j, -3 - 2 * k]), sensors, rng, samples=4000, dt=0.05)
+        for k in labels
+    ]
+    systems = front_door(recordings, 0.05)
+    assert_classes_are_apart(ks.SGOT.from_data(systems).pairwise(systems), labels)
+
+
+def test_a_faint_likeness_of_shapes_is_not_drowned_by_scattered_eigenvalues(rng):
+    labels = np.repeat([0, 1, 2], 8)
+    bases = rng.normal(size=(3, 40, 8))[labels] + 0.7 * rng.normal(size=(24, 40, 8))
+    multipliers = np.exp(-np.arange(1, 9) / 8 * rng.uniform(0.9, 1.1, (24, 1, 8)))
+    steps = bases * multipliers @ np.linalg.pinv(bases)
+    systems = [ks.Operator.from_matrix(step, dt=1) for step in steps]
+    assert accuracy(ks.SGOT.from_data(systems).pairwise(systems), labels) > 0.9
+
+
+def test_sharpness_weights_follow_the_damping_ratio_and_take_zero_for_a_real_mode():
+    measure = flow(np.diag([0, -2, -3 + 4j, 7j])).spectrum()
+    expected = 1 / np.array(
+        [{0: 1.04, 4: 0.4, 7: 0.04}[round(z.imag)] for z in measure.eigenvalues]
+    )
+    metric = ks.SGOT(weighting=ks.SharpnessWeights(0.2))
+    assert_allclose(metric.measure(measure).weights, expected / expected.sum())
+
+
 def test_setting_a_field_of_the_default_metric_starts_from_the_plain_one():
     assert learn.KMedoids().set_params(metric__eta=0.1).metric == ks.SGOT(eta=0.1)
     assert learn.KMeans().set_params(metric__eta=0.1).metric == ks.SGOT(eta=0.1, p=2, q=2)
@@ -84,5 +161,4 @@ def test_quarters_of_one_eeg_record_are_nearer_than_those_of_two(public_data):
     quarters = [x for name in ("eyes_open", "eyes_closed") for x in np.split(data[name], 4)]
     systems = ks.fit_many(ks.ReducedRank.from_data(quarters, dt=dt), quarters, dt=dt, n_jobs=1)
     distances = ks.SGOT.from_data(systems).pairwise(systems)
-    for own in distances[:4, :4], distances[4:, 4:]:
-        assert own.sum() / 12 < distances[:4, 4:].mean()
+    assert_classes_are_apart(distances, np.repeat([0, 1], 4))

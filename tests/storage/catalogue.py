@@ -86,7 +86,12 @@ def configured():
             ViewSum([ks.SOT(), ks.OperatorNorm()], weights=[1, 2]),
         ],
         storage.NormalizationSpec: [limits, ks.PerSample()],
-        storage.WeightingSpec: [weighting, ks.AmplitudeWeights(), ks.LifetimeWeights(3.0)],
+        storage.WeightingSpec: [
+            weighting,
+            ks.AmplitudeWeights(),
+            ks.LifetimeWeights(3.0),
+            ks.SharpnessWeights(0.2),
+        ],
         storage.KernelSpec: kernels,
         storage.FeatureMapSpec: maps,
         storage.SpaceSpec: [
