@@ -310,3 +310,47 @@ def test_many_pairs_of_snapshots_are_not_trimmed_as_bursts(rng):
     before, after = (pairs - pairs.mean(axis=0))[..., 0].T
     multiplier = np.exp(ks.ReducedRank()(list(pairs), dt=1).spectrum().eigenvalues)
     assert_allclose(multiplier, before @ after / (before @ before), rtol=1e-6)
+
+
+def red_noise(rng, samples, channels=1, memory=0.92):
+    return scipy.signal.lfilter([1], [1, -memory], rng.normal(size=(samples, channels)), axis=0)
+
+
+@pytest.mark.parametrize(
+    ("samples", "channels", "trials"), [(800, 1, 1), (5000, 2, 1), (900, 1, 3)]
+)
+@pytest.mark.parametrize("is_complex", [False, True])
+def test_a_steady_tone_is_found_on_a_red_background(samples, channels, trials, is_complex, rng):
+    """Its line is 35 times the background, where a short past and future see nothing of it."""
+    angle = 2 * np.pi / 41
+    size = np.sqrt(140 / (1 + is_complex) / samples / channels / trials) / abs(
+        1 - 0.92 * np.exp(1j * angle)
+    )
+
+    def trial():
+        phases = angle * np.arange(samples)[:, None] + rng.uniform(0, 7, channels)
+        parts = [red_noise(rng, samples, channels) + size * f(phases) for f in (np.cos, np.sin)]
+        return parts[0] + 1j * parts[1] if is_complex else parts[0]
+
+    errors = []
+    for _ in range(3):
+        recording = ks.Recording([trial() for _ in range(trials)], dt=1)
+        model = ks.ReducedRank.from_data([recording]).fit(recording)
+        nearest = np.abs(model.eigenvalues - 1j * angle).argmin()
+        errors.append(abs(model.standard_errors[nearest]))
+        assert abs(model.eigenvalues[nearest] - 1j * angle) < min(3 * errors[-1], angle / 5)
+    # The Cramér–Rao bound is 0.6 / samples.
+    assert np.median(errors) < 1 / samples
+
+
+def test_a_red_background_alone_seldom_shows_a_tone(rng):
+    fit = ks.ReducedRank(features=ks.Delay(40))
+    spectra = (fit(red_noise(rng, 600), dt=1).spectrum() for _ in range(100))
+    assert sum(spectrum.decay_rates.min() < 5 / 600 for spectrum in spectra) <= 1
+
+
+def test_a_lightly_damped_driven_mode_is_not_split_into_tones(rng):
+    system = ks.datasets.Oscillators([0.6, 1.7, 3.1], decay_rates=0.2, channels=3, diffusion=0.3)
+    fit = ks.ReducedRank(features=ks.Delay(0.7, max_frequency=5))
+    records = (system.sample(17, dt=1 / 60, noise=0.02, rng=rng) for _ in range(20))
+    assert {len(fit(x, dt=1 / 60).spectrum()) for x in records} == {6}

@@ -71,14 +71,13 @@ def ice_core(public_data):
     return ks.Recording(data["edc_deuterium"][::-1], times=-data["edc_age_yr"][::-1] / 1000)
 
 
-def test_an_ice_core_at_its_own_ages_has_the_glacial_cycle_and_no_mode_of_its_grid(ice_core):
-    model = ks.ReducedRank.from_data([ice_core]).fit(ice_core)
-    (mode,) = model.to_frame().itertuples()
-    assert abs(mode.frequency - 1 / 100) < 2 * model.standard_errors[0].imag / (2 * np.pi)
+def test_an_ice_core_at_its_own_ages_has_its_two_strong_orbital_lines(ice_core):
+    table = ks.ReducedRank.from_data([ice_core]).fit(ice_core).to_frame()
+    assert_allclose(sorted(1 / table.frequency[table.frequency > 0]), [41, 100], rtol=0.05)
 
 
-def test_regression_on_an_ice_core_shows_two_orbital_periods(ice_core):
-    estimator = ks.ReducedRank(6, features=ks.Delay(150, max_frequency=1 / 15), debias=False)
+def test_regression_on_an_ice_core_shows_three_orbital_periods(ice_core):
+    estimator = ks.ReducedRank(10, features=ks.Delay(200, max_frequency=1 / 15), debias=False)
     frequencies = estimator(ice_core).spectrum().frequencies
-    for period in (100, 41):
-        assert np.abs(frequencies * period - 1).min() < 0.12
+    for period in (100, 41, 23):
+        assert np.abs(frequencies * period - 1).min() < 0.05

@@ -32,6 +32,10 @@ class Autoregression(NamedTuple):
     rows: int
     dt: float
 
+    def of(self, other: Signal) -> "Autoregression":
+        """The best of the same orders for an `other` signal of the same shape."""
+        return _best(other, len(self.errors) - 1, center=True)
+
     def beats(self, residual: Signal, parameters: int, *, is_white: bool) -> bool:
         """Whether it predicts better than a model that leaves `residual`, less its `parameters`.
 
@@ -62,6 +66,12 @@ def autoregression(signal: Signal, most: int, *, center: bool) -> Autoregression
         if best.order <= 2 * longest / 3 or longer == longest:
             return best
         longest = longer
+
+
+def innovation(signal: Signal, memory: int) -> Array:
+    """The columns that give the part of a window's last row that is new, at unit variance."""
+    root = cholesky(signal.moments(memory + 1, center=True).covariance, signal.floor)
+    return whiten(root, np.eye(len(root))[:, -signal.width :], adjoint=True)
 
 
 def _best(signal: Signal, longest: int, *, center: bool) -> Autoregression:

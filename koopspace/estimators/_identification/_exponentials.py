@@ -146,6 +146,10 @@ class Fit:
         """The rows of the residual, with the trials end to end."""
         return np.concatenate([np.concatenate(b.residual.transpose(1, 0, 2)) for b in self.batches])
 
+    def left_over(self, signal: Signal) -> Signal:
+        """The residual as trials, at the step of the `signal` that was fitted."""
+        return signal.holding([x for b in self.batches for x in b.residual.transpose(1, 0, 2)])
+
     def explained(self) -> float:
         """The mean square of a row that the fit accounts for."""
         energy = sum(np.vdot(group.values, group.values).real for group in self.trials.groups)

@@ -5,7 +5,7 @@ from typing import NamedTuple, final
 
 from attrs import frozen
 
-from koopspace.estimators._identification._modes import Mode, modes_of
+from koopspace.estimators._identification._modes import Mode, modes_of, nearest
 from koopspace.estimators._identification._ring_down import MAX_ADDITIONS, ring_down
 from koopspace.estimators._identification._screening import FAINT, PREDICTABLE, is_steady, screened
 from koopspace.estimators._identification._signal import Signal
@@ -132,8 +132,4 @@ def _is_driven(mode: Mode, duration: float) -> bool:
 
 def _is_sharper(better: list[Mode], modes: list[Mode]) -> bool:
     """Whether each of `better` has under half the error of the nearest of `modes`."""
-    return all(abs(mode.error) < abs(_nearest(modes, mode).error) / 2 for mode in better)
-
-
-def _nearest(modes: list[Mode], mode: Mode) -> Mode:
-    return min(modes, key=lambda other: abs(other.eigenvalue - mode.eigenvalue))
+    return all(abs(mode.error) < abs(nearest(modes, mode).error) / 2 for mode in better)

@@ -10,9 +10,10 @@ from koopspace.estimators._identification._bridges import without_bridges
 from koopspace.estimators._identification._finish import finish
 from koopspace.estimators._identification._levelling import keeps, levelled
 from koopspace.estimators._identification._modes import Mode, free_response
-from koopspace.estimators._identification._screening import CLEAR, is_sharp, screened
+from koopspace.estimators._identification._screening import is_clear, is_sharp, screened
 from koopspace.estimators._identification._signal import Signal
 from koopspace.estimators._identification._subspace import Variates, variates
+from koopspace.estimators._identification._tones import tones
 from koopspace.estimators._identification._whiteness import white_cell
 
 # At this many rows to the shortest period, this many passes let this share of the variance alias.
@@ -86,16 +87,17 @@ class Identified(NamedTuple):
 def identify(signal: Signal, search: Search) -> Identified:
     """The modes of `signal`: by least squares if it rings down, and otherwise by instruments."""
     found, kept = search_variates(signal, search)
-    if not found.order and kept < 1:  # the filter's own memory can hide a broad mode
-        found, kept = search_variates(signal, search._replace(band=None))
     modes, is_exact = _by_instruments(found, signal, search)
+    if not modes and kept < 1:  # the filter's own memory can hide a broad mode
+        found, kept = search_variates(signal, search._replace(band=None))
+        modes, is_exact = _by_instruments(found, signal, search)
     is_filtered, is_driven = found.signal.overlap > signal.overlap, not is_exact
     is_plain = signal.observed is not None or not signal.overlap
     may_finish = is_driven and is_plain and not (is_filtered or signal.inputs)
     if may_finish and (better := finish(signal, found, modes, is_hidden=search.is_hidden)):
         modes, is_driven = better, False
     if is_driven:
-        found, modes = _refitted(found, modes, signal, search)
+        found, modes = _with_tones(*_refitted(found, modes, signal, search), signal, search)
     duration = signal.count() * signal.dt
     return concluded(
         modes, found, search, duration, is_driven=is_driven, is_exact=is_exact, kept=kept
@@ -161,6 +163,20 @@ def _by_instruments(found: Variates, signal: Signal, search: Search) -> tuple[li
     return (after + fast if is_richer else modes), False
 
 
+def _with_tones(
+    found: Variates, modes: list[Mode], signal: Signal, search: Search
+) -> tuple[Variates, list[Mode]]:
+    """The same; or if a driven signal holds tones, those beside the modes of what they leave."""
+    may_hold_tones = search.is_hidden and search.is_linear and not signal.inputs
+    if may_hold_tones and (steady := tones(signal, found, list(filter(is_clear, modes)))):
+        lag = search.lag_in(steady.rest, signal.dt)
+        new = search_variates(steady.rest, search._replace(lag=lag))[0]
+        new, others = _refitted(new, _by_instruments(new, signal, search)[0], signal, search)
+        if not steady.echo_in(list(filter(is_clear, others))):
+            return new, others + steady.modes
+    return found, modes
+
+
 def _refitted(
     found: Variates, modes: list[Mode], signal: Signal, search: Search
 ) -> tuple[Variates, list[Mode]]:
@@ -185,7 +201,7 @@ def _refitted(
 
 
 def _clear_rank(modes: list[Mode]) -> int:
-    return sum(mode.rank for mode in modes if mode.predictability > CLEAR * mode.chance)
+    return sum(mode.rank for mode in modes if is_clear(mode))
 
 
 def _continues(modes: list[Mode], signal: Signal) -> bool:

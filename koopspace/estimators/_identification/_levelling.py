@@ -11,10 +11,10 @@ from itertools import compress, pairwise
 import attrs
 import numpy as np
 
+from koopspace.estimators._identification._autoregression import innovation
 from koopspace.estimators._identification._modes import Mode
 from koopspace.estimators._identification._screening import is_sharp
 from koopspace.estimators._identification._signal import Signal
-from koopspace.estimators._identification._whitening import cholesky, whiten
 from koopspace.typing import Array, FloatArray
 
 # The level is measured in blocks of at least this many rows, and in at most this many blocks.
@@ -37,11 +37,11 @@ def levelled(signal: Signal, memory: int) -> Signal | None:
     # The level of a short trial is mere chance.
     if sum(length for length in signal.lengths if length < memory + size) > signal.count() / 10:
         return None
-    innovation = _innovation(signal, memory)
+    columns = innovation(signal, memory)
     stretches, levels = [], []
     for trial, length in enumerate(signal.lengths):
         if length > memory:
-            variances = _variances(signal.cut([(trial, 0, length)]), innovation, size)
+            variances = _variances(signal.cut([(trial, 0, length)]), columns, size)
             edges = [0, *(memory + size * np.arange(1, len(variances))).tolist(), length]
             for first, last in pairwise(_breaks(variances)):
                 stretches.append((trial, edges[first], edges[last]))
@@ -63,19 +63,13 @@ def levelled(signal: Signal, memory: int) -> Signal | None:
     return scaled(math.sqrt(pieces.energy() / scaled(1).energy())).held()
 
 
-def _innovation(signal: Signal, memory: int) -> Array:
-    """The columns that give the part of a window's last row that is new, at unit variance."""
-    root = cholesky(signal.moments(memory + 1, center=True).covariance, signal.floor)
-    return whiten(root, np.eye(len(root))[:, -signal.width :], adjoint=True)
-
-
-def _variances(trial: Signal, innovation: Array, size: int) -> FloatArray:
+def _variances(trial: Signal, columns: Array, size: int) -> FloatArray:
     """A high quantile of the squared innovations in each block of `size` rows, or its neighbours.
 
     A mean would also rise at a jump between two states, which belongs to the dynamics.
     """
-    batches = trial.windows(len(innovation) // trial.width)
-    squares = np.concatenate([np.mean(np.abs(rows @ innovation) ** 2, axis=1) for rows in batches])
+    batches = trial.windows(len(columns) // trial.width)
+    squares = np.concatenate([np.mean(np.abs(rows @ columns) ** 2, axis=1) for rows in batches])
     size = min(size, len(squares))
     blocks = squares[: len(squares) // size * size].reshape(-1, size)
     highs = np.pad(np.partition(blocks, 7 * size // 8)[:, 7 * size // 8], 1, constant_values=1e-12)

@@ -43,7 +43,8 @@ class Mode:
     predictability, chance
         Those of the `Realization`, along the mode.
     duals
-        The (order, m) columns that take the state of the `Realization` to a basis of the mode's.
+        The (order, m) columns that take the state of the `Realization` to a basis of the mode's,
+        or None for a tone that was found beside that state.
     """
 
     eigenvalue: complex
@@ -56,7 +57,7 @@ class Mode:
     variance: float
     predictability: float
     chance: float
-    duals: Array
+    duals: Array | None
 
     @property
     def decay_rate(self) -> float:
@@ -81,6 +82,11 @@ class Mode:
             term = term @ self.nilpotent * (steps - power + 1) / power
             total = total + term
         return np.asarray(total * np.exp(self.eigenvalue * self.dt * steps))
+
+
+def nearest(modes: Sequence[Mode], mode: Mode) -> Mode:
+    """The one of `modes` whose eigenvalue is nearest to that of `mode`."""
+    return min(modes, key=lambda other: abs(other.eigenvalue - mode.eigenvalue))
 
 
 def free_response(modes: Sequence[Mode], samples: Array, times: FloatArray) -> Array:

@@ -66,7 +66,7 @@ def ring_down(start: Start, rival: Autoregression, *, additions: int, most: int)
     fit, is_white = residual.fit, residual.is_white
     if not len(fit.rates):
         return None
-    left_over = signal.holding([x for b in fit.batches for x in b.residual.transpose(1, 0, 2)])
+    left_over = fit.left_over(signal)
     # In white noise, only the exponentials that instruments did not find are in doubt.
     parameters = max(len(fit.rates) - is_white * len(first.rates), 0) * (1 + signal.width)
     is_forced = bool(residual.forcing.max() > 1)
@@ -75,7 +75,7 @@ def ring_down(start: Start, rival: Autoregression, *, additions: int, most: int)
         if contest[0].beats(contest[1], parameters, is_white=is_white and not signal.observed):
             return None
     coloured = None if is_white or weighted else left_over
-    return RingDown(_realization(residual, signal.dt), coloured, is_forced)
+    return RingDown(realization(residual, signal.dt), coloured, is_forced)
 
 
 def _on_grid(fit: Fit, signal: Signal, rival: Autoregression) -> tuple[Autoregression, Signal]:
@@ -140,7 +140,8 @@ def _is_neighbour(fit: Fit) -> bool:
     return bool((np.abs(others.imag - newest.imag) < widths).any())
 
 
-def _realization(residual: Residual, dt: float) -> Realization:
+def realization(residual: Residual, dt: float) -> Realization:
+    """The exponentials that leave `residual` as a state-space model, with their errors."""
     fit = residual.fit
     trials, shapes, size = fit.trials, fit.shapes(), len(fit.rates)
     multipliers = np.exp(fit.rates)

@@ -11,8 +11,10 @@ import numpy as np
 
 from koopspace.estimators._identification._modes import Mode
 
-# A mode counts if its predictability is this many times what chance gives.
-CLEAR = 1.15
+# A mode counts from so many times the predictability of chance, and is marginal up to so many.
+_CLEAR, _MARGINAL = 1.15, 1.5
+# A multiplier with this relative error is hardly known.
+_VAGUE = 0.1
 # Only a mode below this share of the variance of the resonances can be an artefact.
 FAINT = 0.02
 # A mode is steady if it decays by less than this over the recording.
@@ -28,9 +30,12 @@ def screened(
 
     If the signal `is_forced` by known inputs, a faint peak is no sign of an artefact.
     """
-    clear = [mode for mode in modes if mode.predictability > CLEAR * mode.chance]
-    # In a very short record chance is so high that even a plain oscillation clears it narrowly.
-    clear = clear or [mode for mode in modes if mode.predictability > max(mode.chance, 1)]
+    slight = FAINT * sum(map(whole_variance, modes))
+    clear = [
+        mode
+        for mode in filter(is_clear, modes)
+        if not (is_marginal(mode) and mode.variance < slight and abs(mode.error) * mode.dt > _VAGUE)
+    ]
     # A steady tone, such as mains hum, is no measure of the modes that noise drives.
     peaks = [m for m in clear if not m.is_broad and not is_steady(m, duration)]
     if not (peaks and is_hidden):
@@ -53,6 +58,17 @@ def screened(
 
     faint = FAINT * variances.sum()
     return [mode for mode in clear if whole_variance(mode) > faint or not is_artefact(mode)]
+
+
+def is_clear(mode: Mode) -> bool:
+    """Whether `mode` is more than chance."""
+    # In a short record chance is so high that even a plain oscillation clears it narrowly.
+    return mode.predictability > min(_CLEAR * mode.chance, max(mode.chance, 1))
+
+
+def is_marginal(mode: Mode) -> bool:
+    """Whether `mode` is not far above chance."""
+    return mode.predictability < _MARGINAL * mode.chance
 
 
 def is_sharp(mode: Mode) -> bool:

@@ -147,16 +147,17 @@ class Variates:
         """The states of these `modes` as the past predicts them, at up to about `most` times.
 
         Unlike a function of one window, they smooth nothing and depend on no choice of channels.
-        It is None if any mode was found at another rate.
+        It is None if any mode was found in another way, or at another rate.
         """
-        if any(mode.dt != self.signal.dt for mode in modes):
+        own = [m.duals for m in modes if m.duals is not None and m.dt == self.signal.dt]
+        if len(own) < len(modes):
             return None
-        duals, span = np.hstack([mode.duals for mode in modes]), self.layout.span
+        duals, span = np.hstack(own), self.layout.span
         reader = self.weights(len(duals))[:, -len(duals) :]
         batches = self.signal.windows(span, share=most / self.signal.count(span))
         states = np.concatenate([rows @ reader for rows in batches])
         states = (states - self.center * states.mean(axis=0)) @ duals
-        ends = np.cumsum([mode.duals.shape[1] for mode in modes])
+        ends = np.cumsum([part.shape[1] for part in own])
         return np.hsplit(states, ends[:-1])
 
     def modes(self, sums: Sums | None = None) -> list[Mode]:
