@@ -317,7 +317,7 @@ def red_noise(rng, samples, channels=1, memory=0.92):
 
 
 @pytest.mark.parametrize(
-    ("samples", "channels", "trials"), [(800, 1, 1), (5000, 2, 1), (900, 1, 3)]
+    ("samples", "channels", "trials"), [(800, 1, 1), (2000, 2, 1), (900, 1, 3)]
 )
 @pytest.mark.parametrize("is_complex", [False, True])
 def test_a_steady_tone_is_found_on_a_red_background(samples, channels, trials, is_complex, rng):
