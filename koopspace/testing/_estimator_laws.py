@@ -1,5 +1,7 @@
 """The laws of an estimator."""
 
+import math
+from contextlib import suppress
 from functools import cached_property
 from typing import Final, Literal, final
 
@@ -9,11 +11,19 @@ from attrs import frozen
 
 from koopspace.estimators import Estimator
 from koopspace.spectra import SpectralMeasure
-from koopspace.testing._fits import Fit, listed, require_real, with_repeats
-from koopspace.testing._noise import Demand, NoiseStudy
+from koopspace.testing._fits import (
+    Fit,
+    is_defective,
+    listed,
+    relative_errors,
+    require_real,
+    with_repeats,
+)
+from koopspace.testing._noise import SLIGHT_NOISE, Demand, NoiseStudy
+from koopspace.testing._probes import EXACT_WITHIN
 from koopspace.testing._recordings import KnownRecording
 from koopspace.testing._report import NotApplicableError, only_if, require
-from koopspace.testing._survey import EXACT_WITHIN, Kind, Survey
+from koopspace.testing._survey import LONG_SAMPLES, Kind, Survey
 from koopspace.testing._systems import conditioned
 from koopspace.typing import Array, ComplexArray
 
@@ -26,6 +36,8 @@ _TOLERANCES: Final[dict[Kind, tuple[float, float]]] = {
 # An exact estimator may guard its solve by a relative ridge of this size. The error that this
 # causes is at most the square of the data's condition number times as large.
 _RIDGE = 1e-8
+# The change in λ · dt that arithmetic in single precision may cause.
+_SINGLE = 2e-3
 
 
 @final
@@ -47,28 +59,35 @@ class EstimatorTrial:
 
     def leaves_its_input_alone(self) -> None:
         """The trajectory is not changed, and the result holds no view of it."""
-        given = self._fit.trajectory.copy()
-        factors = Fit.of(
-            lambda _, dt: self.estimator(given, dt=dt), given, self._fit.dt, self._fit.truth
-        ).operator.factors
-        change = np.abs(given - self._fit.trajectory).max()
-        require(change == 0, f"it changed entries of the trajectory by up to {change:.3g}")
-        sides = factors.right, factors.left
-        held = [factors.core, *(x for side in sides for x in (side.array, side.points))]
-        require(
-            not any(x is not None and np.may_share_memory(x, given) for x in held),
-            "the operator holds a view of the trajectory, and would change with it",
-        )
+        fit = self._fit
+        # LAPACK overwrites an array, or its transpose, only if that is in Fortran's order.
+        for order in "C", "F":
+            given = np.array(fit.trajectory, order=order)
+            factors = Fit.in_place(self.estimator, given, fit.dt, fit.truth).operator.factors
+            change = np.abs(given - fit.trajectory).max()
+            require(
+                change == 0,
+                f"it changed entries of the trajectory by up to {change:.3g}"
+                + ", when that was in Fortran's order" * (order == "F"),
+            )
+            sides = factors.right, factors.left
+            held = [factors.core, *(x for side in sides for x in (side.array, side.points))]
+            require(
+                not any(x is not None and np.may_share_memory(x, given) for x in held),
+                "the operator holds a view of the trajectory, and would change with it",
+            )
 
     def stays_real(self) -> None:
         """Real data give a real operator."""
         only_if(self.recording.truth.real, "the data are complex")
         require_real(self._fit.operator)
 
-    def recovers_eigenvalues(self) -> None:
+    def recovers_eigenvalues(self) -> str | None:
         """Each true eigenvalue is found."""
-        true = with_repeats(self._fit.truth)
-        self._close(true, self._fit.eigenvalues, "the eigenvalues are", "but it found")
+        true, finding = with_repeats(self._fit.truth), self.survey.finding
+        cause = f". {finding}" if finding and self._kind == "exact" else ""
+        self._close(true, self._fit.eigenvalues, "the eigenvalues are", "but it found", cause=cause)
+        return finding if self._kind == "consistent" else None
 
     def finds_no_spurious_modes(self) -> None:
         """No other eigenvalue is found."""
@@ -86,12 +105,15 @@ class EstimatorTrial:
         """The projectors are the true ones, as far as the recording determines them."""
         fit = self._fit
         if fit.is_determined:
-            true = np.array([atom.projector.to_matrix() for atom in fit.truth.atoms])
-            self._aligned(true, fit.projectors, "from the true one")
+            self._aligned(fit.true_shapes, fit.shapes, "from the true one")
             return
+        rows = fit.rows(fit.trajectory)
+        require(
+            rows is not None or not self.survey.names_features,
+            f"{fit.trajectory.shape[1]} channels gave an operator in {fit.operator.space!r}",
+        )
         simple = fit.truth.multiplicities.max() == 1 and self.recording.is_clean
         only_if(simple, "outside the channels, this needs simple modes and no noise")
-        rows = fit.rows(fit.trajectory)
         only_if(rows is not None, "the space does not name its features")
         assert rows is not None
         waves = np.exp(np.outer(fit.dt * np.arange(len(rows)), fit.truth.eigenvalues))
@@ -112,18 +134,28 @@ class EstimatorTrial:
                 )
 
     def repeatable(self) -> None:
-        """A fit to other data in between changes nothing."""
-        first, _ = self._fit, self._restarted
-        self._agree(first, self._fit_to(self.recording), "when it is called again")
+        """A fit to other data in between changes nothing, even if one array holds them in turn."""
+        first = self._fit
+        buffer = first.trajectory.copy()
+        buffer[1::2] *= -1  # which negates every multiplier
+        with suppress(Exception):
+            Fit.in_place(self.estimator, buffer, first.dt, first.truth)
+        buffer[:] = first.trajectory
+        again = Fit.in_place(self.estimator, buffer, first.dt, first.truth)
+        self._agree(first, again, "when it is called again after other data")
         if first.truth.rank < self.recording.truth.dim:
             return
         # Without noise, any random part of the samples would give the same answer.
         noisy = attrs.evolve(self.recording, sensor_noise=self.recording.sensor_noise or 0.01)
-        once, again = (np.sort(self._fit_to(noisy).found) for _ in range(2))
+        try:
+            once = np.sort(self._fit_to(noisy).found)
+        except Exception:  # the noise may bury a mode, and the laws of noise judge such fits
+            return
+        twice = np.sort(self._fit_to(noisy).found)
         require(
-            once.shape == again.shape and np.allclose(once, again, rtol=0, atol=self._floor),
+            once.shape == twice.shape and np.allclose(once, twice, rtol=0, atol=self._floor),
             f"with sensor_noise={noisy.sensor_noise:g} it found {listed(once)}, but "
-            f"{listed(again)} when it was called again",
+            f"{listed(twice)} when it was called again",
         )
 
     def keeps_one_space(self) -> None:
@@ -164,19 +196,40 @@ class EstimatorTrial:
         turned = Fit.of(self.estimator, fit.trajectory @ rotation, fit.dt, fit.truth)
         self._close(fit.eigenvalues, turned.eigenvalues, "it found", "but on rotated channels")
         if fit.is_determined:
-            moved = rotation.T @ fit.projectors @ rotation
-            self._aligned(moved, turned.projectors, "from its rotated copy on rotated channels")
+            moved = rotation.T @ fit.shapes @ rotation
+            self._aligned(moved, turned.shapes, "from its rotated copy on rotated channels")
 
-    def same_for_integer_counts(self) -> None:
-        """The counts of a 16-bit converter give what the same numbers do as floats, or an error."""
+    def same_for_any_array_type(self) -> None:
+        """The same numbers give the same eigenvalues, however an array holds them.
+
+        It may fail outright on any type but double precision, as long as it gives no wrong answer.
+        """
         fit = self._fit
-        only_if(self._kind != "nonlinear", "nonlinear features depend on the scale")
-        only_if(self.recording.truth.real, "the data are complex")
+        strided = np.repeat(fit.trajectory, 2, axis=0)[::2]
+        for name, given in (
+            ("Fortran's order", np.asfortranarray(fit.trajectory)),
+            ("a slice", strided),
+        ):
+            found = Fit.in_place(self.estimator, given, fit.dt, fit.truth).eigenvalues
+            self._close(fit.eigenvalues, found, "it found", f"but on the same data in {name}")
+        if self._kind == "nonlinear":  # such features depend on the scale
+            return
         counts = np.round(3e4 * fit.trajectory / np.abs(fit.trajectory).max())
-        expected = Fit.of(self.estimator, counts, fit.dt, fit.truth)
-        found = self._only_if_it_takes(counts.astype(np.int16), "integers")
-        lead = "products of integers overflow unless they are made floats first: it found"
-        self._close(expected.eigenvalues, found.eigenvalues, lead, "but on the same data as int16")
+        stored: list[Array] = [
+            counts.astype(np.complex64 if np.iscomplexobj(counts) else np.float32)
+        ]
+        if self.recording.truth.real:
+            stored += [counts.astype(np.int16), (counts + 2**15).astype(np.uint16)]
+        for typed in stored:
+            with suppress(NotApplicableError):
+                narrow = self._only_if_it_takes(typed, "such type")
+                double = self._only_if_it_takes(typed + np.zeros(1), "such data")
+                lasting = double.found[double.found.real * fit.dt > -1]
+                require(
+                    np.abs(narrow.errors(lasting)).max(initial=0) <= _SINGLE,
+                    f"it found {listed(double.found)}, but {listed(narrow.found)} on the same "
+                    f"numbers as {typed.dtype}",
+                )
 
     def allows_a_constant_channel(self) -> None:
         """Offsets beside a channel that never moves leave the eigenvalues as they are.
@@ -190,8 +243,15 @@ class EstimatorTrial:
         alive = fit.trajectory[:, :1] * np.linspace(1, 0, len(fit.trajectory))[:, None]
         self._only_if_it_takes(np.hstack([fit.trajectory, alive]), "further channel")
         padded = np.pad(fit.trajectory, [(0, 0), (0, 1)]) + self.recording.scale / 2
+        tolerance = max(self._tolerance, self._tolerance_on(padded, fit.truth.rank + 1))
         found = Fit.of(self.estimator, padded, fit.dt, fit.truth).eigenvalues
-        self._close(fit.eigenvalues, found, "it found", "but with offsets and a constant channel")
+        self._close(
+            fit.eigenvalues,
+            found,
+            "it found",
+            "but with offsets and a constant channel",
+            tolerance=tolerance,
+        )
 
     def improves_with_more_data(self) -> str:
         """Under noise, the eigenvalues converge to the true ones."""
@@ -248,7 +308,7 @@ class EstimatorTrial:
             self.estimator,
             self.recording,
             samples=max(8 * self.survey.window, 100) if is_slow else 2048,
-            sensor_noise=0.05 if self._kind == "nonlinear" else 0.3,
+            sensor_noise=SLIGHT_NOISE if self._kind == "nonlinear" else 0.3,
             tolerance=self._floor,
         )
 
@@ -260,40 +320,65 @@ class EstimatorTrial:
 
     @cached_property
     def _tolerance(self) -> float:
-        per_step = _TOLERANCES[self._kind][0]
-        if self._kind == "exact":
-            sizes = np.linalg.svdvals(self._fit.trajectory)[: self.recording.truth.rank]
-            share = max(sizes[-1] / sizes[0], 0.001)  # past that, nothing would be left to check
-            per_step = max(per_step, _RIDGE / share**2)
-        return self.eigenvalue_tolerance or per_step / self.recording.dt
+        return self._tolerance_on(self._fit.trajectory, self._fit.truth.rank)
+
+    def _tolerance_on(self, trajectory: Array, rank: int) -> float:
+        if self.eigenvalue_tolerance or self._kind == "nonlinear":
+            return self._floor
+        fit, survey = self._fit, self.survey
+        energies = np.linalg.svdvals(trajectory)[:rank] ** 2
+        # A ridge weighs most on the weakest direction of the data.
+        ridge = max(_RIDGE * energies[0], survey.shrinkage * energies.sum()) / energies[-1]
+        if self._kind == "consistent":
+            return float(self._scatter * _TOLERANCES["consistent"][0] + ridge) / fit.dt
+        floor = EXACT_WITHIN
+        if survey.is_precise:  # it must tell a light damping from none
+            decays = np.abs(fit.truth.eigenvalues.real) * fit.dt
+            floor = min(floor, decays[decays > 0].min(initial=np.inf) / 4)
+        # An error ε moves the eigenvalue of a Jordan block of size k by its k-th root.
+        longest = max(mode.blocks[0] for mode in self.recording.truth.modes)
+        return float(max(floor, ridge) ** (1 / longest)) / fit.dt
+
+    @property
+    def _scatter(self) -> float:
+        """How much wider than usual the errors are, since only shorter recordings are in reach."""
+        return (
+            math.sqrt(LONG_SAMPLES / self.survey.long_samples) if self._kind == "consistent" else 1
+        )
 
     @property
     def _shape_tolerance(self) -> float:
         """An error in the operator moves a projector by its size over the gap to the next mode."""
-        values = self._fit.truth.eigenvalues
-        gap = np.abs(values[:, None] - values)[~np.eye(len(values), dtype=bool)].min(initial=np.inf)
-        return self.shape_tolerance or max(_TOLERANCES[self._kind][1], self._tolerance / gap)
+        least = self._scatter * _TOLERANCES[self._kind][1]
+        return self.shape_tolerance or max(least, self._tolerance / self._fit.separation)
 
     def _agree(self, first: Fit, second: Fit, circumstance: str) -> None:
         self._close(first.eigenvalues, second.eigenvalues, "it found", f"but {circumstance}")
         if first.is_determined:
-            self._aligned(first.projectors, second.projectors, f"from the one {circumstance}")
+            self._aligned(first.shapes, second.shapes, f"from the one {circumstance}")
 
-    def _close(self, first: ComplexArray, second: ComplexArray, lead: str, contrast: str) -> None:
-        error = np.abs(first - second).max()
-        is_near = self._kind == "exact" and error * self.recording.dt < _TOLERANCES["consistent"][0]
+    def _close(
+        self,
+        first: ComplexArray,
+        second: ComplexArray,
+        lead: str,
+        contrast: str,
+        *,
+        cause: str = "",
+        tolerance: float | None = None,
+    ) -> None:
+        error, tolerance = np.abs(first - second).max(), tolerance or self._tolerance
         require(
-            error <= self._tolerance,
+            error <= tolerance,
             f"{lead} {listed(first)}, {contrast} {listed(second)}: "
-            f"off by {error:.3g}/s, with eigenvalue_tolerance={self._tolerance:.3g}"
-            + ". If it is right only in the limit of a long recording, pass exact=False"
-            * bool(is_near),
+            f"off by {error:.3g}/s, with eigenvalue_tolerance={tolerance:.3g}{cause}",
         )
 
     def _aligned(self, first: Array, second: Array, contrast: str) -> None:
-        errors = np.linalg.norm(first - second, axis=(1, 2)) / np.linalg.norm(first, axis=(1, 2))
+        errors = relative_errors(first, second)
         value = self._fit.truth.eigenvalues[errors.argmax()]
-        self._small_shape_error(errors.max(), f"the projector for {value:.6g} differs {contrast}")
+        name = "generator" if is_defective(self._fit.truth) else f"projector for {value:.6g}"
+        self._small_shape_error(errors.max(), f"the {name} differs {contrast}")
 
     def _small_shape_error(self, error: float, finding: str) -> None:
         tolerance = self._shape_tolerance

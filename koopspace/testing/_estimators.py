@@ -31,7 +31,7 @@ EstimatorLaw: TypeAlias = Literal[
     "agrees_across_sampling_rates",
     "agrees_across_initial_conditions",
     "follows_a_rotation_of_the_channels",
-    "same_for_integer_counts",
+    "same_for_any_array_type",
     "allows_a_constant_channel",
     "improves_with_more_data",
     "chooses_the_rank_under_noise",
@@ -49,7 +49,7 @@ _UNDER_NOISE: Final = {
     "standard_errors_cover": 2,
 }
 # These change the data in a way that only a well-conditioned example, as the first are, can bear.
-_LIMITS: Final = _UNDER_NOISE | {"same_for_integer_counts": 3, "allows_a_constant_channel": 3}
+_LIMITS: Final = _UNDER_NOISE | {"same_for_any_array_type": 3, "allows_a_constant_channel": 3}
 
 
 def _recording(value: object) -> KnownRecording:
@@ -100,12 +100,13 @@ def check_estimator(
         noise. The default is its attribute `rank`; without one, it must find up to 24.
     exact
         Whether it must be exact on a short recording with no noise. With False it is given long
-        stationary ones. The default is True, but for a method that reads growth as decay, as
-        Yule–Walker does.
+        stationary ones. So it is by default if its error vanishes as a clean recording grows and
+        comes from shrinkage or from autocovariances, as in Yule–Walker. The `notes` then say so.
     systems
         A strategy such as `linear_systems(dim=3)`, or one `KnownRecording`. The default has real
-        and complex modes up to 0.9 of the Nyquist frequency, some of which grow, at awkward rates
-        and scales. Nonlinear features get one undamped oscillation.
+        and complex modes up to the Nyquist frequency, some of which grow, at awkward rates and
+        scales. An estimator that is exact to 1e-12 also gets a very faint mode, a very light
+        damping and a Jordan block. Nonlinear features get one oscillation.
     eigenvalue_tolerance
         The largest error in an eigenvalue, in 1/s. The default is 2e-5 / dt, or more on
         ill-conditioned data; 0.04 / dt if it is not exact; and 0.005 / dt in nonlinear features.

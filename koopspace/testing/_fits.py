@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, cast, final
 
 import numpy as np
+import scipy.linalg
 from attrs import frozen
 from scipy.optimize import linear_sum_assignment
 
@@ -28,6 +29,21 @@ _NO_MODE = 1e-3
 def with_repeats(measure: SpectralMeasure) -> ComplexArray:
     """The eigenvalues, each as often as its multiplicity."""
     return np.repeat(measure.eigenvalues, measure.multiplicities)
+
+
+def is_defective(measure: SpectralMeasure) -> bool:
+    """Whether it has a Jordan block."""
+    return any(atom.multiplicity > 1 and atom.nilpotent.core.any() for atom in measure.atoms)
+
+
+def _traceless(matrix: Array) -> Array:
+    return np.array([matrix - np.trace(matrix) / len(matrix) * np.eye(len(matrix))])
+
+
+def relative_errors(expected: Array, found: Array) -> FloatArray:
+    """For each matrix of a stack, its error as a share of its norm."""
+    sizes = np.linalg.norm([expected - found, expected], axis=(2, 3))
+    return np.asarray(sizes[0] / sizes[1])
 
 
 def listed(values: ComplexArray) -> str:
@@ -58,18 +74,32 @@ class Fit:
     def of(estimator: Estimator, trajectory: Array, dt: float, truth: SpectralMeasure) -> "Fit":
         """Run `estimator` on a copy, so that one which writes to it breaks no other law."""
         recording: FloatArray = np.asarray(trajectory)
+        # A method that goes through eigenvectors has too few on a Jordan block, and may say so.
+        has_block = is_defective(truth)
         try:
             # The verdict must not depend on whether the caller's filters turn warnings into errors.
-            with warnings.catch_warnings(action="ignore"), refusals(inside=_BUILDERS):
+            with (
+                warnings.catch_warnings(action="ignore"),
+                refusals(inside=() if has_block else _BUILDERS),
+            ):
                 operator: object = estimator(recording.copy(), dt=dt)
         except np.linalg.LinAlgError as error:
-            is_clear = re.search("singular|positive definite", str(error), re.IGNORECASE)
-            if is_clear and np.linalg.matrix_rank(np.diff(recording, axis=0)) < recording.shape[1]:
+            if not re.search("singular|positive definite", str(error), re.IGNORECASE):
+                raise
+            if has_block:
+                raise RefusalError(f"LinAlgError on a Jordan block: {error}") from error
+            if np.linalg.matrix_rank(np.diff(recording, axis=0)) < recording.shape[1]:
                 raise RefusalError(f"LinAlgError on dependent channels: {error}") from error
             raise
         require(isinstance(operator, Operator), f"it returned {check.describe(operator)}")
         assert isinstance(operator, Operator)
         return Fit(operator, recording, dt, truth)
+
+    @staticmethod
+    def in_place(estimator: Estimator, given: Array, dt: float, truth: SpectralMeasure) -> "Fit":
+        """Run `estimator` on this very array, with its layout in memory."""
+        array: FloatArray = np.asarray(given)
+        return Fit.of(lambda _, dt: estimator(array, dt=dt), given.copy(), dt, truth)
 
     @staticmethod
     def to(estimator: Estimator, recording: KnownRecording) -> "Fit":
@@ -87,6 +117,13 @@ class Fit:
     def is_determined(self) -> bool:
         """Whether the data determine the whole operator: every channel direction has a mode."""
         return self.on_channels and self.truth.rank == self.trajectory.shape[1]
+
+    @property
+    def separation(self) -> float:
+        """The least distance between two true eigenvalues."""
+        values = self.truth.eigenvalues
+        gaps = np.abs(values[:, None] - values)[~np.eye(len(values), dtype=bool)]
+        return float(gaps.min(initial=np.inf))
 
     @property
     def features(self) -> FeatureMap | None:
@@ -127,6 +164,14 @@ class Fit:
             return np.where(found.imag < -0.95 * nyquist, found + 2j * nyquist, found)
         return found
 
+    def errors(self, eigenvalues: ComplexArray) -> ComplexArray:
+        """The error in λ · dt of the estimate nearest to each of these, or ∞ if there is none."""
+        gaps = np.hstack(
+            [self.found - eigenvalues[:, None], np.full((len(eigenvalues), 1), np.inf)]
+        )
+        nearest = gaps[np.arange(len(gaps)), np.abs(gaps).argmin(axis=1)]
+        return np.asarray(nearest.view(float) * self.dt).view(complex)
+
     @cached_property
     def matches(self) -> IntArray:
         """For each true eigenvalue, with repeats, the position in `found` that stands for it."""
@@ -162,11 +207,25 @@ class Fit:
         return [self.spectrum.atoms[index] for index in positions[self.matches]]
 
     @property
-    def projectors(self) -> Array:
-        """The estimate of each true projector, as a stack of matrices. It needs `on_channels`."""
+    def shapes(self) -> Array:
+        """The estimates of `true_shapes`, as a stack of matrices. It needs `is_determined`."""
+        if is_defective(self.truth):
+            return _traceless(scipy.linalg.logm(self.operator.to_matrix()) / self.operator.dt)
         shares = [atom.projector.to_matrix() / atom.multiplicity for atom in self.atoms]
         sizes = self.truth.multiplicities
         return np.add.reduceat(np.array(shares), np.cumsum(sizes) - sizes)
+
+    @property
+    def true_shapes(self) -> Array:
+        """The projectors; or with a Jordan block, the generator less its mean eigenvalue.
+
+        Rounding may split such a block into atoms whose huge projectors say little one by one.
+        """
+        projectors = np.array([atom.projector.to_matrix() for atom in self.truth.atoms])
+        if not is_defective(self.truth):
+            return projectors
+        nilpotent = sum(atom.nilpotent.to_matrix() for atom in self.truth.atoms)
+        return _traceless(np.tensordot(self.truth.eigenvalues, projectors, 1) + nilpotent)
 
     def stated_errors(self, estimator: Estimator) -> tuple[ComplexArray, ComplexArray]:
         """Eigenvalues and their standard errors: from the atoms, or else from `estimator.fit`."""

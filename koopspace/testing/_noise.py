@@ -12,7 +12,7 @@ import numpy as np
 from attrs import define, field, frozen
 
 from koopspace.estimators import Estimator
-from koopspace.testing._fits import Fit, listed, with_repeats
+from koopspace.testing._fits import Fit, listed, relative_errors, with_repeats
 from koopspace.testing._recordings import KnownRecording, rounded
 from koopspace.testing._report import (
     LawViolationError,
@@ -26,25 +26,36 @@ from koopspace.typing import ComplexArray
 Noise: TypeAlias = Literal["process", "sensor", "both"]
 """Noise that drives the system, noise that is added to its readings, or the two at once."""
 
-_NAMES: Final[dict[Noise, str]] = {
+_Kind: TypeAlias = Noise | Literal["slight"]
+_NAMES: Final[dict[_Kind, str]] = {
     "process": "process noise",
     "sensor": "sensor noise",
     "both": "both at once",
+    "slight": "slight sensor noise",
 }
+
+SLIGHT_NOISE: Final = 0.05
+"""Sensor noise that leaves a local search near its start. A bias shows as clearly as with more."""
 
 # With 16 times the data the error should fall to a quarter. It stays above a half if there is a
 # bias of half the scatter of the short recordings.
-_MORE_DATA, _SHORT_FITS, _LONG_FITS = 16, 8, 5
-_CLEAR_GAIN, _REQUIRED_GAIN = 0.4, 0.55
+MORE_DATA, REQUIRED_GAIN = 16, 0.55
+_CLEAR_GAIN, _SHORT_FITS, _LONG_FITS = 0.4, 8, 5
 # Errors in λ · dt. A mode that is missed counts as the first, and no long fit may have the second.
 _MISSED, _FAR = 0.2, 0.03
+_FAR_SHAPE = 0.5
 
 _COVERAGE_SAMPLES, _BATCH, _BATCHES = 1024, 32, 5
 # Intervals of 95% must cover this share, at the last batch and to stop at an earlier one.
 _REQUIRED_COVERAGE, _CLEAR_COVERAGE = 0.86, 0.92
 # The actual errors must be this share of the stated ones. Under sensor noise alone, neighbouring
 # residuals cancel, so the usual formulas are on the safe side.
-_TIGHTNESS: Final[dict[Noise, float]] = {"process": 0.6, "sensor": 0.25, "both": 0.6}
+_TIGHTNESS: Final[dict[_Kind, float]] = {
+    "process": 0.6,
+    "sensor": 0.25,
+    "both": 0.6,
+    "slight": 0.25,
+}
 
 _ORDER_FITS, _MOST_SPURIOUS = 20, 4
 
@@ -67,7 +78,7 @@ def driven(recording: KnownRecording) -> KnownRecording:
     modes, dt = recording.truth.modes, recording.dt
     fastest = max(abs(mode.eigenvalue.imag) for mode in modes) * dt
     pace = min(1, 10 * fastest) or 1  # an oversampled oscillation must stay one
-    damped = _with_decays(recording, (pace * (0.04 + 0.03 * i) / dt for i in range(len(modes))))
+    damped = _with_decays(recording, (pace * (0.04 + i % 4 * 0.03) / dt for i in range(len(modes))))
     return attrs.evolve(damped, noise=rounded(0.25 * (pace / dt) ** 0.5), last_amplitude=1)
 
 
@@ -80,34 +91,39 @@ class Demand:
     """
 
     noise: Noise | None
-    _open: list[Noise] = field(init=False)
-    _shown: set[Noise] = field(init=False, factory=set)
+    _open: list[_Kind] = field(init=False)
+    _shown: set[_Kind] = field(init=False, factory=set)
 
     def __attrs_post_init__(self) -> None:
-        self._open = [kind for kind in _NAMES if self.noise in (kind, "both")] or [
-            "process",
-            "sensor",
-        ]
+        if self.noise is None:
+            self._open = ["process", "sensor", "slight"]
+        else:
+            self._open = ["process", "sensor", "both"] if self.noise == "both" else [self.noise]
 
     @property
     def option(self) -> Noise | None:
         """The `noise=` that repeats a failure on one example alone."""
-        return self._open[0] if len(self._open) == 1 else self.noise
+        if self.noise is None and not {"process", "slight"} <= set(self._open):
+            return "process" if "process" in self._open else "sensor"
+        return self.noise
 
-    def converges(self, law: Callable[[Noise], None]) -> str:
+    def converges(self, law: Callable[[_Kind], None]) -> str:
         """`holds`, after which the kinds that failed are not tried again."""
         outcomes = self._judged(law)
         self._open = [kind for kind in self._open if not isinstance(outcomes[kind], str)]
         self._shown |= {kind for kind, outcome in outcomes.items() if outcome is None}
         return _under(kind for kind in self._open if kind in self._shown)
 
-    def holds(self, law: Callable[[Noise], None]) -> str:
+    def holds(self, law: Callable[[_Kind], None]) -> str:
         """Require `law` under the kinds that are demanded, and say under which it held."""
         return _under(kind for kind, outcome in self._judged(law).items() if outcome is None)
 
-    def _judged(self, law: Callable[[Noise], None]) -> dict[Noise, str | NotApplicableError | None]:
+    def _judged(self, law: Callable[[_Kind], None]) -> dict[_Kind, str | NotApplicableError | None]:
         """For each open kind, the evidence against `law`, the reason not to try it, or None."""
-        outcomes = {kind: _outcome(law, kind) for kind in self._open}
+        outcomes: dict[_Kind, str | NotApplicableError | None] = {}
+        for kind in self._open:
+            is_implied = kind == "slight" and outcomes.get("sensor", "") is None
+            outcomes[kind] = None if is_implied else _outcome(law, kind)
         failures = [f"under {_NAMES[k]}, {x}" for k, x in outcomes.items() if isinstance(x, str)]
         untried = [x for x in outcomes.values() if isinstance(x, NotApplicableError)]
         held = None in outcomes.values()
@@ -123,7 +139,7 @@ class _NeedsOscillations(NotApplicableError):
     """Only a lasting oscillation stays above sensor noise, and can be told from an offset."""
 
 
-def _outcome(law: Callable[[Noise], None], kind: Noise) -> str | NotApplicableError | None:
+def _outcome(law: Callable[[_Kind], None], kind: _Kind) -> str | NotApplicableError | None:
     try:
         law(kind)
     except NotApplicableError as reason:
@@ -133,13 +149,30 @@ def _outcome(law: Callable[[Noise], None], kind: Noise) -> str | NotApplicableEr
     return None
 
 
-def _under(kinds: Iterable[Noise]) -> str:
-    *others, last = (_NAMES[kind] for kind in kinds)
+def _under(kinds: Iterable[_Kind]) -> str:
+    held = list(kinds)
+    *others, last = (_NAMES[kind] for kind in held if kind != "slight" or "sensor" not in held)
     return f"under {', '.join(others)}{' and ' * bool(others)}{last}"
 
 
 def _size(errors: Iterable[ComplexArray]) -> float:
     return float(np.sqrt(np.mean(np.abs(list(errors)) ** 2)))
+
+
+def _errors(fit: Fit) -> ComplexArray:
+    errors = fit.errors(with_repeats(fit.truth))
+    return np.where(np.abs(errors) < _MISSED, errors, _MISSED)
+
+
+def _require_shapes(fit: Fit, recording: KnownRecording, scatter: float) -> None:
+    """Code that runs only under noise may be wrong in the shapes alone. `scatter` is in 1/s."""
+    if fit.is_determined:
+        error = relative_errors(fit.true_shapes, fit.shapes).max()
+        require(
+            error <= max(_FAR_SHAPE, 10 * scatter / fit.separation),
+            f"the eigenvalues converge, but a projector is off by {error:.3g} of its norm "
+            f"on {recording!r}",
+        )
 
 
 @final
@@ -162,9 +195,9 @@ class NoiseStudy:
     samples: int
     sensor_noise: float
     tolerance: float
-    _outcomes: dict[Noise, str | NotApplicableError | None] = field(init=False, factory=dict)
+    _outcomes: dict[_Kind, str | NotApplicableError | None] = field(init=False, factory=dict)
 
-    def converges(self, noise: Noise) -> None:
+    def converges(self, noise: _Kind) -> None:
         """The eigenvalues of long recordings are much nearer the truth than those of short ones."""
         if noise not in self._outcomes:
             self._outcomes[noise] = _outcome(self._converges, noise)
@@ -172,7 +205,7 @@ class NoiseStudy:
             raise outcome
         require(outcome is None, str(outcome))
 
-    def covers(self, noise: Noise) -> None:
+    def covers(self, noise: _Kind) -> None:
         """Two standard errors cover the truth about 95% of the time, and are not far too wide."""
         self._only_if_convergent(noise)
         first = self._recording(noise, _COVERAGE_SAMPLES)
@@ -197,7 +230,7 @@ class NoiseStudy:
                 f"over {len(scores)} seeds of {first!r}",
             )
 
-    def keeps_only_true_modes(self, noise: Noise) -> None:
+    def keeps_only_true_modes(self, noise: _Kind) -> None:
         """Spare channels that hold nothing but noise seldom bring a mode."""
         self._only_if_convergent(noise)
         first = self._recording(noise, self.samples)
@@ -212,50 +245,46 @@ class NoiseStudy:
                 f"for {len(spurious)} of {_ORDER_FITS} seeds of {first!r}"
             )
 
-    def _only_if_convergent(self, noise: Noise) -> None:
+    def _only_if_convergent(self, noise: _Kind) -> None:
         try:
             self.converges(noise)
         except LawViolationError as failure:
             raise NotApplicableError("it does not converge") from failure
 
-    def _recording(self, noise: Noise, samples: int, offset: int = 0) -> KnownRecording:
+    def _recording(self, noise: _Kind, samples: int, offset: int = 0) -> KnownRecording:
         example, modes = self.example, self.example.truth.modes
         only_if(all(mode.blocks == (1,) for mode in modes), "this needs simple modes")
-        if noise == "sensor" and not all(mode.eigenvalue.imag for mode in modes):
+        is_driven = noise in ("process", "both")
+        if not is_driven and not all(mode.eigenvalue.imag for mode in modes):
             raise _NeedsOscillations("sensor noise needs a system whose modes all oscillate")
         return attrs.evolve(
-            undamped(example) if noise == "sensor" else driven(example),
+            driven(example) if is_driven else undamped(example),
             samples=samples,
-            sensor_noise=self.sensor_noise * (noise != "process"),
+            sensor_noise={"process": 0, "slight": SLIGHT_NOISE}.get(noise, self.sensor_noise),
             seed=example.seed + offset,
         )
 
-    def _errors(self, recording: KnownRecording) -> ComplexArray:
-        """The error in λ · dt of the nearest estimate to each true eigenvalue."""
-        fit = Fit.to(self.estimator, recording)
-        gaps = (fit.found - with_repeats(fit.truth)[:, None]) * fit.dt
-        gaps = np.hstack([gaps, np.full((len(gaps), 1), _MISSED)])
-        return np.asarray(gaps[np.arange(len(gaps)), np.abs(gaps).argmin(axis=1)])
-
-    def _converges(self, noise: Noise) -> None:
+    def _converges(self, noise: _Kind) -> None:
         dt, samples = self.example.dt, self.samples
         shorts: list[ComplexArray] = []
         longs: list[ComplexArray] = []
         for count in range(1, _LONG_FITS + 1):
             offsets = range(len(shorts), count * _SHORT_FITS)
-            shorts += [self._errors(self._recording(noise, samples, i)) for i in offsets]
+            fits = (Fit.to(self.estimator, self._recording(noise, samples, i)) for i in offsets)
+            shorts += map(_errors, fits)
             recording = self._recording(
-                noise, _MORE_DATA * samples, _LONG_FITS * _SHORT_FITS + count
+                noise, MORE_DATA * samples, _LONG_FITS * _SHORT_FITS + count
             )
-            longs.append(self._errors(recording))
-            gain = _REQUIRED_GAIN if count == _LONG_FITS else _CLEAR_GAIN
-            if _size(longs) <= min(gain * _size(shorts), _FAR):
-                return
+            longs.append(_errors(fit := Fit.to(self.estimator, recording)))
+            gain = REQUIRED_GAIN if count == _LONG_FITS else _CLEAR_GAIN
+            has_fallen = _size(longs) <= min(gain * _size(shorts), _FAR)
             # A bias within the tolerance is allowed, but the scatter must still fall.
-            if count > 1 and _size(longs) <= self.tolerance * dt:
+            if not has_fallen and count > 1 and _size(longs) <= self.tolerance * dt:
                 short, long = (np.var(x, axis=0, ddof=1).sum() ** 0.5 for x in (shorts, longs))
-                if long <= gain * short:
-                    return
+                has_fallen = long <= gain * short
+            if has_fallen:
+                _require_shapes(fit, recording, _size(shorts) / dt)
+                return
             if count > 1 and min(map(_size, longs)) > max(_FAR, self.tolerance * dt):
                 break
         raise LawViolationError(

@@ -22,7 +22,9 @@ STUDIES = ["improves_with_more_data", "standard_errors_cover"]
 
 
 def test_the_default_obeys_every_law_under_both_kinds_of_noise():
-    report = kt.check_estimator(ks.ReducedRank(), noise="both", report_all=True)
+    report = kt.check_estimator(
+        ks.ReducedRank(), noise="both", report_all=True, examples=share(1, least=50)
+    )
     print(report)
     assert not report.skipped
     assert not report.refused

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import scipy.linalg
+import scipy.signal
 
 import koopspace as ks
 from koopspace import testing as kt
@@ -11,6 +12,8 @@ from tests.testing.estimators import (
     dmd,
     hankel,
     least_squares,
+    lifted,
+    span,
     total_least_squares,
     with_errors,
     yule_walker,
@@ -220,7 +223,128 @@ def brief_modes_dropped(x, *, dt):
     return ks.Operator.from_spectrum(spectrum.select(spectrum.decay_rates * dt < 3), dt=dt)
 
 
-@estimator_fault("same_for_integer_counts")
+def _with_multipliers(x, dt, change):
+    basis = span(x)
+    multipliers, right = np.linalg.eig(least_squares(x @ basis))
+    return lifted(right * change(multipliers + 0j) @ np.linalg.inv(right), basis, dt)
+
+
+@estimator_fault("recovers_eigenvalues")
+def snapped_to_the_unit_circle(x, *, dt):
+    return _with_multipliers(x, dt, lambda m: np.where(abs(abs(m) - 1) < 1e-6, m / abs(m), m))
+
+
+@estimator_fault("recovers_eigenvalues")
+def constant_mode_dropped(x, *, dt):
+    return _with_multipliers(x, dt, lambda m: m * (abs(m - 1) > 1e-8))
+
+
+@estimator_fault("recovers_eigenvalues")
+def large_multipliers_dropped(x, *, dt):
+    return _with_multipliers(x, dt, lambda m: m * (abs(m) < 2))
+
+
+@estimator_fault("recovers_eigenvalues")
+def kept_well_inside_the_unit_circle(x, *, dt):
+    return _with_multipliers(x, dt, lambda m: m * np.minimum(1, 0.98 / abs(m)))
+
+
+@estimator_fault("recovers_mode_shapes")
+def jordan_part_dropped(x, *, dt):
+    step = least_squares(x)
+    if len(step) == 2 and abs(np.diff(np.linalg.eigvals(step))) < 1e-6:
+        step = np.trace(step) / 2 * np.eye(2)
+    return ks.Operator.from_matrix(step, dt=dt)
+
+
+@estimator_fault("recovers_mode_shapes")
+def not_lifted_after_truncation(x, *, dt):
+    basis = span(x)
+    return dmd(x @ basis if basis.shape[1] < x.shape[1] else x, dt=dt)
+
+
+@estimator_fault("recovers_eigenvalues")
+def cutoff_not_squared(x, *, dt):
+    past = x[:-1].conj().T * 1.0
+    return ks.Operator.from_matrix(np.linalg.pinv(past @ x[:-1], 1e-9) @ (past @ x[1:]), dt=dt)
+
+
+@estimator_fault("recovers_eigenvalues")
+def step_at_least_a_microsecond(x, *, dt):
+    return dmd(x, dt=max(dt, 1e-6))
+
+
+@estimator_fault("returns_an_operator")
+def divides_by_a_dead_channel(x, *, dt):
+    peaks = np.abs(x).max(axis=0)
+    return ks.Operator.from_matrix(least_squares(x) * peaks / peaks, dt=dt)
+
+
+@estimator_fault("recovers_eigenvalues")
+def step_from_the_duration(x, *, dt):
+    return dmd(x, dt=dt * (len(x) - 1) / len(x))
+
+
+@estimator_fault("recovers_eigenvalues")
+def first_sample_repeated(x, *, dt):
+    return dmd(np.vstack([x[:1], x]), dt=dt)
+
+
+@estimator_fault("recovers_eigenvalues")
+def padded_to_a_power_of_two(x, *, dt):
+    return dmd(np.pad(x, [(0, 2 ** (len(x) - 1).bit_length() - len(x)), (0, 0)]), dt=dt)
+
+
+@estimator_fault("recovers_eigenvalues")
+def trend_removed(x, *, dt):
+    return dmd(scipy.signal.detrend(x, axis=0), dt=dt)
+
+
+@estimator_fault("recovers_eigenvalues")
+def yule_walker_with_a_fixed_lag_window(x, *, dt):
+    return 0.999 * yule_walker(x, dt=dt)
+
+
+@estimator_fault("improves_with_more_data")
+def transposed_only_under_noise(x, *, dt):
+    step = least_squares(x)
+    return ks.Operator.from_matrix(step if np.allclose(x[:-1] @ step, x[1:]) else step.T, dt=dt)
+
+
+@estimator_fault("leaves_its_input_alone")
+def lets_lapack_overwrite(x, *, dt):
+    operator = dmd(x, dt=dt)
+    scipy.linalg.qr(x, overwrite_a=True, mode="raw")
+    return operator
+
+
+_last = {}
+
+
+@estimator_fault("repeatable")
+def cached_by_identity(x, *, dt):
+    if _last.get("x") is not x:
+        _last.update(x=x, step=least_squares(x))
+    return ks.Operator.from_matrix(_last["step"], dt=dt)
+
+
+@estimator_fault("same_for_any_array_type")
+def assumes_rows_are_contiguous(x, *, dt):
+    return dmd(x.ravel("K").reshape(x.shape), dt=dt)
+
+
+@estimator_fault("same_for_any_array_type")
+def complex_only_in_double_precision(x, *, dt):
+    return dmd(x if x.dtype == complex else x.real, dt=dt)
+
+
+@estimator_fault("same_for_any_array_type")
+def differences_of_unsigned_counts(x, *, dt):
+    steps = np.diff(x if x.dtype.kind == "u" else x * 1.0, axis=0)
+    return ks.Operator.from_matrix(np.eye(x.shape[1]) + np.linalg.lstsq(x[:-1], steps)[0], dt=dt)
+
+
+@estimator_fault("same_for_any_array_type")
 def products_in_the_type_of_the_data(x, *, dt):
     past = x[:-1].conj().T
     return ks.Operator.from_matrix(np.linalg.pinv(past @ x[:-1], 1e-12) @ (past @ x[1:]), dt=dt)

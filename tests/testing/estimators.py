@@ -1,6 +1,7 @@
 """Textbook estimators that are right, each with the noise that it converges under."""
 
 import numpy as np
+import scipy.linalg
 
 import koopspace as ks
 
@@ -75,6 +76,55 @@ def yule_walker(x, *, dt):
     return ks.Operator.from_matrix(np.linalg.solve(x.conj().T @ x, x[:-1].conj().T @ x[1:]), dt=dt)
 
 
+def tapered_yule_walker(x, *, dt):
+    return yule_walker((x - x.mean(axis=0)) * np.hanning(len(x))[:, None], dt=dt)
+
+
+def burg(x, *, dt):
+    """The first step of Nuttall and Strand's recursion."""
+    x = x * 1.0
+    past, future, total = x[:-1].conj().T, x[1:].conj().T, x.conj().T @ x
+    sides = past @ x[:-1] @ np.linalg.inv(total), np.linalg.solve(total, future @ x[1:])
+    step = np.linalg.solve(total, scipy.linalg.solve_sylvester(*sides, 2 * past @ x[1:]))
+    return ks.Operator.from_matrix(step, dt=dt)
+
+
+def shrunk(x, *, dt):
+    return ks.Operator.from_matrix(least_squares(x) * (1 - 1 / len(x)), dt=dt)
+
+
+def vanishing_ridge(x, *, dt, size=1):
+    past = x[:-1].conj().T
+    gram = past @ x[:-1]
+    gram += size * np.trace(gram) / len(x) * np.eye(len(gram))
+    return ks.Operator.from_matrix(np.linalg.solve(gram, past @ x[1:]), dt=dt)
+
+
+def slight_vanishing_ridge(x, *, dt):
+    return vanishing_ridge(x, dt=dt, size=1e-4)
+
+
+def single_precision(x, *, dt):
+    x = x.astype(np.complex64 if np.iscomplexobj(x) else np.float32)
+    return ks.Operator.from_matrix(scipy.linalg.pinv(x[:-1]) @ x[1:], dt=dt)
+
+
+def through_eigenvectors(x, *, dt):
+    basis = span(x)
+    multipliers, right = np.linalg.eig(least_squares(x @ basis))
+    left = np.linalg.inv(right).conj().T
+    return ks.Operator.from_multipliers(multipliers, right=basis @ right, left=basis @ left, dt=dt)
+
+
+def esprit(x, *, dt, depth=5):
+    basis = span(x)
+    z, rank = x @ basis, basis.shape[1]
+    windows = np.hstack([z[start : len(z) - depth + start] for start in range(depth + 1)])
+    rows = np.linalg.svd(windows, full_matrices=False).Vh[:rank]
+    shift = rows[:, rank:] @ np.linalg.pinv(rows[:, :-rank])
+    return lifted(np.linalg.solve(rows[:, :rank], shift @ rows[:, :rank]), basis, dt)
+
+
 def hankel(x, *, dt, depth=3):
     delay = ks.Delay(depth * dt)
     space = delay.space(x.shape[1], dt=dt)
@@ -111,6 +161,14 @@ RIGHT = {
     forward_backward: SENSOR,
     instrumental_variables: EITHER,
     yule_walker: PROCESS,
+    tapered_yule_walker: PROCESS,
+    burg: PROCESS,
+    shrunk: PROCESS,
+    vanishing_ridge: PROCESS,
+    slight_vanishing_ridge: PROCESS,
+    single_precision: PROCESS,
+    through_eigenvectors: PROCESS,
+    esprit: SENSOR,
     hankel: PROCESS,
     unnamed_hankel: PROCESS,
     unnamed_monomials: EITHER,

@@ -17,6 +17,8 @@ from tests.testing.estimators import (
     dmd,
     instrumental_variables,
     least_squares,
+    shrunk,
+    through_eigenvectors,
     total_least_squares,
     unnamed_hankel,
     with_errors,
@@ -72,7 +74,7 @@ def seen_by_the_estimator(**options):
         return dmd(x, dt=dt)
 
     kt.check_estimator(spy, law="returns_an_operator", systems=kt.linear_systems(), **options)
-    return seen[4:]  # the first four fits show what kind of estimator it is
+    return seen[5:]  # the first five fits show what kind of estimator it is
 
 
 def test_a_check_is_seeded_and_follows_the_active_profile():
@@ -145,10 +147,10 @@ def test_the_default_draws_reach_every_kind_of_data():
         seen.append((x, dt, np.linalg.eigvals(least_squares(x))))
         return dmd(x, dt=dt)
 
-    kt.check_estimator(spy, law="returns_an_operator")
+    kt.check_estimator(spy, law="returns_an_operator", examples=60)
     multipliers = np.concatenate([values[np.abs(values) > 0.01] for _, _, values in seen])
     angles, sizes = np.abs(np.angle(multipliers)) / np.pi, [np.abs(x).max() for x, _, _ in seen]
-    assert angles[angles < 0.99].max() == pytest.approx(0.9, abs=1e-3)
+    assert angles[angles < 0.99].max() == pytest.approx(0.98, abs=2e-3)
     assert angles.max() == 1
     assert np.abs(multipliers).max() > 1.1
     assert (min(sizes) < 2e-9, max(sizes) > 1e8) == (True, True)
@@ -189,7 +191,37 @@ def test_a_consistent_estimator_needs_no_tolerance_and_exactness_can_be_set():
     with pytest.raises(kt.LawViolationError, match=r"(?s)^recovers_eigenvalues.*exact=True\)$"):
         kt.check_estimator(yule_walker, exact=True)
     with pytest.raises(kt.LawViolationError, match=r"^improves_with_more_data"):
-        kt.check_estimator(lambda x, dt: 0.99 * yule_walker(x, dt=dt))
+        kt.check_estimator(lambda x, dt: 0.99 * yule_walker(x, dt=dt), exact=False)
+
+
+def test_the_report_says_whether_an_error_vanishes_as_the_recording_grows():
+    # The error of `shrunk` is 1 / (samples · dt).
+    law, trend = "recovers_eigenvalues", "0.0026/s with 3840 samples, and by 0.00016/s with 61440"
+    note = kt.check_estimator(shrunk, law=law, examples=2).notes[law]
+    assert note.startswith("only in the limit")
+    assert note.endswith(trend)
+    assert law not in kt.check_estimator(dmd, law=law, examples=2).notes
+    with pytest.raises(kt.LawViolationError, match=r"does not vanish.*by 0\.01/s with 61440"):
+        kt.check_estimator(lambda x, dt: 0.999 * dmd(x, dt=dt))
+
+
+def test_a_method_that_slight_noise_suits_passes_unless_sensor_noise_is_demanded():
+    def local_search(x, *, dt):
+        is_near = np.linalg.norm(x[1:] - x[:-1] @ least_squares(x)) < 0.15 * np.linalg.norm(x)
+        return total_least_squares(x, dt=dt) if is_near else 0.9 * dmd(x, dt=dt)
+
+    law = "improves_with_more_data"
+    assert kt.check_estimator(local_search, law=law).notes[law] == "under slight sensor noise"
+    with pytest.raises(kt.LawViolationError):
+        kt.check_estimator(local_search, law=law, noise="sensor")
+
+
+def test_an_estimator_may_decline_a_jordan_block_that_eigenvectors_cannot_hold():
+    block = kt.KnownSystem([kt.Mode(-0.5, blocks=(2,))], dim=2, dt=0.1, basis=1, condition=2)
+    recording = kt.KnownRecording(block, samples=120)
+    assert "recovers_mode_shapes" in kt.check_estimator(dmd, systems=recording).passed
+    with pytest.raises(kt.NotApplicableError, match="too few eigenvectors"):
+        kt.check_estimator(through_eigenvectors, law="returns_an_operator", systems=recording)
 
 
 def test_either_noise_will_do_only_if_it_is_the_same_for_every_system():

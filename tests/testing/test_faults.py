@@ -60,7 +60,7 @@ def test_a_fault_breaks_its_law_and_the_printed_code_repeats_it(name):
 
 @pytest.mark.parametrize("estimator", RIGHT)
 def test_a_textbook_estimator_passes_and_the_report_names_its_noise(estimator):
-    report = kt.check_estimator(estimator, examples=36)
+    report = kt.check_estimator(estimator, examples=50)  # every fixed hard case
     assert report.notes["improves_with_more_data"] == RIGHT[estimator]
 
 
