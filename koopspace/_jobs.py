@@ -7,11 +7,9 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import partial
 from itertools import islice, starmap
 from typing import Any, TypeVar
-
-import numpy as np
 
 from koopspace._blas import one_blas_thread
 from koopspace._checks import count
@@ -41,17 +39,6 @@ def job_count(value: object, name: str) -> int:
     return jobs or 1
 
 
-@cache
-def _keep_freed_memory() -> None:
-    """Stop glibc from handing each tile's temporary arrays back to the operating system.
-
-    Taking them again for the next tile makes a matrix of 300 systems nearly three times slower.
-    glibc keeps freed memory up to twice the largest block freed so far, so free one large block.
-    It is never touched, and so costs no memory.
-    """
-    np.empty(30_000_000, np.uint8)
-
-
 def with_progress(items: Iterable[T], *, total: int, label: str, show: bool) -> Iterable[T]:
     """`items`, under a progress bar if `show`."""
     if not show:
@@ -77,7 +64,6 @@ def run_jobs(
     `shared` lists the arguments that many jobs use, which a Dask cluster is sent once. Leaving
     the context stops the workers.
     """
-    _keep_freed_memory()
     with one_blas_thread():
         if n_jobs == 1:
             yield starmap(function, jobs)

@@ -78,9 +78,9 @@ def through_gaps(
     fixed_right, fixed_left = fixed.lines.right.array, fixed.lines.left.array
     if weighted_slopes[ANGLE].any():
         # cos² θ = |z|² / ‖S‖², with z = ⟨S, S'⟩ and S = F Lᴴ.
-        rights, lefts = geometry.grams
+        rights, lefts, terms = geometry.grams
         line = modes.shapes.lines.left.array
-        overlaps = block_sums(rights * lefts.conj(), modes.shapes.lines, fixed.lines)
+        overlaps = block_sums(terms, modes.shapes.lines, fixed.lines)
         weighted = 2 * per_squared_cosine(ANGLE) * overlaps
         inward = (weighted * overlaps.conj()).real.sum(axis=1)[layout.atom]
         spread = by_columns(weighted)
@@ -97,7 +97,7 @@ def through_gaps(
         weights = table(weighted_slopes[NILPOTENT] / np.where(sizes > floor, sizes, np.inf))
         total, spread = weights.sum(axis=1)[layout.atom], by_columns(weights)
         fixed_maps, own = fixed.nilpotents.left.array, left @ core.conj().T
-        on_own = own * total - fixed_maps @ (spread * geometry.grams[0]).conj().T
+        on_own = own * total - fixed_maps @ (spread * geometry.grams.right).conj().T
         on_right += right @ (layout.same_atom * (own.conj().T @ own)) * total
         on_right -= fixed_right @ (spread * (own.conj().T @ fixed_maps)).conj().T
         on_left += on_own @ core

@@ -141,13 +141,13 @@ class _NormBatch(Batch[MapStack, MapStack]):
 
     def tile(self, rows: MapStack, columns: MapStack, wanted: BoolArray | None) -> FloatArray:
         grams = cross_grams(rows, columns)
-        result = distances(rows, columns, grams)
+        result = distances(rows, columns, grams.terms)
         if self.spectral:
             apart = _all_if_none(wanted, *result.shape) & (result > 0)
             near = apart & (
                 result**2 < CANCELLATION * np.add.outer(rows.norms**2, columns.norms**2)
             )
-            result[apart & ~near] = _largest_gaps(rows, columns, grams, apart & ~near)
+            result[apart & ~near] = _largest_gaps(rows, columns, grams[:2], apart & ~near)
             for i, j in np.argwhere(near).tolist():
                 result[i, j] = Factors.sum([_map(rows, i, 1), _map(columns, j, -1)]).core.real.max(
                     initial=0

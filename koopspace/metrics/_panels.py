@@ -9,27 +9,29 @@ both masses, and moves to the nearer member of another pair. That is exact, and 
 evaluations and a transport problem of half the size.
 """
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import final
 
 import numpy as np
-from attrs import frozen
+from attrs import field, frozen
 
 from koopspace.metrics._padding import Problems
 from koopspace.spectra import (
     AtomArray,
-    AtomPairs,
     Atoms,
     Geometry,
     LazyGeometry,
+    MapStack,
     Quantity,
     ShapeGeometry,
     Shapes,
+    SimpleAngles,
     SpectralMeasure,
-    deferred,
 )
-from koopspace.typing import BoolArray, FloatArray, IntArray
+from koopspace.typing import FloatArray, IntArray
 
 
 @final
@@ -42,29 +44,29 @@ class Side:
 
     problems: Problems
     atoms: AtomArray
+    _strips: dict[int, list[tuple[slice, AtomArray, AtomArray]]] = field(factory=dict, init=False)
 
     @property
     def has_conjugates(self) -> bool:
         """Whether some atoms stand for a pair."""
         return len(self.atoms.eigenvalue) > 1
 
-    def pairs(self, columns: "Side", geometry: Geometry) -> AtomPairs:
-        """Each of these atoms with each of `columns`, shaped (layers, rows, columns)."""
-        return AtomPairs(self._down[0], columns._across[0], geometry)
-
-    def conjugate_pairs(self, columns: "Side", geometry: Geometry) -> AtomPairs:
-        """`pairs` with both atoms conjugated, which leaves their geometry as it is."""
-        return AtomPairs(self._down[1], columns._across[1], geometry)
-
     # These are kept, and with them whatever a cost derives from one side alone.
 
     @cached_property
-    def _down(self) -> tuple[AtomArray, AtomArray]:
-        return self.atoms[:, :, None], self.atoms[::-1, :, None]
-
-    @cached_property
-    def _across(self) -> tuple[AtomArray, AtomArray]:
+    def across(self) -> tuple[AtomArray, AtomArray]:
+        """The atoms as the columns of (layers, rows, columns) pairs, and their conjugates."""
         return self.atoms[:1, None, :], self.atoms[-1:, None, :]
+
+    def strips(self, count: int) -> list[tuple[slice, AtomArray, AtomArray]]:
+        """The atoms as rows, cut into `count` spans: each with its atoms and their conjugates."""
+        if count not in self._strips:
+            step = math.ceil((size := len(self.problems.masses)) / count)
+            spans = (slice(start, start + step) for start in range(0, size, step))
+            self._strips[count] = [
+                (span, self.atoms[:, span, None], self.atoms[::-1, span, None]) for span in spans
+            ]
+        return self._strips[count]
 
 
 @final
@@ -78,96 +80,134 @@ class MeasurePanel:
     @cached_property
     def whole(self) -> Side:
         """Every atom."""
-        masses = np.concatenate([measure.masses for measure in self.measures])
-        atoms = AtomArray.of([m.table for m in self.measures], np.arange(len(masses))[None])
-        offsets = np.cumsum([0, *map(len, self.measures)])
-        ranks = np.add.reduceat(atoms.multiplicity[0] * (masses > 0), offsets[:-1])
-        return Side(Problems(offsets, masses, ranks), atoms)
+        return Side(self._problems, AtomArray.of(self._tables, self._positions[None]))
 
     @cached_property
     def folded(self) -> Side:
         """One atom for each conjugate pair, if the panel `can_fold`."""
-        whole, kept = self.whole, self._kept
-        if kept.all():
-            return whole
-        position = np.stack([np.flatnonzero(kept), self._conjugates[kept]])
-        problems = Problems(
-            np.concatenate([[0], np.cumsum(kept)])[whole.problems.offsets],
-            whole.problems.masses[kept] * (1 + (position[0] != position[1])),
-            whole.problems.ranks,
-        )
-        return Side(problems, AtomArray.of(whole.atoms.tables, position))
+        whole, pairs = self._problems, self.pairs
+        masses = whole.masses[pairs[0]] * (1 + (pairs[0] != pairs[-1]))
+        problems = Problems(pairs[0].searchsorted(whole.offsets), masses, whole.ranks)
+        return Side(problems, AtomArray.of(self._tables, pairs))
 
-    @property
+    @cached_property
+    def pairs(self) -> IntArray:
+        """The positions of the atoms in `shapes` and, if any is in a pair, of their conjugates."""
+        conjugates = self._conjugates
+        (kept,) = (conjugates >= self._positions).nonzero()
+        return np.array([kept] if len(kept) == len(conjugates) else [kept, conjugates[kept]])
+
+    @cached_property
+    def has_nilpotents(self) -> bool:
+        """Whether some atom's N is not zero."""
+        return any(table.defective for table in self._tables)
+
+    @cached_property
     def shapes(self) -> Shapes:
         """Those of the first atom of each pair, and of the atoms in none."""
-        return self._stored[0].shapes
+        kept = self._conjugates >= self._positions
+        if self.has_nilpotents:
+            return Atoms.concatenate(self._tables).select(kept).shapes
+        joined = MapStack.concatenate([table.directions for table in self._tables])
+        return Shapes(joined.select(kept) if len(self.pairs) > 1 else joined)
 
     @cached_property
     def lookup(self) -> IntArray:
         """For every atom, its place among those of `shapes` followed by their conjugates."""
-        place, kept = np.cumsum(self._kept) - 1, self._kept
-        return np.where(kept, place, place[self._conjugates] + np.count_nonzero(kept))
+        places, count = np.empty_like(self._positions), self.pairs.shape[1]
+        places[self.pairs[-1]] = np.arange(count, 2 * count)
+        places[self.pairs[0]] = np.arange(count)
+        return places
 
     @cached_property
-    def _stored(self) -> tuple[Atoms, IntArray]:
-        """The atoms whose vectors are held, and the position of every atom's conjugate or its own.
-
-        One pass gives both, so that the vectors of all the atoms are joined once and not kept.
-        """
-        joined, conjugates = Atoms.concatenate(self.whole.atoms.tables), self._candidates
-        own = np.arange(len(joined))
-        if not self.can_fold:  # a negative multiplier or unequal weights can leave some pairs
-            first = np.flatnonzero((conjugates > own) & joined.space.has_coordinates)
-            first = first[joined.are_conjugate(first, conjugates[first])]
-            second, conjugates = conjugates[first], own.copy()
-            conjugates[first], conjugates[second] = second, first
-        kept = conjugates >= own
-        return joined if kept.all() else joined.select(kept), conjugates
+    def _tables(self) -> list[Atoms]:
+        return [measure.table for measure in self.measures]
 
     @cached_property
-    def _candidates(self) -> IntArray:
-        """The position of each atom's conjugate by eigenvalue, or its own."""
-        offsets = self.whole.problems.offsets
+    def _problems(self) -> Problems:
+        masses = [measure.masses for measure in self.measures]
+        offsets, joined = np.array([0, *accumulate(map(len, masses))]), np.concatenate(masses)
+        modes = np.concatenate([table.multiplicities for table in self._tables]) * (joined > 0)
+        return Problems(offsets, joined, np.add.reduceat(modes, offsets[:-1]))
+
+    @cached_property
+    def _positions(self) -> IntArray:
+        return np.arange(len(self._problems.masses))
+
+    @cached_property
+    def _conjugates(self) -> IntArray:
+        """The position of each atom's conjugate, or its own."""
+        offsets, own = self._problems.offsets, self._positions
         within = np.concatenate(
             [m.table.conjugates if m.partners is None else m.partners for m in self.measures]
         )
-        positions = within + np.repeat(offsets[:-1], np.diff(offsets))
-        return np.where(within < 0, np.arange(len(within)), positions)
+        candidates: IntArray = within + offsets[:-1].repeat(offsets[1:] - offsets[:-1])
+        if self.can_fold:
+            return candidates
+        # A negative multiplier or unequal weights can leave some pairs.
+        (first,), conjugates = ((candidates > own) & (within >= 0)).nonzero(), own.copy()
+        if len(first) and self._tables[0].space.has_coordinates:
+            first = first[Atoms.concatenate(self._tables).are_conjugate(first, candidates[first])]
+            conjugates[first], conjugates[candidates[first]] = candidates[first], first
+        return conjugates
+
+
+@final
+@frozen(eq=False)
+class Tile:
+    """The atoms of two panels against each other. Until shapes are read, spaces may differ."""
+
+    rows: MeasurePanel
+    columns: MeasurePanel
+    fold: bool
+    _known: dict[Quantity, FloatArray] = field(factory=dict, init=False)
 
     @property
-    def _conjugates(self) -> IntArray:
-        return self._candidates if self.can_fold else self._stored[1]
+    def sides(self) -> tuple[Side, Side]:
+        """The rows and the columns."""
+        rows, columns = self.rows, self.columns
+        return (rows.folded, columns.folded) if self.fold else (rows.whole, columns.whole)
+
+    def geometry(self, span: slice) -> Geometry:
+        """That between a `span` of the rows and all the columns."""
+        strip = None
+
+        def compute(quantity: Quantity) -> FloatArray:
+            nonlocal strip
+            if quantity in {"sine", "cosine"} and self._angles is not None:
+                strip = strip or self._angles.strip(span)
+                return strip.angles(quantity)
+            if quantity not in self._known:
+                self._known[quantity] = self._for_all_atoms(self._stored.compute(quantity))
+            return self._known[quantity][..., span, :]
+
+        return LazyGeometry(compute, self.rows.has_nilpotents or self.columns.has_nilpotents)
+
+    def _for_all_atoms(self, values: FloatArray) -> FloatArray:
+        if self.fold or not self._stored.with_conjugates:
+            return values
+        # Conjugating the target has the effect of conjugating the source; both, of neither.
+        layers = np.broadcast_to(values, (2, *map(len, self._shapes)))
+        wide = np.concatenate([layers, layers[::-1]], axis=2).take(self.columns.lookup, axis=2)
+        return wide.reshape(-1, wide.shape[2])[self.rows.lookup]
 
     @cached_property
-    def _kept(self) -> BoolArray:
-        return self._conjugates >= np.arange(len(self._conjugates))
+    def _shapes(self) -> tuple[Shapes, Shapes]:
+        self.rows.measures[0].space.require_same(self.columns.measures[0].space, "the two systems")
+        return self.rows.shapes, self.columns.shapes
 
+    @cached_property
+    def _angles(self) -> SimpleAngles | None:
+        """A quicker way to the angles than `_stored`, if the atoms allow it."""
+        if not SimpleAngles.suit(*self._shapes):
+            return None
+        rows, columns = self.rows.lookup, self.columns.lookup
+        if self.fold:
+            rows, columns = rows[self.rows.pairs], columns[self.columns.pairs[0]]
+        return SimpleAngles.between(*self._shapes, rows, columns)
 
-def sides(rows: MeasurePanel, columns: MeasurePanel, *, fold: bool) -> tuple[Side, Side]:
-    """The two sides of a tile."""
-    return (rows.folded, columns.folded) if fold else (rows.whole, columns.whole)
-
-
-def geometry_of(rows: MeasurePanel, columns: MeasurePanel, *, fold: bool) -> Geometry:
-    """The geometry between those `sides`. Until it is read, they may lie in any spaces."""
-    tables = *rows.whole.atoms.tables, *columns.whole.atoms.tables
-    return deferred(lambda: _geometry(rows, columns, fold=fold), tables)
-
-
-def _geometry(rows: MeasurePanel, columns: MeasurePanel, *, fold: bool) -> Geometry:
-    rows.measures[0].space.require_same(columns.measures[0].space, "the two systems")
-    if fold:
-        return ShapeGeometry(
-            rows.shapes, columns.shapes, with_conjugates=rows.folded.has_conjugates
-        )
-    has_pairs = len(rows.shapes) + len(columns.shapes) < len(rows.lookup) + len(columns.lookup)
-    stored = ShapeGeometry(rows.shapes, columns.shapes, with_conjugates=has_pairs)
-
-    def for_all_atoms(quantity: Quantity) -> FloatArray:
-        # Conjugating the target has the effect of conjugating the source; both, of neither.
-        layers = np.broadcast_to(stored[quantity], (2, len(rows.shapes), len(columns.shapes)))
-        wide = np.concatenate([layers, layers[::-1]], axis=2).take(columns.lookup, axis=2)
-        return wide.reshape(-1, len(columns.lookup))[rows.lookup]
-
-    return LazyGeometry(for_all_atoms, stored.has_nilpotents) if has_pairs else stored
+    @cached_property
+    def _stored(self) -> ShapeGeometry:
+        panels = (self.rows,) if self.fold else (self.rows, self.columns)
+        has_pairs = any(len(panel.pairs) > 1 for panel in panels)
+        return ShapeGeometry(*self._shapes, with_conjugates=has_pairs)

@@ -9,7 +9,6 @@ from attrs import frozen
 
 from koopspace import _checks as check
 from koopspace._collections import Many
-from koopspace.costs import Law
 from koopspace.metrics._panels import MeasurePanel
 from koopspace.metrics._tiles import MeasureBatch, TransportBatch, ground_costs
 from koopspace.metrics._wasserstein import SGOT, System
@@ -85,7 +84,7 @@ class _SweepBatch(MeasureBatch):
     def both_ways(
         self, rows: MeasurePanel, columns: MeasurePanel, wanted: BoolArray | None
     ) -> tuple[FloatArray, FloatArray]:
-        back = any(Law.SYMMETRIC not in variant.cost.laws for variant in self.variants)
+        back = not all(variant.is_symmetric for variant in self.variants)
         return self._solved(rows, columns, wanted, back=back)
 
     def _solved(

@@ -1,6 +1,8 @@
 """Tiles of transport distances."""
 
+import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import final
 
 import attrs
@@ -10,16 +12,16 @@ from attrs import frozen
 from koopspace.costs import NEEDS_ONE_SPACE, GroundCost, Law, Symmetry
 from koopspace.errors import SpaceMismatchError
 from koopspace.metrics._objective import Objective
-from koopspace.metrics._panels import MeasurePanel, Side, geometry_of, sides
+from koopspace.metrics._panels import MeasurePanel, Side, Tile
 from koopspace.metrics.engine._batch import Batch
 from koopspace.solvers import worth_compiling
 from koopspace.spaces import Space
 from koopspace.spectra import AtomPairs, SpectralMeasure
 from koopspace.typing import BoolArray, FloatArray
 
-
-def _folded(costs: FloatArray) -> FloatArray:
-    return np.asarray(np.minimum(*costs) if len(costs) > 1 else costs[0])
+# A cost sees this many pairs at a time. Its temporary arrays then stay in cache, and the allocator
+# reuses their memory. With whole tiles it went back to the system for each, which doubled the time.
+_STRIP = 2**15
 
 
 def _agree(values: FloatArray, others: FloatArray) -> bool:
@@ -28,10 +30,11 @@ def _agree(values: FloatArray, others: FloatArray) -> bool:
 
 def ground_costs(
     costs: Sequence[GroundCost], rows: MeasurePanel, columns: MeasurePanel, *, back: bool = False
-) -> tuple[Side, Side, list[FloatArray]]:
+) -> tuple[Side, Side, FloatArray]:
     """The sides of a tile, folded if that is exact, and each cost on it over one shared geometry.
 
-    With `back`, the costs from `columns` to `rows` follow, in the same layout.
+    The costs are stacked on a first axis. With `back`, those from `columns` to `rows` follow, in
+    the same layout.
     """
     is_invariant = all(Symmetry.CONJUGATION in cost.symmetries for cost in costs)
 
@@ -39,15 +42,26 @@ def ground_costs(
         directions = (pairs, pairs.swapped()) if back else (pairs,)
         return [cost(direction) for direction in directions for cost in costs]
 
-    def attempt(*, fold: bool) -> tuple[Side, Side, list[FloatArray]]:
-        (a, b), geometry = sides(rows, columns, fold=fold), geometry_of(rows, columns, fold=fold)
-        tiles = evaluate(a.pairs(b, geometry))
+    def attempt(tile: Tile) -> tuple[Side, Side, FloatArray] | None:
+        a, b = tile.sides
         is_sure = is_invariant or not (a.has_conjugates or b.has_conjugates)
-        if is_sure or all(map(_agree, tiles, evaluate(a.conjugate_pairs(b, geometry)))):
-            return a, b, list(map(_folded, tiles))
-        return attempt(fold=False)
+        (layers, m), n = a.atoms.eigenvalue.shape, len(b.problems.masses)
+        results = np.empty((len(costs) * (1 + back), m, n))
+        for span, atoms, conjugates in a.strips(math.ceil(layers * m * n / _STRIP)):
+            geometry = tile.geometry(span)
+            values = evaluate(AtomPairs(atoms, b.across[0], geometry))
+            # Conjugating both atoms of a pair leaves their geometry as it is.
+            mirrored = () if is_sure else evaluate(AtomPairs(conjugates, b.across[1], geometry))
+            if not all(map(_agree, values, mirrored)):
+                return None
+            for result, each in zip(results, values, strict=True):
+                np.minimum(each[0], each[-1], out=result[span])
+        return a, b, results
 
-    return attempt(fold=rows.can_fold and columns.can_fold)
+    can_fold = rows.can_fold and columns.can_fold
+    found = attempt(Tile(rows, columns, can_fold)) or attempt(Tile(rows, columns, fold=False))
+    assert found is not None
+    return found
 
 
 @frozen
@@ -82,6 +96,11 @@ class TransportBatch(MeasureBatch):
     objective: Objective
     compiled: bool = False
 
+    @cached_property
+    def is_symmetric(self) -> bool:
+        """Whether the cost says that it is."""
+        return Law.SYMMETRIC in self.cost.laws
+
     def require_comparable(self, first: SpectralMeasure, other: SpectralMeasure, what: str) -> None:
         try:
             first.space.require_same(other.space, what)
@@ -104,12 +123,11 @@ class TransportBatch(MeasureBatch):
     def both_ways(
         self, rows: MeasurePanel, columns: MeasurePanel, wanted: BoolArray | None
     ) -> tuple[FloatArray, FloatArray]:
-        back = Law.SYMMETRIC not in self.cost.laws
-        a, b, costs = ground_costs([self.cost], rows, columns, back=back)
+        a, b, costs = ground_costs([self.cost], rows, columns, back=not self.is_symmetric)
         return self.solve_both_ways(costs, a, b, wanted)
 
     def solve_both_ways(
-        self, costs: Sequence[FloatArray], a: Side, b: Side, wanted: BoolArray | None
+        self, costs: FloatArray, a: Side, b: Side, wanted: BoolArray | None
     ) -> tuple[FloatArray, FloatArray]:
         """`solve` for the costs there and, if those follow and differ, for the costs back."""
         forward = self.solve(costs[0], a, b, wanted)

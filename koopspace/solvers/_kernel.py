@@ -87,28 +87,18 @@ def solve_tile(
     senders: list[list[int]],
     reals: list[list[float]],
     indices: list[list[int]],
-    quarters: list[list[int]],
 ) -> None:
     """Write each wanted block's optimal value to `values` and, unless `plans` is empty, its plan.
 
     A `fraction` below 1 asks for the values of partial transport.
 
     The arguments after `plans` are scratch space. With m and n above every block's longer and
-    shorter side, their shapes are (m, n), (n, m) twice, (VECTORS, m) twice, and
-    (len(column_offsets), 4).
+    shorter side, their shapes are (m, n), (n, m) twice, and (VECTORS, m) twice.
     """
-    row_quarters = quarters[len(column_offsets) - 1]
-    for b in range(len(column_offsets) - 1):
-        _split_in_four(column_mass, column_offsets[b], column_offsets[b + 1], quarters[b])
     for a in range(len(row_offsets) - 1):
         top, m = row_offsets[a], row_offsets[a + 1] - row_offsets[a]
-        _split_in_four(row_mass, top, top + m, row_quarters)
-        in_quarters = row_quarters[0] != len(row_mass) and fraction == 1 and len(plans) == 0
         for b in range(len(column_offsets) - 1):
             if not wanted[a][b]:
-                continue
-            if in_quarters and quarters[b][0] != len(column_mass):
-                values[a, b] = _match_four(cost, row_quarters, quarters[b])
                 continue
             left, n = column_offsets[b], column_offsets[b + 1] - column_offsets[b]
             spare = int(fraction < 1)
@@ -120,44 +110,6 @@ def solve_tile(
             )  # fmt: skip
             given = TileWindow(cost, row_mass, column_mass, top, left, max(m, n), min(m, n), m < n)
             values[a, b] = _solve_block(state, given, fraction, plans)
-
-
-def _split_in_four(mass: list[float], start: int, stop: int, quarters: list[int]) -> None:
-    """Name the atom that holds each quarter of mass[start:stop].
-
-    If some quarter is shared between atoms, the first entry is len(mass) instead.
-    """
-    total = 0.0
-    for i in range(start, stop):
-        total += mass[i]
-    found = 0
-    for i in range(start, stop):
-        rest = 4 * mass[i]
-        while rest >= total and found < 4:
-            quarters[found] = i
-            found += 1
-            rest -= total
-        if rest != 0.0:
-            quarters[0] = len(mass)
-            return
-
-
-def _match_four(cost: list[list[float]], rows: list[int], columns: list[int]) -> float:
-    """The least mean cost over all 24 matchings, with no branch to mispredict."""
-    p, q, r, s = cost[rows[0]], cost[rows[1]], cost[rows[2]], cost[rows[3]]
-    w, x, y, z = columns[0], columns[1], columns[2], columns[3]
-    return 0.25 * min(
-        _match_two(p, q, w, x) + _match_two(r, s, y, z),
-        _match_two(p, q, w, y) + _match_two(r, s, x, z),
-        _match_two(p, q, w, z) + _match_two(r, s, x, y),
-        _match_two(p, q, x, y) + _match_two(r, s, w, z),
-        _match_two(p, q, x, z) + _match_two(r, s, w, y),
-        _match_two(p, q, y, z) + _match_two(r, s, w, x),
-    )
-
-
-def _match_two(upper: list[float], lower: list[float], j: int, k: int) -> float:
-    return min(upper[j] + lower[k], upper[k] + lower[j])
 
 
 def _solve_block(state: FlowState, block: TileWindow, fraction: float, plans: FloatArray) -> float:

@@ -1,20 +1,23 @@
 """The two ways to run the kernel, interpreted and compiled, and the choice between them."""
 
-import inspect
-import threading
 import time
 from collections.abc import Callable
 
 import numpy as np
 
+from koopspace._numba import compile_kernel, given, numba_is_loaded
 from koopspace.solvers import _kernel
 from koopspace.typing import BoolArray, FloatArray, IntArray
 
 # About what it takes to import Numba and read the compiled kernel from its cache.
 _LOADING_SECONDS = 0.5
 
-_lock = threading.Lock()
-_compiled: Callable[..., None] | None = None
+_OFFSETS, _MASSES = given("intp", 1), given("float64", 1)
+_REALS, _INDICES = "float64[:, ::1]", "uint32[:, ::1]"
+_TILE = given("float64", 2), _OFFSETS, _OFFSETS, _MASSES, _MASSES, given("boolean", 2)
+_SCRATCH = _REALS, _REALS, _INDICES, _REALS, _INDICES
+_SIGNATURE = ", ".join([*_TILE, "float64", _REALS, _REALS, *_SCRATCH])
+
 _interpreted_seconds = 0.0
 
 
@@ -26,9 +29,7 @@ def worth_compiling(problems: int, rows: float, columns: float) -> bool:
     small job never waits for Numba, and a long loop of small jobs does not stay slow.
     """
     seconds_each = 5e-6 + rows * columns * (1e-6 + 3.5e-8 * (rows + columns))
-    return (
-        _compiled is not None or _interpreted_seconds + problems * seconds_each > _LOADING_SECONDS
-    )
+    return numba_is_loaded() or _interpreted_seconds + problems * seconds_each > _LOADING_SECONDS
 
 
 def run_kernel(
@@ -54,10 +55,9 @@ def run_kernel(
         np.empty((n, m), np.uint32),
         reals := np.empty(vectors),
         np.empty(vectors, np.uint32),
-        np.empty((values.shape[1] + 1, 4), np.uint32),
     )
     if compiled:
-        (_compiled or _compile())(*tile, fraction, values, plans, *scratch)
+        compile_kernel(_kernel.solve_tile, _SIGNATURE)(*tile, fraction, values, plans, *scratch)
         return reals[_kernel.POTENTIAL, : min(largest)]
     start = time.thread_time()
     interpreted: Callable[..., None] = _kernel.solve_tile
@@ -65,30 +65,3 @@ def run_kernel(
     interpreted(*[array.tolist() for array in tile], fraction, values, plans, *lists)
     _interpreted_seconds += time.thread_time() - start
     return np.array(lists[3][_kernel.POTENTIAL][: min(largest)])
-
-
-def _compile() -> Callable[..., None]:
-    global _compiled
-    from numba import njit, types
-    from numba.extending import register_jitable
-
-    def given(dtype: types.Type, ndim: int) -> types.Array:
-        return types.Array(dtype, ndim, "A", readonly=True)  # any array converts to this
-
-    offsets, vector = given(types.intp, 1), given(types.float64, 1)
-    reals, indices = types.Array(types.float64, 2, "C"), types.Array(types.uint32, 2, "C")
-    tile = (given(types.float64, 2), offsets, offsets, vector, vector, given(types.boolean, 2))
-    signature = (*tile, types.float64, reals, reals, reals, reals, indices, reals, indices, indices)
-    # The kernel allocates nothing, so it can do without reference counts on its many views.
-    # Numba has no public switch for that, and with them the general solver is 2.5 times slower.
-    options = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-    with _lock:
-        if _compiled is None:
-            for _, function in inspect.getmembers(_kernel, inspect.isfunction):
-                if function.__module__ == _kernel.__name__:
-                    register_jitable(forceinline=True, **options)(function)
-            try:
-                _compiled = njit(signature, nogil=True, cache=True, **options)(_kernel.solve_tile)
-            except (RuntimeError, OSError):  # nowhere to keep the cache, or the disk is full
-                _compiled = njit(signature, nogil=True, **options)(_kernel.solve_tile)
-        return _compiled

@@ -3,6 +3,7 @@
 import numpy as np
 
 from koopspace.solvers._exact import LARGE, solve_if_large
+from koopspace.solvers._matching import match_units
 from koopspace.solvers._runner import run_kernel
 from koopspace.typing import BoolArray, FloatArray, IntArray
 
@@ -78,6 +79,9 @@ def _solve_blocks(
     largest = int(heights.max(initial=0)), int(widths.max(initial=0))
     values = np.zeros((len(heights), len(widths)))
     pending = np.ones(values.shape, dtype=bool) if wanted is None else wanted.copy()
+    if fraction == 1 and values.size and not plans.size:
+        sides = (row_offsets, row_mass), (column_offsets, column_mass)
+        match_units(cost, *sides, pending, values, compiled=compiled)
     if min(largest) >= LARGE and fraction == 1:
         for i, j in np.argwhere(pending & np.outer(heights >= LARGE, widths >= LARGE)):
             rows, columns = slice(*row_offsets[i : i + 2]), slice(*column_offsets[j : j + 2])
@@ -87,5 +91,6 @@ def _solve_blocks(
                 if plans.size:
                     plans[rows, columns] = coupling.plan
     tile = cost, row_offsets, column_offsets, row_mass, column_mass, pending
-    run_kernel(tile, float(fraction), values, plans, largest=largest, compiled=compiled)
+    if pending.any():
+        run_kernel(tile, float(fraction), values, plans, largest=largest, compiled=compiled)
     return values

@@ -24,6 +24,7 @@ from koopspace.spectra._geometry import (
     Quantity,
     ShapeGeometry,
     Shapes,
+    SimpleAngles,
 )
 from koopspace.spectra._jordan import jordan_blocks, scaled_exponential
 from koopspace.spectra._measure import SpectralMeasure
@@ -47,6 +48,7 @@ __all__ = [
     "Quantity",
     "ShapeGeometry",
     "Shapes",
+    "SimpleAngles",
     "SpectralAtom",
     "SpectralMeasure",
     "are_plainly_simple",

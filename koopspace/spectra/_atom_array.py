@@ -102,18 +102,24 @@ class AtomArray(HoldsArrays, FittedValues):
 
     def column(self, name: str) -> Array:
         """A further column of the atoms. If it has a row for each, that is on a last axis."""
-        parts = [table.columns[name] for table in self.tables]
-        if len(shapes := {part.shape[1:] for part in parts}) > 1:
-            raise InvalidValueError(
-                f"the column {name!r} has rows of shapes {sorted(shapes)}: give every system rows "
-                "of one length"
-            )
-        return self.arranged(parts)
+        if name not in self._columns:
+            parts = [table.columns[name] for table in self.tables]
+            if len(shapes := {part.shape[1:] for part in parts}) > 1:
+                raise InvalidValueError(
+                    f"the column {name!r} has rows of shapes {sorted(shapes)}: give every system "
+                    "rows of one length"
+                )
+            self._columns[name] = _shared(self.arranged(parts))
+        return self._columns[name]
 
     def arranged(self, parts: Sequence[NDArray[Entry]]) -> NDArray[Entry]:
         """Arrays with an entry or a row for each atom of each of `tables`, in this layout."""
         positions = self._positions
         return np.concatenate(parts)[positions]
+
+    @cached_property
+    def _columns(self) -> dict[str, Array]:
+        return {}
 
     @property
     def _positions(self) -> IntArray:

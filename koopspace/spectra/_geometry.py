@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Final, Literal, Protocol, TypeAlias, final
+from typing import Final, Literal, NamedTuple, Protocol, TypeAlias, final
 
 import numpy as np
 from attrs import field, frozen
@@ -10,9 +10,17 @@ from attrs import field, frozen
 from koopspace._checks import largest
 from koopspace._frozen import read_only
 from koopspace.spaces import Vectors
+from koopspace.spectra._cosines import (
+    RealParts,
+    complex_squared_cosines,
+    squared_cosines,
+    three_parts,
+)
 from koopspace.spectra._jordan import scaled_exponential
 from koopspace.spectra._stack import (
     CANCELLATION,
+    FEW_ENTRIES,
+    Grams,
     MapStack,
     block_sums,
     cross_gram,
@@ -22,7 +30,7 @@ from koopspace.spectra._stack import (
 )
 from koopspace.typing import Array, FloatArray, IntArray
 
-_NEARLY_ONE = 1 - CANCELLATION / 2
+_NEARLY_ONE = 1 - CANCELLATION
 
 
 Quantity: TypeAlias = Literal["cosine", "sine", "right_cosine", "left_cosine", "nilpotent_gap"]
@@ -82,6 +90,16 @@ class Shapes:
             bases[:, span] = stack.left.take(span).qr()[0].array
         return stack.left.with_array(bases)
 
+    @cached_property
+    def real_parts(self) -> RealParts:
+        """The vectors as real columns, for simple atoms in a coordinate space."""
+        return RealParts.of(self.projectors)
+
+    @cached_property
+    def three_parts(self) -> FloatArray:
+        """Another real form of them, for complex atoms that meet no conjugates."""
+        return three_parts(self.projectors)
+
 
 class Geometry(Protocol):
     """What `AtomPairs` knows about projectors and nilpotent parts."""
@@ -117,6 +135,40 @@ EQUAL_SHAPES: Final[Geometry] = LazyGeometry(_of_equal_shapes, has_nilpotents=Fa
 """The `Geometry` of atoms that differ in their eigenvalues alone."""
 
 
+class Overlap(NamedTuple):
+    """Squared cosines between shapes, the places where they are nearly 1, and the sines there."""
+
+    squares: FloatArray
+    near: tuple[IntArray, ...]
+    near_sines: FloatArray
+
+    def angles(self, quantity: Quantity) -> FloatArray:
+        """The "cosine" or the "sine" of every angle."""
+        if quantity == "cosine":
+            return np.sqrt(self.squares)
+        squares = np.subtract(1.0, self.squares)
+        if self.near:
+            squares[self.near] = self.near_sines**2
+        return np.sqrt(squares, out=squares)
+
+
+def _overlap(
+    squares: FloatArray,
+    source: Shapes,
+    target: Shapes,
+    as_stacked: Callable[[tuple[IntArray, ...]], tuple[IntArray, ...]] = tuple,
+) -> Overlap:
+    """Correct `squares` in place. `as_stacked` turns its places into those that `refine` takes."""
+    if largest(squares) < _NEARLY_ONE:
+        return Overlap(squares, (), squares)
+    near = np.unravel_index(np.flatnonzero(squares >= _NEARLY_ONE), squares.shape)
+    # 1 − cos² cannot resolve angles below about 1e-8.
+    estimates = np.sqrt(np.maximum(1 - squares[near], 0))
+    sines = refine(source.lines, target.lines, as_stacked(near), estimates, to_line=True)
+    squares[near] = 1 - sines**2
+    return Overlap(squares, near, sines)
+
+
 @final
 @frozen(eq=False)
 class ShapeGeometry:
@@ -128,84 +180,53 @@ class ShapeGeometry:
     source: Shapes
     target: Shapes
     with_conjugates: bool = False
+    _known: dict[Quantity, FloatArray] = field(factory=dict, init=False)
 
     def __getitem__(self, quantity: Quantity, /) -> FloatArray:
-        values: FloatArray = getattr(self, quantity)
-        return values
+        if quantity not in self._known:
+            self._known[quantity] = read_only(self.compute(quantity))
+        return self._known[quantity]
 
     @property
     def has_nilpotents(self) -> bool:
         """Whether either side has an N that is not zero."""
         return self.source.nilpotent_left is not None or self.target.nilpotent_left is not None
 
-    @cached_property
-    def cosine(self) -> FloatArray:
-        """See `AtomPairs.cosine`."""
-        overlap, near, sines = self._overlap
-        if near:
-            overlap = overlap.copy()
-            overlap[near] = np.sqrt(1 - sines**2)
-        return read_only(overlap)
-
-    @cached_property
-    def sine(self) -> FloatArray:
-        """See `AtomPairs.sine`."""
-        overlap, near, sines = self._overlap
-        squares = np.square(overlap)
-        np.subtract(1, squares, out=squares)
-        if near:
-            squares[near] = sines**2
-        return read_only(np.sqrt(squares, out=squares))
-
-    @cached_property
-    def right_cosine(self) -> FloatArray:
-        """See `AtomPairs.right_cosine`."""
-        return self._one_sided(self.grams[0])
-
-    @cached_property
-    def left_cosine(self) -> FloatArray:
-        """See `AtomPairs.left_cosine`."""
+    def compute(self, quantity: Quantity) -> FloatArray:
+        """One quantity for all the pairs, anew."""
+        if quantity in {"sine", "cosine"}:
+            return self._overlap.angles(quantity)
+        if quantity == "nilpotent_gap":
+            return self._nilpotent_gap()
+        if quantity == "right_cosine":
+            return self._one_sided(self.grams.right)
         if self._is_simple:
-            return self._one_sided(self.grams[1])
+            return self._one_sided(self.grams.left)
         bases = self.source.left_bases, self.target.left_bases
         return self._one_sided(cross_gram(*bases, with_conjugates=self.with_conjugates))
 
-    @cached_property
-    def nilpotent_gap(self) -> FloatArray:
-        """See `AtomPairs.nilpotent_gap`."""
+    def _nilpotent_gap(self) -> FloatArray:
         if not self.has_nilpotents:
             return np.broadcast_to(0.0, (len(self.source), len(self.target)))
         source, target = self.source.nilpotents, self.target.nilpotents
         left = cross_gram(source.left, target.left, with_conjugates=self.with_conjugates)
-        return read_only(distances(source, target, (self.grams[0], left)))
+        return distances(source, target, self.grams.right * left.conj())
 
     @property
     def _is_simple(self) -> bool:
         return self.source.projectors.is_rank_one and self.target.projectors.is_rank_one
 
     @cached_property
-    def grams(self) -> tuple[Array, Array]:
+    def grams(self) -> Grams:
         """The inner products between the right vectors of the two `lines`, and the left ones."""
         return cross_grams(
             self.source.lines, self.target.lines, with_conjugates=self.with_conjugates
         )
 
     @cached_property
-    def _overlap(self) -> tuple[FloatArray, tuple[IntArray, ...], FloatArray]:
-        """|⟨S, S'⟩| for unit shapes, the places where it is nearly 1, and the sines there."""
-        source, target = self.source.lines, self.target.lines
-        right, left = self.grams
-        # One entry has the same modulus with or without the conjugate.
-        products = (
-            right * left if self._is_simple else block_sums(right * left.conj(), source, target)
-        )
-        overlap: FloatArray = np.abs(products)
-        if largest(overlap) < _NEARLY_ONE:
-            return overlap, (), overlap
-        near = np.unravel_index(np.flatnonzero(overlap >= _NEARLY_ONE), overlap.shape)
-        # 1 − cos² cannot resolve angles below about 1e-8.
-        estimates = np.sqrt(np.maximum(1 - overlap[near] ** 2, 0))
-        return overlap, near, refine(source, target, near, estimates, to_line=True)
+    def _overlap(self) -> Overlap:
+        moduli = np.abs(block_sums(self.grams.terms, self.source.lines, self.target.lines))
+        return _overlap(np.square(moduli, out=moduli), self.source, self.target)
 
     def _one_sided(self, gram: Array) -> FloatArray:
         source, target = self.source.projectors, self.target.projectors
@@ -216,4 +237,59 @@ class ShapeGeometry:
         _, near, sines = self._overlap
         if near:
             cosine[near] = np.where(sines == 0, 1, cosine[near])
-        return read_only(np.minimum(cosine, 1, out=cosine))
+        return np.minimum(cosine, 1, out=cosine)
+
+
+@final
+@frozen(eq=False)
+class SimpleAngles:
+    """The angles between many simple atoms on the same coordinates.
+
+    Attributes
+    ----------
+    source, target
+        The shapes of the two sides.
+    rows, columns
+        The atoms of each side, counting through its shapes and then through their conjugates.
+        With no conjugate, they are all the shapes in order.
+    squares
+        cos² θ, on the axes of `rows` and a last one for `columns`.
+    """
+
+    source: Shapes
+    target: Shapes
+    rows: IntArray
+    columns: IntArray
+    squares: FloatArray
+
+    @staticmethod
+    def suit(source: Shapes, target: Shapes) -> bool:
+        """Whether these shapes, which lie in one space, are of that kind."""
+        a, b = source.projectors, target.projectors
+        return (
+            len(a.ranks) * len(b.ranks) >= FEW_ENTRIES
+            and (a.is_rank_one and b.is_rank_one)
+            and (a.right.space.has_coordinates and a.right.shares_points(b.right))
+        )
+
+    @staticmethod
+    def between(
+        source: Shapes, target: Shapes, rows: IntArray, columns: IntArray
+    ) -> "SimpleAngles":
+        """The angles between shapes that they `suit`."""
+        has_conjugates = rows.size + columns.size > len(source) + len(target)
+        if has_conjugates or source.projectors.right.is_real or target.projectors.right.is_real:
+            squares = squared_cosines(source.real_parts, target.real_parts, rows.ravel(), columns)
+        else:
+            squares = complex_squared_cosines(source.three_parts, target.three_parts)
+        return SimpleAngles(source, target, rows, columns, squares.reshape(*rows.shape, -1))
+
+    def strip(self, span: slice) -> Overlap:
+        """Those in a `span` of the last axis of `rows`."""
+
+        def as_stacked(places: tuple[IntArray, ...]) -> tuple[IntArray, ...]:
+            row_layers, rows = np.divmod(self.rows[..., span][places[:-1]], len(self.source))
+            column_layers, columns = np.divmod(self.columns[places[-1]], len(self.target))
+            return (row_layers + column_layers) % 2, rows, columns
+
+        return _overlap(self.squares[..., span, :], self.source, self.target, as_stacked)

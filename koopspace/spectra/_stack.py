@@ -5,7 +5,7 @@ Projectors, nilpotent parts and whole operators are all compared here, in every 
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import final
+from typing import NamedTuple, final
 
 import numpy as np
 from attrs import frozen
@@ -17,7 +17,10 @@ from koopspace.typing import Array, BoolArray, FloatArray, IntArray
 CANCELLATION = 1e-6
 """A squared distance this far below the squared norms has lost six digits, and is recomputed."""
 
-_CHUNK_ENTRIES = 2**16
+FEW_ENTRIES = 2**11
+"""With fewer entries than this, the time for a matrix goes on calls and not on arithmetic."""
+
+_CHUNK_ENTRIES = 2**14
 
 
 @final
@@ -63,38 +66,62 @@ class MapStack(HoldsArrays):
         return MapStack(self.right.take(columns), self.left.take(columns), self.ranks[kept])
 
 
+class Grams(NamedTuple):
+    """The inner products between the columns of two stacks of maps."""
+
+    right: Array
+    left: Array
+    terms: Array
+    """right · conj(left), whose `block_sums` are the inner products between the maps."""
+
+
 def cross_gram(source: Vectors, target: Vectors, *, with_conjugates: bool = False) -> Array:
     """The matrix of ⟨sourceᵢ, targetⱼ⟩; `with_conjugates` stacks it on ⟨conj sourceᵢ, targetⱼ⟩.
 
-    Both layers come from one real product, for the price of one complex one. Callers have already
-    checked that the spaces agree.
+    Callers have already checked that the spaces agree.
     """
     if not with_conjugates:
         return source.space.inner(source, target)
-    rows, columns = (
-        np.ascontiguousarray(vectors.array, dtype=complex).view(np.float64)
-        for vectors in (source, target.aligned(source.space))
-    )
-    parts = (rows.T @ columns).view(complex)
-    from_real, from_imaginary = parts[0::2], 1j * parts[1::2]
-    layers = np.empty((2, *from_real.shape), complex)
-    np.subtract(from_real, from_imaginary, out=layers[0])
-    np.add(from_real, from_imaginary, out=layers[1])
-    return layers
+    layers, scratch = np.empty((2, 2, len(source), len(target)), complex)
+    _write_layers(source, target, layers, scratch)
+    return np.asarray(layers)
 
 
-def cross_grams(
-    source: MapStack, target: MapStack, *, with_conjugates: bool = False
-) -> tuple[Array, Array]:
+def cross_grams(source: MapStack, target: MapStack, *, with_conjugates: bool = False) -> Grams:
     """`cross_gram` of the right vectors, and of the left ones."""
-    if not with_conjugates:
-        return source.right.space.inner_twice(
-            (source.right, source.left), (target.right, target.left)
-        )
-    return (
-        cross_gram(source.right, target.right, with_conjugates=with_conjugates),
-        cross_gram(source.left, target.left, with_conjugates=with_conjugates),
-    )
+    us, vs = (source.right, source.left), (target.right, target.left)
+    shape, space = (us[0].array.shape[1], vs[0].array.shape[1]), source.right.space
+    if not with_conjugates and (shape[0] * shape[1] < FEW_ENTRIES or not space.has_coordinates):
+        right, left = space.inner_twice(us, vs)
+        return Grams(right, left, right * left.conj())
+    # With one array for all three, and no temporary, each tile reuses the memory of the last.
+    if with_conjugates:
+        grams = Grams(*np.empty((3, 2, *shape), complex))
+    else:
+        grams = Grams(*np.empty((3, *shape), np.result_type(*(v.array for v in us + vs))))
+    for u, v, out in zip(us, vs, grams, strict=False):
+        if with_conjugates:
+            _write_layers(u, v, out, scratch=grams.terms)
+        else:
+            np.matmul(u.array.conj().T, v.aligned(space).array, out=out)
+    np.multiply(np.conjugate(grams.left, out=grams.terms), grams.right, out=grams.terms)
+    return grams
+
+
+def _write_layers(source: Vectors, target: Vectors, out: Array, scratch: Array) -> None:
+    """Both layers come from one real product, for the price of one complex one."""
+    rows, columns = as_real(source), as_real(target.aligned(source.space))
+    parts = scratch.reshape(-1, len(target))
+    np.matmul(rows.T, columns, out=parts.view(np.float64))
+    from_real, from_imaginary = parts[0::2], parts[1::2]
+    np.multiply(from_imaginary, 1j, out=from_imaginary)
+    np.subtract(from_real, from_imaginary, out=out[0])
+    np.add(from_real, from_imaginary, out=out[1])
+
+
+def as_real(vectors: Vectors) -> FloatArray:
+    """The array with each column's real part and then its imaginary part: if possible, a view."""
+    return np.ascontiguousarray(vectors.array, dtype=complex).view(np.float64)
 
 
 def block_sums(entries: Array, source: MapStack, target: MapStack) -> Array:
@@ -106,10 +133,10 @@ def block_sums(entries: Array, source: MapStack, target: MapStack) -> Array:
     return entries
 
 
-def distances(source: MapStack, target: MapStack, grams: tuple[Array, Array]) -> FloatArray:
-    """‖A − B‖ in the Hilbert–Schmidt norm for every pair, given their `cross_grams`."""
+def distances(source: MapStack, target: MapStack, terms: Array) -> FloatArray:
+    """‖A − B‖ in the Hilbert–Schmidt norm for every pair, given their `Grams.terms`."""
     size = source.norms[:, None] ** 2 + target.norms**2
-    squares = size - 2 * block_sums((grams[0] * grams[1].conj()).real, source, target).real
+    squares = size - 2 * block_sums(terms.real, source, target).real
     result: FloatArray = np.sqrt(np.abs(squares))
     near = np.nonzero(squares < CANCELLATION * size)
     result[near] = refine(source, target, near, result[near], to_line=False)
@@ -130,6 +157,8 @@ def refine(
     line through a unit A. Identical maps come out exactly 0. A kernel expansion has no residual
     apart from its Gram matrix, so there the other estimates stand.
     """
+    if source is target and (pairs[-2] == pairs[-1]).all() and not np.any(pairs[:-2]):
+        return np.zeros_like(estimates)  # the diagonal of a matrix
     refined, space = estimates.copy(), source.right.space
     if target.right.space.names != space.names:
         target = MapStack(target.right.aligned(space), target.left.aligned(space), target.ranks)

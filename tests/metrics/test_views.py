@@ -48,12 +48,11 @@ def test_a_sweep_over_many_panels_is_symmetric_with_a_zero_diagonal(rng):
     assert not swept.diagonal().any()
 
 
-def test_a_sweep_computes_shapes_once(rng, monkeypatch):
-    calls, original = [], _geometry.cross_grams
-    monkeypatch.setattr(
-        _geometry, "cross_grams", lambda *a, **k: calls.append(1) or original(*a, **k)
-    )
-    ks.sweep_eta(ks.SGOT(), np.linspace(0, 1, 7), [simple_system(rng, 5, 2) for _ in range(4)])
+@pytest.mark.parametrize(("count", "products"), [(4, "cross_grams"), (170, "squared_cosines")])
+def test_a_sweep_computes_shapes_once(rng, monkeypatch, count, products):
+    calls, original = [], getattr(_geometry, products)
+    monkeypatch.setattr(_geometry, products, lambda *a, **k: calls.append(1) or original(*a, **k))
+    ks.sweep_eta(ks.SGOT(), np.linspace(0, 1, 7), [simple_system(rng, 5, 2) for _ in range(count)])
     assert len(calls) == 1
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.optimize import linear_sum_assignment
 
 from koopspace.solvers import optimal_plans, optimal_values, solve, solve_partial
 from tests.solvers.problems import COSTS, MASSES, generators, linear_program
@@ -95,3 +96,20 @@ def test_partial_values_are_those_of_single_problems(tile, mass, scale):
     for index, _, problem in blocks(*tile):
         expected = solve_partial(*problem, mass=mass).value
         assert values[index] / scale == pytest.approx(expected, abs=1e-11 * mass)
+
+
+@pytest.mark.parametrize("units", range(1, 10))
+def test_masses_in_equal_units_match_like_an_assignment(rng, units):
+    """Each system holds its units in its own atoms, and 400 problems overflow one table."""
+    holders = [np.sort(rng.integers(units, size=units)) for _ in range(40)]
+    masses = [np.bincount(atoms) * 0.375 for atoms in holders]
+    sides = masses[:20], masses[20:]
+    offsets = [np.cumsum([0, *map(len, side)]) for side in sides]
+    cost = rng.lognormal(0, 5, (offsets[0][-1], offsets[1][-1]))
+    tile = cost, *offsets, *map(np.concatenate, sides)
+    values = optimal_values(*tile, compiled=True)
+    np.testing.assert_array_equal(values, optimal_values(*tile, compiled=False))
+    for (i, j), _, (block, _, _) in blocks(*tile):
+        square = block[np.ix_(holders[i], holders[20 + j])]
+        expected = square[linear_sum_assignment(square)].mean()
+        assert values[i, j] == pytest.approx(expected, rel=1e-13)

@@ -3,5 +3,5 @@ from collections.abc import Callable
 from numba import types as types
 
 def njit(
-    signature: tuple[types.Type, ...], /, **options: object
+    signature: str | tuple[types.Type, ...], /, **options: object
 ) -> Callable[[Callable[..., None]], Callable[..., None]]: ...

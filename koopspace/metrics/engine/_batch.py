@@ -6,7 +6,7 @@ is a run of consecutive systems, a few panels long; two blocks make one job for 
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Generic, TypeVar, final
 
 import numpy as np
@@ -131,33 +131,40 @@ def split(
 
     The split depends on the items alone, so no result depends on the number of workers.
     """
-    width = PANEL_WIDTH
+    width, widths = PANEL_WIDTH, _widths(batch, items)
     if against is not None:  # few rows still make a tile of the usual area, with more columns
-        width *= int(np.clip(PANEL_WIDTH // max(_widths(batch, against).sum(), 1), 1, 8))
-    panels = np.clip(_widths(batch, items).sum() // (_MIN_BLOCKS * width), 1, _MAX_BLOCK_PANELS)
-    return split_at(batch, items, width, int(panels) * width)
+        width *= min(max(PANEL_WIDTH // max(sum(_widths(batch, against)), 1), 1), 8)
+    panels = min(max(sum(widths) // (_MIN_BLOCKS * width), 1), _MAX_BLOCK_PANELS)
+    return _blocks(batch, items, widths, width, panels * width)
 
 
-def split_at(
-    batch: Batch[Item, Panel], items: Sequence[Item], panel_width: int, block_width: int
+def split_at(batch: Batch[Item, Panel], items: Sequence[Item], width: int) -> list[Block[Panel]]:
+    """Blocks of `items` with this `width`, in as few panels as their kinds allow."""
+    return _blocks(batch, items, _widths(batch, items), width, width)
+
+
+def _blocks(
+    batch: Batch[Item, Panel],
+    items: Sequence[Item],
+    widths: Sequence[int],
+    panel_width: int,
+    block_width: int,
 ) -> list[Block[Panel]]:
-    """Blocks of `items` with these widths."""
-    widths, alone = _widths(batch, items), _in_kernel_space(batch, items)
-    blocks = []
-    for run in _runs(np.arange(len(items)), widths, block_width):
+    blocks, alone = [], _in_kernel_space(batch, items)
+    for run in _runs(range(len(items)), widths, block_width):
         kinds: dict[Hashable, list[int]] = {}
-        for index in run.tolist():
+        for index in run:
             kinds.setdefault(index if alone else batch.kind(items[index]), []).append(index)
-        groups = [g for same in kinds.values() for g in _runs(np.array(same), widths, panel_width)]
-        stacked = tuple(batch.stack([items[index] for index in group.tolist()]) for group in groups)
-        start = int(run[0])
-        blocks.append(Block(start, start + len(run), stacked, tuple(g - start for g in groups)))
+        groups = [group for same in kinds.values() for group in _runs(same, widths, panel_width)]
+        stacked = tuple(batch.stack([items[index] for index in group]) for group in groups)
+        members = tuple(np.array(group) - run[0] for group in groups)
+        blocks.append(Block(run[0], run[-1] + 1, stacked, members))
     return blocks
 
 
 def one_block(batch: Batch[Item, Panel], items: Sequence[Item]) -> Block[Panel]:
     """At least one item in a single block, with as few panels as their kinds allow."""
-    return split_at(batch, items, sys.maxsize, sys.maxsize)[0]
+    return split_at(batch, items, sys.maxsize)[0]
 
 
 def _in_kernel_space(batch: Batch[Item, Panel], items: Sequence[Item]) -> bool:
@@ -166,16 +173,20 @@ def _in_kernel_space(batch: Batch[Item, Panel], items: Sequence[Item]) -> bool:
     return space is not None and not space.has_coordinates
 
 
-def _widths(batch: Batch[Item, Panel], items: Sequence[Item]) -> IntArray:
+def _widths(batch: Batch[Item, Panel], items: Sequence[Item]) -> list[int]:
     if _in_kernel_space(batch, items):
-        return np.full(len(items), PANEL_WIDTH // 2)
-    return np.fromiter(map(batch.width, items), np.intp, len(items))
+        return [PANEL_WIDTH // 2] * len(items)
+    return list(map(batch.width, items))
 
 
-def _runs(indices: IntArray, widths: IntArray, limit: int) -> Iterator[IntArray]:
+def _runs(indices: Iterable[int], widths: Sequence[int], limit: int) -> Iterable[list[int]]:
     """Cut `indices` into runs whose widths add up to about `limit`."""
-    label = (np.cumsum(widths[indices]) - 1) // limit
-    yield from filter(len, np.split(indices, np.flatnonzero(np.diff(label)) + 1))
+    runs: dict[int, list[int]] = {}
+    total = 0
+    for index in indices:
+        total += widths[index]
+        runs.setdefault((total - 1) // limit, []).append(index)
+    return runs.values()
 
 
 def between(
@@ -201,7 +212,7 @@ def there_and_back(
         for j in range(i if is_diagonal else 0, len(columns.members)):
             stop_if_abandoned()
             members = columns.members[j]
-            upper = np.tri(len(members), dtype=bool).T.copy() if is_diagonal and i == j else None
+            upper = members[:, None] <= members if is_diagonal and i == j else None
             there, back = batch.both_ways(rows.panels[i], columns.panels[j], upper)
             backward[..., *_area(members, row_members)] = back.mT
             forward[..., *_area(row_members, members)] = (

@@ -89,9 +89,7 @@ class StackedIndex(Generic[Item, Panel]):
     def of(batch: Batch[Item, Panel], systems: Iterable[object]) -> "StackedIndex[Item, Panel]":
         """Stack `systems`."""
         (items,) = prepare(batch, {"systems": systems})
-        return StackedIndex(
-            batch, items, split_at(batch, items, _CANDIDATE_WIDTH, _CANDIDATE_WIDTH)
-        )
+        return StackedIndex(batch, items, split_at(batch, items, _CANDIDATE_WIDTH))
 
     def __repr__(self) -> str:
         return f"<NeighborIndex of {len(self.items)} systems>"
@@ -113,7 +111,7 @@ class StackedIndex(Generic[Item, Panel]):
         if items:
             batch.require_comparable(items[0], self.items[0], "queries and systems")
         batch = batch.tuned(items, self.items, len(items) * len(self.items))
-        blocks = split_at(batch, items, _QUERY_WIDTH, _QUERY_WIDTH)
+        blocks = split_at(batch, items, _QUERY_WIDTH)
         indices, distances = np.empty((len(items), k), np.intp), np.empty((len(items), k))
         with run_jobs(
             _search,
