@@ -1,7 +1,7 @@
 """Operators from PyDMD's models."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -73,13 +73,15 @@ def from_pydmd(model: object, *, dt: float, space: Space | None = None) -> Opera
     if not core.fitted:
         raise unfitted(core)
     values, modes = _active_modes(core, name)
-    modes, delays = _in_channels(modes, map(_step, wrappers))
+    modes, delays = _in_channels(modes, [*_own_steps(core, name), *map(_step, wrappers)])
+    if name == "DMDc":
+        dt *= core._lag  # private: no public attribute or result of PyDMD 2025.8 shows the lag
     if delays > 1:
         space = space or Delay(delays * dt).space(modes.shape[1], dt=dt)
     return from_modes(
         values,
         modes.reshape(-1, modes.shape[2]) if modes.size else np.zeros((1, 0)),
-        dt=dt * core._lag if name == "DMDc" else dt,
+        dt=dt,
         space=space,
         continuous=name in _CONTINUOUS,
         may_be_exact=name != "PiDMD",
@@ -89,15 +91,10 @@ def from_pydmd(model: object, *, dt: float, space: Space | None = None) -> Opera
 def _unwrapped(model: Any) -> tuple[Any, list[Any]]:  # noqa: ANN401
     """The model that has the modes, and those that preprocess for it, from the inside out."""
     wrappers: list[Any] = []
-    while True:
-        name = class_name(model, "pydmd")
-        if name == "HODMD":  # its projection has no public name
-            model = model._sub_dmd
-        elif name == "PrePostProcessingDMD":
-            wrappers.insert(0, model)
-            model = model.pre_post_processed_dmd
-        else:
-            return model, [model, *wrappers] if name == "HankelDMD" else wrappers
+    while class_name(model, "pydmd") == "PrePostProcessingDMD":
+        wrappers.insert(0, model)
+        model = model.pre_post_processed_dmd
+    return model, wrappers
 
 
 def _active_modes(model: Any, name: str) -> tuple[Array, Array]:  # noqa: ANN401
@@ -116,10 +113,23 @@ def _active_modes(model: Any, name: str) -> tuple[Array, Array]:  # noqa: ANN401
     return values, modes
 
 
+def _own_steps(model: Any, name: str) -> Iterator[Step]:  # noqa: ANN401
+    """The delays inside a model, and the projection that `HODMD` makes before them."""
+    if name in _DELAYED:
+        snapshots, windows = model.snapshots, model.ho_snapshots
+        delays = snapshots.shape[1] - windows.shape[1] + 1
+        yield delays
+        if name == "HODMD":
+            # The first window and the newest sample of each later one are the projected recording.
+            blocks = windows.reshape(delays, -1, windows.shape[1])
+            projected = np.vstack([blocks[:-1, :, 0], blocks[-1].T])
+            yield np.linalg.lstsq(projected, snapshots.T)[0].T
+
+
 def _step(wrapper: Any) -> Step:  # noqa: ANN401
-    if class_name(wrapper, "pydmd") == "HankelDMD":
-        return len(wrapper.ho_snapshots) // len(wrapper.snapshots)
-    # PyDMD has no public name for what a wrapper does, or for what it has learnt.
+    """What a `PrePostProcessingDMD` does."""
+    # Private: in PyDMD 2025.8 a wrapper's public names give only the model inside and its results,
+    # and neither the step, whose classes and `d` are private too, nor the basis that it has learnt.
     step, basis = wrapper._pre_post_processing, wrapper._pre_processing_output
     name = supported(step, "pydmd", _STEPS, "pass model.pre_post_processed_dmd, with its space=")
     if name == "_SvdProjectionPrePostProcessing":

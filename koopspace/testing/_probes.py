@@ -80,19 +80,17 @@ class Probes:
     def shrinkage(self) -> float:
         """The false damping per step from a prior or a ridge that more data outweigh; else 0.
 
-        That changes the damping in every recording. A false pair of samples does not where the
-        signal is silent, nor does a lost mean or trend over many whole periods, and a wrong clock
-        moves only the frequency of a lasting mode.
+        That changes the damping alike in every recording. A false pair of samples does not where
+        the signal is silent, nor does a lost mean or trend over many whole periods. A wrong clock
+        moves only the frequency of a lasting mode, and rounded samples err at random.
         """
         cycles = min(0.3, 0.5 * highest_angular(DT, self.band) * DT / math.tau) * self.samples
-        fast = round(cycles) / self.samples
-        slow, *others = np.abs(
-            [
-                self._error(self._recording(growth, pace, self.samples)).real
-                for growth, pace in [(0, _SLOW), (0, fast), (-_STEEP, fast), (_STEEP, fast)]
-            ]
-        )
-        is_uniform = all(max(slow / 4, _ROUNDING) < error < math.inf for error in others)
+        fast, near = ((round(cycles) + more) / self.samples for more in (0, 1))
+        probes = [(0, _SLOW), (0, fast), (0, near), (-_STEEP, fast), (_STEEP, fast)]
+        errors = np.real([self._error(self._recording(*probe, self.samples)) for probe in probes])
+        slow, *others = errors * np.sign(errors[1])  # a correction of the bias adds growth instead
+        is_uniform = all(max(abs(slow) / 4, _ROUNDING) < error < math.inf for error in others)
+        is_uniform &= math.isclose(others[0], others[1], rel_tol=0.3)
         falls = is_uniform and self.trend[1] <= REQUIRED_GAIN * self.trend[0]
         return float(max(others)) if falls else 0.0
 

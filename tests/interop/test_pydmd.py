@@ -74,6 +74,7 @@ def test_a_controlled_system_gives_its_free_response_over_its_lag(rng, lag):
     [
         lambda: pydmd.HankelDMD(3, d=4),
         lambda: pydmd.HODMD(3, d=4, svd_rank_extra=2),
+        lambda: pydmd.HODMD(3, d=4, svd_rank_extra=-1),
         lambda: preprocessing.hankel_preprocessing(pydmd.DMD(3), d=4),
         lambda: preprocessing.hankel_preprocessing(
             svd_projection_preprocessing(pydmd.DMD(3), 3), 4

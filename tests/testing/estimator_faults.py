@@ -296,6 +296,11 @@ def padded_to_a_power_of_two(x, *, dt):
 
 
 @estimator_fault("recovers_eigenvalues")
+def samples_rounded(x, *, dt):
+    return dmd((x / np.abs(x).max()).round(3), dt=dt)
+
+
+@estimator_fault("recovers_eigenvalues")
 def trend_removed(x, *, dt):
     return dmd(scipy.signal.detrend(x, axis=0), dt=dt)
 
