@@ -100,6 +100,32 @@ class _Problem:
         size = max(self.weights @ gaps, 1e-3 * np.abs(self.mean.eigenvalues).max())
         return _STEP * float(size or 1)
 
+    @cached_property
+    def slack(self) -> float:
+        """How far two computations of one distance may differ, in whatever unit the metric has.
+
+        Where the inputs agree the objective is no yardstick, so a move of relative size 1 is.
+        """
+        size = len(self.basis)
+        turned = self.turned(_STEP * gaussian(np.random.default_rng(0), size, size, real=True))
+        atoms = [attrs.evolve(atom, eigenvalue=(1 - _STEP) * atom.eigenvalue) for atom in turned]
+        unit = self.metric(self.mean, _with_atoms(self.mean, atoms)) / _STEP
+        return _AGREEMENT * max(unit, float(np.sqrt(self.objective)))
+
+    def turned(self, turn: Array) -> list[SpectralAtom]:
+        """The mean's atoms under the similarity I + `turn`, which leaves them an operator's."""
+        identity = np.eye(len(turn))
+        dual = np.linalg.inv(identity + turn).conj().T - identity
+        return [
+            SpectralAtom.from_vectors(
+                atom.eigenvalue,
+                right=_plus(atom.right, self.basis, turn),
+                left=_plus(atom.left, self.basis, dual),
+                nilpotent=atom.nilpotent_core,
+            )
+            for atom in self.mean.atoms
+        ]
+
     def descent_direction(self) -> Array:
         """The K for which S + [K, S] turns each shape towards those that it is matched with."""
         total: Array = np.zeros((len(self.basis),) * 2, complex)
@@ -148,7 +174,7 @@ class _BarycenterTrial:
     def reports_its_objective(self) -> None:
         reported, measured = self._result.objective, self.problem.objective
         require(
-            abs(np.sqrt(reported) - np.sqrt(measured)) <= self._slack,
+            abs(np.sqrt(reported) - np.sqrt(measured)) <= self.problem.slack,
             f"it reports {reported:.9g}, but the metric gives {measured:.9g}",
         )
 
@@ -168,7 +194,7 @@ class _BarycenterTrial:
             require(excess <= 1e-9, f"{name} misses the weights of the atoms by {excess:.3g}")
             distance = (np.sum(plan * best.cost_matrix**best.p) + left_out) ** (1 / best.p)
             require(
-                distance <= best.distance + self._slack,
+                distance <= best.distance + self.problem.slack,
                 f"{name} gives the distance {distance:.9g}, but the best gives {best.distance:.9g}",
             )
 
@@ -183,7 +209,7 @@ class _BarycenterTrial:
         for index, rival in rivals.items():
             objective = problem.objective_at(rival)
             require(
-                np.sqrt(objective) >= np.sqrt(problem.objective) - self._slack,
+                np.sqrt(objective) >= np.sqrt(problem.objective) - problem.slack,
                 f"systems[{index}] scores {objective:.9g}, and the result {problem.objective:.9g}",
             )
 
@@ -198,7 +224,7 @@ class _BarycenterTrial:
         )
 
     def stationary_in_shapes(self) -> None:
-        problem, basis, size = self.problem, self.problem.basis, len(self.problem.basis)
+        problem, size = self.problem, len(self.problem.basis)
         # Among very many directions a random one is nearly level, so the first is aimed.
         turn = (
             gaussian(self._rng, size, size, real=problem.is_real)
@@ -208,20 +234,10 @@ class _BarycenterTrial:
         only_if(turn.any(), "the shapes already agree")
         turn = turn * (_STEP / np.linalg.norm(turn, 2))
 
-        def turned(sign: int) -> list[SpectralAtom]:
-            # A similarity keeps left and right vectors biorthogonal, so this is still an operator.
-            dual = np.linalg.inv(np.eye(size) + sign * turn).conj().T - np.eye(size)
-            return [
-                SpectralAtom.from_vectors(
-                    atom.eigenvalue,
-                    right=_plus(atom.right, basis, sign * turn),
-                    left=_plus(atom.left, basis, dual),
-                    nilpotent=atom.nilpotent_core,
-                )
-                for atom in problem.mean.atoms
-            ]
-
-        self._no_descent(turned, lambda _: f"turning the eigenvectors by {_STEP:g}")
+        self._no_descent(
+            lambda sign: problem.turned(sign * turn),
+            lambda _: f"turning the eigenvectors by {_STEP:g}",
+        )
 
     def stationary_in_jordan_parts(self) -> None:
         atoms, changes = self.problem.mean.atoms, _STEP * self._per_atom()
@@ -274,10 +290,6 @@ class _BarycenterTrial:
         only_if(self.problem.result is not None, "the result is a bare operator")
         assert self.problem.result is not None
         return self.problem.result
-
-    @property
-    def _slack(self) -> float:
-        return _AGREEMENT * max(1.0, float(np.sqrt(self.problem.objective)))
 
 
 def _plus(vectors: Vectors, basis: Vectors, change: Array) -> Vectors:

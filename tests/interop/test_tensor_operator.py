@@ -173,6 +173,13 @@ def test_the_estimator_is_the_numpy_fit_and_has_its_gradient(framework, name, fa
     assert_allclose(matrices, [each.to_matrix().real for each in expected], atol=1e-8)
 
 
+@pytest.mark.parametrize("kind", [ks.ReducedRank, ks.PrincipalComponents])
+def test_with_no_ridge_a_channel_in_small_units_keeps_its_modes(framework, kind):
+    estimator, series = kind(2, ridge=0, debias=False), recordings(1, diffusion=1.0)[0]
+    fit = fitted(framework, estimator)(framework.tensor(series * [1, 1e-6]))
+    assert framework.loss(fit, estimator(series, dt=DT), metric=ks.SOT()) < 1e-4  # 1e-6 / dt
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_clean_trials_cap_the_rank_as_numpy_does(framework, dtype):
     estimator = ks.ReducedRank(7, features=ks.Delay(0.6), debias=False)

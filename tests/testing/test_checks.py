@@ -342,6 +342,15 @@ def test_a_bare_operator_is_checked_on_what_it_has():
     assert (report.passed["no_input_is_better"], report.passed["stationary_in_shapes"]) == (1, 5)
 
 
+@pytest.mark.parametrize("scale", [1e-9, 1e9])
+def test_the_verdict_on_a_mean_does_not_depend_on_the_unit_of_the_metric(scale):
+    systems = [ks.Operator.from_ode([[rate]], dt=0.1) for rate in (-1, -2, -3)]
+    options = {"metric": ks.Wasserstein(scale * ks.SGOT().cost), "law": "no_input_is_better"}
+    assert kt.check_barycenter(systems[1], systems, **options).passed
+    with pytest.raises(kt.LawViolationError, match=r"systems\[1\] scores"):
+        kt.check_barycenter(systems[0], systems, **options)
+
+
 def test_a_mean_with_a_negative_multiplier_is_moved_among_real_operators():
     systems = [ks.Operator.from_matrix([[x, 0.2], [0, 0.9]], dt=1) for x in (-0.4, -0.6)]
     assert kt.check_barycenter(ks.barycenter(systems), systems, examples=10).passed

@@ -101,13 +101,12 @@ class Backend(ABC):
         Each argument comes with the number of its axes that follow the batch's, and may be None.
         Each result is declared as bool, float or complex, with the shape of one member's.
         """
-        tensors, cores = [], []
-        for tensor, axes in arguments:
-            cores.append(None if tensor is None else tuple(tensor.shape[tensor.ndim - axes :]))
-            if (core := cores[-1]) is not None:
-                assert tensor is not None
-                is_whole = tensor.shape == batch + core
-                tensors.append(tensor if is_whole else self.xp.broadcast_to(tensor, batch + core))
+        cores = [None if x is None else tuple(x.shape[x.ndim - axes :]) for x, axes in arguments]
+        tensors = [
+            x if x.shape == batch + core else self.xp.broadcast_to(x, batch + core)
+            for (x, _), core in zip(arguments, cores, strict=True)
+            if x is not None and core is not None
+        ]
         first_axes = next(len(core) for core in cores if core is not None)
 
         def on_flat_batch(*arrays: HostArray) -> list[HostArray]:

@@ -73,24 +73,10 @@ def decompose(
     row, square = (complex, (size,)), (complex, (size, size))
     scales = scale if is_tensor(scale) else None
     options = _Options(is_generator, operator.precision, scale if scales is None else 1.0, name)
-    results = [
-        row,
-        row,
-        square,
-        square,
-        square,
-        (bool, ()),
-        (float, (size,)),
-        (complex, (4, size, size)),
-    ]
-    found = _Decomposition(
-        *backend.on_host(
-            partial(_on_host, options),
-            tuple(matrix.shape[:-2]),
-            [(matrix, 2), (scales, 1)],
-            results,
-        )
-    )
+    flag, reals, stack = (bool, ()), (float, (size,)), (complex, (4, size, size))
+    results = _Decomposition(row, row, square, square, square, flag, reals, stack)
+    batch, arguments = tuple(matrix.shape[:-2]), [(matrix, 2), (scales, 1)]
+    found = _Decomposition(*backend.on_host(partial(_on_host, options), batch, arguments, results))
     change = found.inverse @ backend.complex(backend.variation(matrix)) @ found.right
     inverse_gaps = found.inverse_gaps
     if operator.min_gap:
@@ -178,10 +164,8 @@ def _of_any_matrix(options: _Options, matrix: HostArray) -> _Decomposition:
     live, duals = table.right.array, adjoint(table.left.array)
     rank = len(duals)
     null = adjoint(np.linalg.svd(duals)[2][rank:])
-    right, inverse = (
-        np.hstack([live, null]),
-        np.vstack([duals, adjoint(null) @ (basis - live @ duals)]),
-    )
+    right = np.hstack([live, null])
+    inverse = np.vstack([duals, adjoint(null) @ (basis - live @ duals)])
     atom = np.repeat(np.arange(len(table) + 1), [*table.multiplicities, size - rank])
     has_mass, blocks = atom < len(table), atom[:, None] == atom
     rates = np.append(table.eigenvalues, 1)[atom]

@@ -25,15 +25,13 @@ from koopspace.spectra import doubtful_gap, eigenvalue_errors, equal_groups, ort
 
 def columns_of(backend: Backend, given: Eigenpairs[AnyArray], name: str) -> list[AnyArray]:
     """The eigenvalues, both vectors and the weights, in the working types and with one batch."""
-    fields = {"eigenvalues": 1, "right": 2, "left": 2} | (
-        {} if given.weights is None else {"weights": 1}
-    )
+    fields = {"eigenvalues": 1, "right": 2, "left": 2}  # the axes that follow the batch's
+    if given.weights is not None:
+        fields["weights"] = 1
     shapes = [shape_of(getattr(given, field), f"{name}.{field}") for field in fields]
     cores = [shape[-axes:] for shape, axes in zip(shapes, fields.values(), strict=True)]
-    if (
-        len(cores[1]) != 2
-        or cores != [cores[1][1:], cores[1], cores[1], cores[1][1:]][: len(cores)]
-    ):
+    vectors = cores[1]
+    if len(vectors) != 2 or cores != [vectors[-axes:] for axes in fields.values()]:
         raise InvalidValueError(
             f"{name} must have eigenvalues and weights of shape (..., r) and vectors of shape "
             f"(..., dim, r), got {dict(zip(fields, shapes, strict=True))}"
@@ -84,15 +82,11 @@ def merged(backend: Backend, columns: list[AnyArray], precision: float, name: st
 
 def _require_weights(weights: HostArray, name: str) -> None:
     """Refuse a flattened batch of weights, unless each row can be normalised."""
-    if not (
-        is_valid := (weights >= 0).all(axis=1)
-        & np.isfinite(weights).all(axis=1)
-        & weights.any(axis=1)
-    ).all():
+    is_valid = ((weights >= 0) & np.isfinite(weights)).all(axis=1) & weights.any(axis=1)
+    if not is_valid.all():
         index = is_valid.argmin()
-        check.masses(
-            weights[index], member(name, index, len(weights)), size=weights.shape[1], of=""
-        )
+        label = member(name, index, len(weights))
+        check.masses(weights[index], label, size=weights.shape[1], of="modes")
 
 
 def _screen(
@@ -135,11 +129,8 @@ def _groups(
     same = np.tile(np.eye(size), (len(values), 1, 1))
     for index in np.flatnonzero(in_doubt):
         kept = np.arange(size) if weights is None else np.flatnonzero(weights[index])
-        own, right, left = (
-            values[index, kept],
-            vectors[index][:, kept],
-            vectors[index][:, size + kept],
-        )
+        own = values[index, kept]
+        right, left = vectors[index][:, kept], vectors[index][:, size + kept]
         # A Jordan block has too few eigenvectors to form an atom. Its columns stay apart, which
         # is the limit of the distances of the simple spectra around it.
         with suppress(InvalidValueError):

@@ -127,10 +127,8 @@ class _Geometry:
         That is what remains of the target's shape beside the source's, inside the source's range
         and outside it.
         """
-        xp, (a, b) = (
-            self.backend.xp,
-            (side.mapped(self.backend.constant) for side in (self.a, self.b)),
-        )
+        xp = self.backend.xp
+        a, b = (side.mapped(self.backend.constant) for side in (self.a, self.b))
         alone = near & (near.sum(-1)[..., None] == b.multiplicities(xp)[..., None, :])
         alone = alone & (near.sum(-2)[..., None, :] == a.multiplicities(xp)[..., None])
         overlap = self.backend.constant(self._right_gram) * alone

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Final, TypeAlias, TypeVar, final
+from typing import Final, TypeAlias, TypeVar, cast, final
 
 import numpy as np
 from attrs import frozen
@@ -21,7 +21,7 @@ from koopspace.interop._differentiable._backend import (
 )
 from koopspace.interop._differentiable._costs import cost_matrices, needs_of, tensors_in, terms_of
 from koopspace.interop._differentiable._fixed import fixed_costs
-from koopspace.interop._differentiable._reading import Moving, is_followed, read
+from koopspace.interop._differentiable._reading import Moving, is_traceable, read
 from koopspace.interop._differentiable._spectra import Spectra, of_measure, stacked
 from koopspace.interop._differentiable._systems import Eigenpairs, TensorOperator
 from koopspace.interop._differentiable._transport import distances
@@ -56,8 +56,8 @@ class _Side:
 
     @staticmethod
     def of(given: object, name: str) -> "_Side":
-        is_list = isinstance(given, list) or type(given) is tuple
-        listed = check.items(given, name) if isinstance(given, list | tuple) and is_list else ()
+        is_list = isinstance(given, list) or type(given) is tuple  # Eigenpairs is a tuple too
+        listed = cast("Sequence[object]", given) if is_list else ()
         members = {f"{name}[{index}]": each for index, each in enumerate(listed)} or {name: given}
         for label, each in members.items():
             if not isinstance(each, Eigenpairs | TensorOperator | Operator | SpectralMeasure):
@@ -66,7 +66,7 @@ class _Side:
                     f"Operator, a SpectralMeasure or a list of those; {label} is "
                     f"{check.describe(each)}"
                 )
-        return _Side(members, is_list)
+        return _Side(cast("dict[str, Moving | System]", members), is_list)
 
     @property
     def is_fixed(self) -> bool:
@@ -76,7 +76,7 @@ class _Side:
     def fixed_batch(self) -> Shape:
         return (len(self.members),) if self.is_list else ()
 
-    def leads(self) -> Iterator[tuple[AnyArray, float | None]]:
+    def first_tensors(self) -> Iterator[tuple[AnyArray, float | None]]:
         """A tensor of each member that has any, with the member's precision if it states one."""
         for name, member in self.members.items():
             if isinstance(member, Eigenpairs):
@@ -107,19 +107,19 @@ def loss(a: object, b: object, metric: TransportMetric, *, pairwise: bool) -> An
     check_transport_metric(metric, "metric")
     sides, pairwise = (_Side.of(a, "a"), _Side.of(b, "b")), check.flag(pairwise, "pairwise")
     factors = tensors_in(metric.cost)
-    leads = [*sides[0].leads(), *sides[1].leads()]
-    if not leads and not factors:
+    tensors = [*sides[0].first_tensors(), *sides[1].first_tensors()]
+    if not tensors and not factors:
         raise InvalidTypeError(
             "a or b must be Eigenpairs or a TensorOperator, or a factor of the cost a tensor: for "
             "fixed systems under a fixed cost, call the metric"
         )
-    backend = backend_of(*(tensor for tensor, _ in leads), *factors)
+    backend = backend_of(*(tensor for tensor, _ in tensors), *factors)
     if sides[0].is_fixed and sides[1].is_fixed:
         values = _between_fixed(backend, metric, sides, pairwise=pairwise)
     else:
         values = _between_tensors(backend, metric, sides, pairwise=pairwise)
-    leads = leads or [(factor, None) for factor in factors]
-    return backend.result(values, (stated or backend.precision(x) for x, stated in leads))
+    tensors = tensors or [(factor, None) for factor in factors]
+    return backend.result(values, (stated or backend.precision(x) for x, stated in tensors))
 
 
 def _objective(metric: TransportMetric) -> Objective:
@@ -142,7 +142,7 @@ def _between_tensors(
     backend: Backend, metric: TransportMetric, sides: Sequence[_Side], *, pairwise: bool
 ) -> AnyArray:
     needs = {id(term): needs_of(term) for term in terms_of(metric.cost)}
-    if not is_followed(metric) or any(each.whole_atoms for each in needs.values()):
+    if not is_traceable(metric) or any(each.whole_atoms for each in needs.values()):
         return _with_whole_atoms(backend, metric, sides, pairwise=pairwise)
     reads_vectors = any(each.reads & NEEDS_ONE_SPACE for each in needs.values())
     space = _shared_space(sides) if reads_vectors else None

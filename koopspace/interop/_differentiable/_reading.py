@@ -34,7 +34,7 @@ from koopspace.spaces import CoordinateSpace, Space
 Moving: TypeAlias = Eigenpairs[AnyArray] | TensorOperator[AnyArray]
 
 
-def is_followed(metric: TransportMetric) -> bool:
+def is_traceable(metric: TransportMetric) -> bool:
     """Whether `read` knows the metric's weighting and normalisation."""
     is_known = isinstance(metric.weighting, ModulusWeights | LifetimeWeights | None)
     return is_known and isinstance(metric.normalization, PhysicalTime | PerSample)
@@ -44,11 +44,15 @@ def read(
     backend: Backend, system: Moving, metric: TransportMetric, space: Space | None, name: str
 ) -> Spectra:
     """What `metric.measure` is to an operator. The vectors are taken to be in `space`, if given."""
-    xp, normalization, dt = backend.xp, metric.normalization, _step(backend, system.dt, name)
+    xp, normalization, dt = (
+        backend.xp,
+        metric.normalization,
+        _checked_step(backend, system.dt, name),
+    )
     if isinstance(normalization, PhysicalTime):
         unit = normalization.unit
     else:
-        unit = _needed(dt, normalization, name)
+        unit = _required_step(dt, normalization, name)
     if isinstance(system, Eigenpairs):
         values, right, left, weights = columns_of(backend, system, name)
         _require_batch(dt, tuple(values.shape[:-1]), name)
@@ -59,7 +63,7 @@ def read(
         spectra = spectra._replace(eigenvalues=values, has_moving_masses=is_moving)
     else:
         _require_batch(dt, tuple(system.core.shape[:-2]), name)
-        scale = unit if system.is_generator else unit / _needed(dt, "a matrix", name)
+        scale = unit if system.is_generator else unit / _required_step(dt, "a matrix", name)
         spectra = _of_operator(backend, system, scale, space, name)
     if dt is not None:
         steps = xp.broadcast_to(backend.real(dt / unit), spectra.eigenvalues.shape)
@@ -75,7 +79,7 @@ def read(
         masses = masses * backend.on_host(kept, spectra.batch, arguments, results)[0]
     if isinstance(weighting := metric.weighting, ModulusWeights):
         masses = weighting.weigh(
-            masses, -values.real, weighting.horizon or _needed(dt, weighting, name)
+            masses, -values.real, weighting.horizon or _required_step(dt, weighting, name)
         )
     elif isinstance(weighting, LifetimeWeights):
         masses = weighting.weigh(masses, -values.real)
@@ -87,7 +91,7 @@ def _has_limits(metric: TransportMetric) -> bool:
     return isinstance(metric.normalization, PhysicalTime) and not metric.normalization.is_lossless
 
 
-def _step(backend: Backend, dt: AnyArray, name: str) -> AnyArray:
+def _checked_step(backend: Backend, dt: AnyArray, name: str) -> AnyArray:
     """None, a number, or a tensor that broadcasts against the eigenvalues."""
     if not is_tensor(dt):
         return check.optional(check.positive)(dt, f"{name}.dt")
@@ -96,7 +100,7 @@ def _step(backend: Backend, dt: AnyArray, name: str) -> AnyArray:
     return backend.real(dt)[..., None]
 
 
-def _needed(dt: AnyArray, user: object, name: str) -> AnyArray:
+def _required_step(dt: AnyArray, user: object, name: str) -> AnyArray:
     if dt is None:
         raise InvalidValueError(f"{user!r} needs a sampling step, but {name}.dt is None: give one")
     return dt

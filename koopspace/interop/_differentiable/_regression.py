@@ -1,4 +1,8 @@
-"""The closed-form estimators on tensors: features, covariances and a low-rank regression."""
+"""The closed-form estimators on tensors: features, covariances and a low-rank regression.
+
+`estimators` solves the same problem, but picks a LAPACK routine and a rank from the values, which
+a tracer cannot follow. Here every shape is fixed, and a direction that is dropped is masked.
+"""
 
 import numpy as np
 
@@ -19,6 +23,8 @@ from koopspace.spaces import CoordinateSpace, FeatureMap
 
 # Sums over many samples leave more rounding in a fitted matrix than one operation does.
 _SUMS_LOSE = 5e3
+# Features whose variances are within this factor share one ridge, which gives the least-norm fit.
+_ALIKE_WITHIN = 1e6
 
 
 def regress(
@@ -63,11 +69,13 @@ def regress(
         )
     xx, xy = xx / variance[..., None, None], xy / variance[..., None, None]
     identity, rank = backend.asarray(np.eye(space.dim), xx.dtype), min(rank, space.dim)
-    # The least ridge keeps the factorisation defined where the features depend on each other.
-    shrinkage = max(estimator.ridge, _SUMS_LOSE * backend.eps) / space.dim
-    covariance = xx + shrinkage * identity
     # A direction with less of the variance is rounding, in these sums or in the samples.
     weakest = (10 * backend.eps + 10 * precision**2 / backend.constant(variance))[..., None, None]
+    # The least ridge keeps the factorisation defined where the features depend on each other. It
+    # is smaller for a far smaller feature, which it would otherwise drown.
+    least_ridge, share = _SUMS_LOSE * backend.eps, 1 / space.dim
+    sizes = xp.clip(_ALIKE_WITHIN * (backend.constant(xx).real + weakest), max=share)
+    covariance = xx + identity * xp.clip(least_ridge * sizes, min=estimator.ridge * share)
     if isinstance(estimator, PrincipalComponents):
         right, kept = _leading(backend, xx, rank, weakest)
         # At unit variance, so that the matrix on these observables is well conditioned.
@@ -75,7 +83,8 @@ def regress(
         right = right / xp.sqrt(backend.constant(variances))
     else:
         whitener = xp.linalg.inv(xp.linalg.cholesky(covariance))
-        right, kept = _leading(backend, whitener @ xy, rank, weakest / xp.sqrt(shrinkage + weakest))
+        floor = weakest / xp.sqrt(max(estimator.ridge, least_ridge) * share + weakest)
+        right, kept = _leading(backend, whitener @ xy, rank, floor)
         right = adjoint(whitener) @ right
     right = right * kept
     normal = adjoint(right) @ covariance @ right + identity[:rank, :rank] * ~kept

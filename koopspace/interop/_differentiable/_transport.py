@@ -7,7 +7,7 @@ import numpy as np
 
 from koopspace._arrays import power
 from koopspace.errors import InvalidCostError
-from koopspace.interop._differentiable._backend import AnyArray, Backend, HostArray
+from koopspace.interop._differentiable._backend import AnyArray, Backend, HostArray, Shape
 from koopspace.metrics import Objective, Problems
 from koopspace.solvers import worth_compiling
 
@@ -25,14 +25,11 @@ def distances(
     An optimal plan stays optimal to first order, and the potentials are the slopes in the masses.
     """
     batch, (m, n) = tuple(costs.shape[:-2]), costs.shape[-2:]
-    plans, price, *slopes = backend.on_host(
-        partial(_solve, objective, has_moving_masses),
-        batch,
-        [(costs, 2), (masses[0], 1), (masses[1], 1)],
-        [(float, (m, n)), (float, ()), (float, (m,)), (float, (n,))][
-            : 4 if has_moving_masses else 2
-        ],
-    )
+    results: list[tuple[type, Shape]] = [(float, (m, n)), (float, ())]
+    results += [(float, (m,)), (float, (n,))] * has_moving_masses
+    arguments = [(costs, 2), (masses[0], 1), (masses[1], 1)]
+    solve = partial(_solve, objective, has_moving_masses)
+    plans, price, *slopes = backend.on_host(solve, batch, arguments, results)
     values = (plans * (costs if objective.p == 1 else costs**objective.p)).sum((-2, -1))
     if objective.unmatched is not None:
         values = values + price
