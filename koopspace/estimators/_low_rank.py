@@ -77,7 +77,9 @@ class LowRankRegressor(Regressor):
         return self.debias
 
     @classmethod
-    def from_data(cls, collection: Collection, *, dt: Steps = None) -> Self:
+    def from_data(
+        cls, collection: Collection, *, dt: Steps = None, debias: bool | None = None
+    ) -> Self:
         """The estimator whose scaling, window, band and rank suit all of `collection`.
 
         The modes of up to 64 recordings are found first. The rank is the most that one of them
@@ -92,6 +94,10 @@ class LowRankRegressor(Regressor):
         dt
             The seconds between samples: one number, or one for each recording. It may be left out
             for recordings that carry a clock.
+        debias
+            False gives a smooth regression for series with no modes to find, such as gestures. It
+            serves to compare them, and not to measure damping. By default that is chosen if most
+            of ten or more recordings have only vague modes, and move most in the same part.
 
         Returns
         -------
@@ -104,9 +110,9 @@ class LowRankRegressor(Regressor):
         >>> ks.ReducedRank.from_data([x], dt=0.01)
         ReducedRank(rank=4, features=Delay(0.53, max_frequency=7.5))
         """
+        debias = optional(check.flag)(debias, "debias")
         with one_blas_thread():
-            rank, features = choose_settings(collection, dt)
-        return cls(rank, features=features)
+            return cls(**choose_settings(collection, dt, debias))
 
     def regress(self, transitions: Transitions, space: CoordinateSpace) -> Estimate:
         """The operator for `transitions.step` seconds, where the features span `space`."""

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
 from koopspace.data import Collection, Recording, Steps, read_members
 from koopspace.errors import EmptySpectrumError
+from koopspace.estimators._gestures import are_gestures, vague_motion
 from koopspace.estimators._identification import Mode, Search, identify
 from koopspace.estimators._notices import blaming
 from koopspace.estimators._view import View
 from koopspace.features import Delay, Standardize
 from koopspace.spaces import FeatureMap
+from koopspace.typing import FloatArray
 
 _MAX_SURVEYED = 64
 _MAX_COSINES = 64
@@ -21,19 +23,34 @@ _STRONG, _DISTINCT = 0.01, 0.01
 _HEADROOM = 1.5
 # A window takes at most this share of the shortest recording.
 _MAX_WINDOW = 0.25
+# The regression for gestures, of which only a smooth outline comes again. The lag is in windows.
+_GESTURE_RANK, _GESTURE_COSINES, _GESTURE_RIDGE, _GESTURE_LAG = 16, 16, 1.0, 0.05
+
+
+class Settings(TypedDict):
+    """The arguments of an estimator."""
+
+    rank: int
+    features: FeatureMap | None
+    lag: NotRequired[float]
+    ridge: NotRequired[float]
+    debias: NotRequired[bool]
 
 
 class _Survey(NamedTuple):
-    """The modes of one recording, and whether its channels hold their state."""
+    """The modes of one recording, whether its channels hold their state, and its `vague_motion`."""
 
     modes: list[Mode]
     rank: int
     needs_delays: bool
+    motion: FloatArray | None
 
 
-def choose_settings(collection: Collection, dt: Steps) -> tuple[int, FeatureMap | None]:
-    """The rank and the features."""
+def choose_settings(collection: Collection, dt: Steps, debias: bool | None) -> Settings:
+    """Those that find the modes; or, if not to `debias`, those that compare gestures."""
     recordings = read_members(collection, dt)
+    if debias is False:
+        return _for_gestures(recordings)
     surveys = []
     # The members are drawn at random, since a collection is often sorted or interleaved by class.
     for index in np.sort(np.random.default_rng(0).permutation(len(recordings))[:_MAX_SURVEYED]):
@@ -44,15 +61,35 @@ def choose_settings(collection: Collection, dt: Steps) -> tuple[int, FeatureMap 
             "no recording in collection has a mode that stands out from noise: record for longer, "
             "or choose for yourself, as in ReducedRank(4, features=Delay(window))"
         )
-    scaling = delay = None
+    if debias is None and are_gestures([survey.motion for survey in surveys]):
+        return _for_gestures(recordings)
+    scaling, delay = _scaling(recordings), None
+    if any(survey.needs_delays for survey in surveys):
+        delay = _delay([mode for survey in surveys for mode in survey.modes], rank, recordings)
+    return Settings(rank=rank, features=scaling >> delay if scaling and delay else scaling or delay)
+
+
+def _for_gestures(recordings: Sequence[Recording]) -> Settings:
+    """A regression, which changes smoothly with a series and so is alike for those that are."""
+    scaling, window = _scaling(recordings), _longest_window(recordings)
+    delay = _rounded_delay(window, _GESTURE_COSINES / (2 * window))
+    return Settings(
+        rank=_GESTURE_RANK,
+        features=scaling >> delay if scaling else delay,
+        # The ridge damps each step, so steps must last as long at every sampling rate.
+        lag=float(f"{_GESTURE_LAG * window:.2g}"),
+        ridge=_GESTURE_RIDGE,
+        debias=False,
+    )
+
+
+def _scaling(recordings: Sequence[Recording]) -> Standardize | None:
     is_alike = len({r.channels for r in recordings}) == 1 and (
         len({frozenset(r.names) for r in recordings if r.names}) <= 1
     )
     if is_alike and recordings[0].channels > 1 and not any(map(_is_field, recordings)):
-        scaling = Standardize.from_data(recordings)
-    if any(survey.needs_delays for survey in surveys):
-        delay = _delay([mode for survey in surveys for mode in survey.modes], rank, recordings)
-    return rank, scaling >> delay if scaling and delay else scaling or delay
+        return Standardize.from_data(recordings)
+    return None
 
 
 def _is_field(recording: Recording) -> bool:
@@ -63,14 +100,15 @@ def _is_field(recording: Recording) -> bool:
 def _survey(recording: Recording) -> _Survey:
     signal = View.of_channels(recording).signal
     hidden = identify(signal, Search(is_hidden=True))
+    motion = vague_motion(signal, hidden)
     # A field has no end of faint harmonics, so there only the strong modes decide.
     bar = _STRONG * sum(mode.variance for mode in hidden.modes) * _is_field(recording)
     needed = [mode for mode in hidden.modes if mode.variance > bar]
     if _have_own_shapes(needed):
         plain = identify(signal, Search(is_hidden=False))
         if plain.rank >= sum(mode.rank for mode in needed):
-            return _Survey(plain.modes, plain.rank, needs_delays=False)
-    return _Survey(hidden.modes, hidden.rank, needs_delays=True)
+            return _Survey(plain.modes, plain.rank, needs_delays=False, motion=motion)
+    return _Survey(hidden.modes, hidden.rank, needs_delays=True, motion=motion)
 
 
 def _have_own_shapes(modes: Sequence[Mode]) -> bool:
@@ -86,7 +124,7 @@ def _have_own_shapes(modes: Sequence[Mode]) -> bool:
 def _delay(modes: Sequence[Mode], rank: int, recordings: Sequence[Recording]) -> Delay:
     """The window of the slowest mode and the band of the fastest, with room for `rank` modes."""
     eigenvalues = np.array([mode.eigenvalue for mode in modes])
-    longest = _MAX_WINDOW * min(max(map(len, r.trials)) * r.dt for r in recordings)
+    longest = _longest_window(recordings)
     band = _HEADROOM * max(np.abs(eigenvalues).max(), 1 / longest) / math.tau
     # A mode takes one period to show itself, or one lifetime if that is shorter.
     rates = np.maximum(np.abs(eigenvalues) / math.tau, np.abs(eigenvalues.real))
@@ -95,5 +133,12 @@ def _delay(modes: Sequence[Mode], rank: int, recordings: Sequence[Recording]) ->
     cosines = 2 * rank / min(r.channels for r in recordings)
     window = max(min(1 / slowest, _MAX_COSINES / (2 * band)), cosines / (2 * band))
     window = max(min(window, longest), (cosines / 2 + 1) * max(r.dt for r in recordings))
-    band = max(band, cosines / (2 * window))
+    return _rounded_delay(window, max(band, cosines / (2 * window)))
+
+
+def _longest_window(recordings: Sequence[Recording]) -> float:
+    return _MAX_WINDOW * min(max(map(len, r.trials)) * r.dt for r in recordings)
+
+
+def _rounded_delay(window: float, band: float) -> Delay:
     return Delay(float(f"{window:.2g}"), max_frequency=float(f"{band:.2g}"))

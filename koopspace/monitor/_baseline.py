@@ -135,7 +135,7 @@ class Baseline:
         check_metric(metric, "metric")
         records = [as_read_by(estimator, record) for record in _read(healthy, dt)]
         if estimator is None:
-            chosen = ReducedRank.from_data(records)
+            chosen = ReducedRank.from_data(records, debias=True)
             estimator = attrs.evolve(chosen, rank=int(chosen.rank) + _SPARE_RANK)
         fitter, systems = _Fitter(estimator, metric), []
         for index, record in enumerate(records):

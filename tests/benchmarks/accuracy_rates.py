@@ -5,12 +5,13 @@ KOOPSPACE_DATA=folder python -m tests.benchmarks.accuracy_rates
 
 import warnings
 
+import attrs
 import numpy as np
 from scipy.signal import resample_poly
 
 import koopspace as ks
 from koopspace.learn import KNeighborsClassifier, SpectralClassifier
-from tests.benchmarks.accuracy import header, load, row, splits
+from tests.benchmarks.accuracy import header, load, row
 
 FACTORS = 1, 2, 4
 
@@ -25,20 +26,20 @@ def decimation():
     scores = (
         classifier.score(slower[q][first_test:], y[first_test:], dt=q / rate) for q in FACTORS
     )
-    row("`SpectralClassifier()`, archive split", *scores)
+    row("`SpectralClassifier()`", *scores)
 
-    estimator = ks.ReducedRank(
-        8, ridge=0.1, features=ks.Delay(1.5, max_frequency=2.0), debias=False
-    )
-    fitted = {
-        q: np.array(ks.fit_many(estimator, slower[q], dt=q / rate, n_jobs=1)) for q in FACTORS
-    }
-    neighbour = KNeighborsClassifier(metric=ks.SGOT.balanced(rate), n_jobs=1)
-    scores = [
-        [neighbour.fit(fitted[1][train], y[train]).score(fitted[q][test], y[test]) for q in FACTORS]
-        for train, test in splits(y)
-    ]
-    row("Nearest neighbour, ten splits", *np.mean(scores, axis=0))
+    by_hand = ks.ReducedRank(8, ridge=0.1, features=ks.Delay(1.5, max_frequency=2.0))
+    for name, estimator, metric in [
+        ("no settings", ks.ReducedRank.from_data(X[:first_test], dt=1 / rate), None),
+        ("by hand, `debias=False`", attrs.evolve(by_hand, debias=False), ks.SGOT.balanced(rate)),
+        ("by hand", by_hand, ks.SGOT.balanced(rate)),
+    ]:
+        train = ks.fit_many(estimator, X[:first_test], dt=1 / rate, n_jobs=1)
+        neighbour = KNeighborsClassifier(1, metric=metric, n_jobs=1).fit(train, y[:first_test])
+        tests = (
+            ks.fit_many(estimator, slower[q][first_test:], dt=q / rate, n_jobs=1) for q in FACTORS
+        )
+        row(f"Nearest neighbour, {name}", *(neighbour.score(t, y[first_test:]) for t in tests))
 
 
 def bearings():

@@ -2,9 +2,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.interpolate import CubicSpline
+from scipy.signal import lfilter
 
 import koopspace as ks
+from koopspace.monitor import Baseline
 from koopspace.storage import EstimatorSpec
+from tests.benchmarks.unaligned import accuracy
 from tests.estimators.reference import assert_within_errors
 from tests.estimators.structures import Structure, laboratory_record
 
@@ -96,6 +100,60 @@ def test_the_flaws_of_a_laboratory_test_add_no_modes(rng):
     poles, x = laboratory_record(rng)
     model = ks.ReducedRank.from_data([x], dt=1 / 64).fit(x, dt=1 / 64)
     assert_within_errors(model, np.append(poles, poles.conj()), limit=4)
+
+
+def gestures(rng, kinds=4, repeats=6):
+    """Strokes that start and end at rest, each at a pace and with a tremor of its own."""
+    knots, times = rng.normal(size=(kinds, 7, 4)), np.linspace(0, 1, 300)
+    series = []
+    for path in np.repeat(knots, repeats, axis=0):
+        phase = np.clip((times - rng.uniform(0.05, 0.15)) / rng.uniform(0.5, 0.7), 0, 1)
+        stroke = CubicSpline(np.linspace(0, 1, 7), path + 0.1 * rng.normal(size=(7, 4)))(phase)
+        tremor = lfilter([0.01], [1, -0.9], rng.normal(size=stroke.shape), axis=0)
+        series.append(np.sin(np.pi * phase)[:, None] * stroke + tremor)
+    return series, np.repeat(range(kinds), repeats)
+
+
+def test_gestures_get_a_regression_under_which_those_of_one_kind_are_nearest(rng):
+    series, labels = gestures(rng)
+    fit = ks.ReducedRank.from_data(series, dt=0.01)
+    assert not fit.debias
+    systems = ks.fit_many(fit, series, dt=0.01, n_jobs=1)
+    assert accuracy(ks.SGOT.from_data(systems).pairwise(systems), labels) > 0.95
+    slower = ks.fit_many(fit, [x[::2] for x in series], dt=0.02, n_jobs=1)
+    nearest = ks.SGOT.from_data(systems).pairwise(slower, systems).argmin(axis=1)
+    assert nearest.tolist() == list(range(len(series)))
+
+
+def test_the_user_or_a_baseline_may_decide_what_is_a_gesture(rng):
+    series, _ = gestures(rng)
+    assert ks.ReducedRank.from_data(series, dt=0.01, debias=True).debias
+    assert Baseline.from_data(series, dt=0.01).estimator.debias
+    assert not ks.ReducedRank.from_data(series[:2], dt=0.01, debias=False).debias
+    with pytest.raises(ks.InvalidTypeError, match="debias"):
+        ks.ReducedRank.from_data(series, dt=0.01, debias="no")
+
+
+@pytest.mark.parametrize("seeds", [range(12), [0] * 12, [1] * 12], ids=["own", "shared", "other"])
+@pytest.mark.parametrize("samples", [30, 100])
+def test_short_steady_records_are_no_gestures_even_from_one_seed(samples, seeds):
+    noises = (np.random.default_rng(seed).normal(size=samples + 200) for seed in seeds)
+    pairs = zip(np.linspace(0.8, 0.9, 12), noises, strict=True)
+    series = [lfilter([1], np.poly([pole, 0.85]), noise)[200:] for pole, noise in pairs]
+    assert ks.ReducedRank.from_data(series, dt=1).debias
+
+
+def test_short_noisy_ring_downs_are_no_gestures(rng):
+    times = np.linspace(0, 1, 40)[:, None]
+    clean = np.exp(-5 * times) * np.cos(30 * times + rng.uniform(0, 6, (12, 1, 2)))
+    assert ks.ReducedRank.from_data(clean + 0.1 * rng.normal(size=clean.shape), dt=1).debias
+
+
+def test_an_umpires_signals_need_no_settings(public_data):
+    data = public_data("Cricket")
+    series, labels = (data[key][: data["n_train"]] for key in "Xy")
+    systems = ks.fit_many(ks.ReducedRank.from_data(series, dt=1 / 184), series, dt=1 / 184)
+    assert accuracy(ks.SGOT.from_data(systems).pairwise(systems), labels) > 0.95
 
 
 @pytest.mark.parametrize(
