@@ -60,6 +60,8 @@ class Transitions:
         In samples.
     energies
         For each band-limited delay among `steps`, the centred energy that it has kept and seen.
+    spans_gaps
+        Whether the regressor has read even the runs that are too short for a transition.
     """
 
     recording: Recording
@@ -67,6 +69,7 @@ class Transitions:
     dim: int
     lag: int
     energies: dict[Delay, tuple[float, float]] = field(factory=dict, kw_only=True)
+    spans_gaps: bool = field(default=False, kw_only=True)
     memory: int = field(init=False)
     count: int = field(init=False)
     _only_chunk: tuple[Array, Array] | None = field(default=None, init=False)
@@ -104,6 +107,8 @@ class Transitions:
     @property
     def unused(self) -> int:
         """The number of samples in runs that are too short to hold a transition."""
+        if self.spans_gaps:
+            return 0
         short = (run for run in self.recording.trials if len(run) <= self.memory + self.lag)
         return sum(len(run.observed()[0]) if run.recorded else len(run) for run in short)
 

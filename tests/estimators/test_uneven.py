@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 
 import koopspace as ks
 from tests.estimators.reference import assert_within_errors
@@ -80,3 +81,23 @@ def test_regular_gaps_add_no_images_of_a_driven_mode(every):
     x[::every] = np.nan
     model = ks.ReducedRank.from_data([x], dt=0.04).fit(x, dt=0.04)
     assert_within_errors(model, system.eigenvalues())
+
+
+@pytest.mark.parametrize("is_complex", [False, True])
+@pytest.mark.parametrize("holes", ["every tenth", "a quarter at random", "the peaks"])
+def test_short_holes_change_no_mode_of_a_driven_system(holes, is_complex, rng):
+    """At 5 Hz, the image that every tenth sample makes of a mode's conjugate falls on the mode."""
+    system = ks.datasets.Oscillators([2, 5], decay_rates=0.3, diffusion=1, channels=2)
+    x = system.sample(400, dt=0.04, noise=0.1)
+    x = x[:, :1] + 1j * x[:, 1:] if is_complex else x
+    is_lost = {
+        "every tenth": np.arange(len(x)) % 10 == 0,
+        "a quarter at random": rng.random(len(x)) < 0.25,
+        "the peaks": (np.abs(x) > 2 * x.std()).any(axis=1),
+    }[holes]
+    fit = ks.ReducedRank(features=ks.Delay(0.5))
+    whole, holed = (fit.fit(y, dt=0.04) for y in (x, np.where(is_lost[:, None], np.nan, x)))
+    assert len(holed.eigenvalues) == len(whole.eigenvalues)
+    nearest = np.abs(whole.eigenvalues[:, None] - holed.eigenvalues).argmin(axis=1)
+    assert (abs(holed.eigenvalues[nearest] - whole.eigenvalues) < abs(whole.standard_errors)).all()
+    assert_allclose(holed.amplitudes[nearest], whole.amplitudes, rtol=0.03)

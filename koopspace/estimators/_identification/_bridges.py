@@ -1,4 +1,4 @@
-"""The false modes that straight lines across holes add to a driven signal."""
+"""The false modes that filling its holes adds to a driven signal."""
 
 import math
 from collections.abc import Sequence
@@ -15,14 +15,16 @@ from koopspace.typing import FloatArray
 _KINKS = 3e-3
 # A line in the spectrum of the clock has this many times the power that random holes would give.
 _LINE, _CLOCK_ROWS = 25, 2**15
-# An image is within so many errors of its place, and this many times its line's amplitude at most.
-_APART, _GAIN = 4, 4
+# An image is within so many errors of its place. Its amplitude is at most so many times that of its
+# line if the holes were bridged straight, and the second if their values were drawn.
+_APART, _BRIDGED_GAIN, _DRAWN_GAIN = 4, 4, 0.3
 
 
 def without_bridges(modes: Sequence[Mode], signal: Signal) -> list[Mode]:
     """The modes that are neither kinks, nor images that regular holes make of stronger modes."""
     faint, hole = _KINKS * sum(mode.variance for mode in modes), signal.overlap * signal.dt
     angles, sizes = _clock_lines(signal)
+    sizes = sizes * (_BRIDGED_GAIN if signal.overlap else _DRAWN_GAIN)
     kept: list[Mode] = []
     for mode in sorted(modes, key=whole_variance, reverse=True):
         is_kink = mode.variance <= faint and abs(mode.eigenvalue) * hole >= math.pi
@@ -50,9 +52,7 @@ def _clock_lines(signal: Signal) -> tuple[FloatArray, FloatArray]:
 def _is_image(mode: Mode, parent: Mode, angles: FloatArray, sizes: FloatArray, dt: float) -> bool:
     """Whether `mode` is `parent`, or its conjugate, moved in frequency by one of those lines."""
     sources = [parent.eigenvalue, parent.eigenvalue.conjugate()][: 1 + parent.is_paired]
-    is_strong = (_GAIN * sizes) ** 2 * whole_variance(parent) > whole_variance(mode) / len(
-        mode.shape
-    )
+    is_strong = sizes**2 * whole_variance(parent) > whole_variance(mode) / len(mode.shape)
     gaps = (mode.eigenvalue - np.array(sources))[:, None] * dt - 1j * angles[is_strong]
     reach = _APART * (abs(mode.error) + abs(parent.error)) * dt
     return bool((np.abs(np.exp(gaps) - 1) < reach).any())

@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from koopspace.estimators._identification._bridges import without_bridges
+from koopspace.estimators._identification._filling import filled
 from koopspace.estimators._identification._finish import finish
 from koopspace.estimators._identification._levelling import keeps, levelled
 from koopspace.estimators._identification._modes import Mode, free_response
@@ -60,6 +61,8 @@ class Identified(NamedTuple):
         The share of the variance that is in the band, leaving out white noise where it is known.
     variates
         Those that the modes, or the first guesses at them, came from.
+    spans_gaps
+        Whether the samples between gaps were all read, however short their runs.
     """
 
     modes: list[Mode]
@@ -67,6 +70,7 @@ class Identified(NamedTuple):
     is_exact: bool
     kept: float
     variates: Variates
+    spans_gaps: bool = False
 
     @property
     def memory(self) -> int:
@@ -94,14 +98,18 @@ def identify(signal: Signal, search: Search) -> Identified:
     is_filtered, is_driven = found.signal.overlap > signal.overlap, not is_exact
     is_plain = signal.observed is not None or not signal.overlap
     may_finish = is_driven and is_plain and not (is_filtered or signal.inputs)
+    if whole := filled(signal) if is_driven and search.is_linear else None:
+        found, kept = search_variates(whole, search)
+        modes = _by_instruments(found, whole, search)[0]
     if may_finish and (better := finish(signal, found, modes, is_hidden=search.is_hidden)):
         modes, is_driven = better, False
+    spans_gaps, signal = bool(whole) or not (is_driven or is_exact), whole or signal
     if is_driven:
         found, modes = _with_tones(*_refitted(found, modes, signal, search), signal, search)
     duration = signal.count() * signal.dt
     return concluded(
         modes, found, search, duration, is_driven=is_driven, is_exact=is_exact, kept=kept
-    )
+    )._replace(spans_gaps=spans_gaps and signal.observed is not None)
 
 
 def concluded(
@@ -115,7 +123,7 @@ def concluded(
     kept: float,
 ) -> Identified:
     """Those of `modes`, from `duration` seconds of signal, that are real and in the band."""
-    if is_driven and found.signal.observed and found.signal.overlap:
+    if is_driven and found.signal.observed:
         modes = without_bridges(modes, found.signal)
     if is_driven:
         is_forced = found.signal.inputs > 0
