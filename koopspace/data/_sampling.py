@@ -3,7 +3,7 @@
 import math
 import sys
 
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 
 from koopspace.typing import Array
 
@@ -20,4 +20,6 @@ def nearest_whole(ratio: float) -> int:
 
 def windows(series: Array, samples: int) -> Array:
     """A read-only (time − samples + 1, samples, channels) view of every stretch of `series`."""
-    return sliding_window_view(series, samples, axis=0).swapaxes(1, 2)
+    # `sliding_window_view` takes twice as long, which is 3% of a small fit.
+    shape = max(len(series) - samples + 1, 0), samples, series.shape[1]
+    return as_strided(series, shape, series.strides[:1] + series.strides, writeable=False)

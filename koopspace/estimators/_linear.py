@@ -67,8 +67,7 @@ def solve(transitions: Transitions, problem: Regression) -> tuple[Array, Array]:
             right, left = _from_factor(x @ resolved @ back, y, norm, problem)
             return resolved @ (back @ right), left
         factors = _from_factor(x, y, norm, problem)
-    right, left = np.hsplit(lift(np.hstack(factors)), 2)
-    return right, left
+    return (lift(factors[0]), lift(factors[1])) if is_wide else factors
 
 
 def _above_rounding(transitions: Transitions, x: Array, error: float) -> tuple[Array, Array]:

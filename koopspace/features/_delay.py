@@ -1,7 +1,7 @@
 """Delay embeddings: the recent past of each channel, as raw samples or as cosine coefficients."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import final
 
 import numpy as np
@@ -113,13 +113,7 @@ class Delay(FeatureMap):
 
     def space(self, channels: int, *, dt: float) -> CoordinateSpace:
         """The space of these features, for `channels` channels sampled every `dt` seconds."""
-        samples = self.memory(dt=dt) + 1
-        dim = (self.cosines or samples) * check.count(channels, "channels")
-        if not self.depends_on_dt:
-            return CoordinateSpace(dim, features=self, channels=channels)
-        # Windows that round to the same samples give the same features.
-        rounded = Delay(float(f"{samples * dt:.10g}"))
-        return CoordinateSpace(dim, features=rounded, channels=channels, dt=dt)
+        return _space(self, check.count(channels, "channels"), check.positive(dt, "dt"))
 
     def feature_order(self, channels: IntArray, *, dt: float) -> IntArray:
         """The channels move alike within each cosine or sample."""
@@ -166,3 +160,14 @@ class Delay(FeatureMap):
         spread = spans[:, -1] - np.einsum("ij,ij->i", spans[:, :-1], spans[:, :-1]) / count
         missing = len(spread) * dt - self.window  # from the oldest cell
         return float(inside), float(dt * spread.sum() - missing * spread[0])
+
+
+@lru_cache(maxsize=16)  # every fit asks for it, and a shared space is quick to compare
+def _space(delay: Delay, channels: int, dt: float) -> CoordinateSpace:
+    samples = delay.memory(dt=dt) + 1
+    dim = (delay.cosines or samples) * channels
+    if not delay.depends_on_dt:
+        return CoordinateSpace(dim, features=delay, channels=channels)
+    # Windows that round to the same samples give the same features.
+    rounded = Delay(float(f"{samples * dt:.10g}"))
+    return CoordinateSpace(dim, features=rounded, channels=channels, dt=dt)
