@@ -73,7 +73,7 @@ class FilteredModesWarning(KoopspaceWarning):
 
 
 class GlitchWarning(KoopspaceWarning):
-    """Lone samples that are wildly off both their neighbours were left out of a recording."""
+    """Samples that are clipped, frozen or wildly off both neighbours were left out."""
 
 
 class TransposedWarning(KoopspaceWarning):

@@ -6,13 +6,14 @@ from typing import TypeAlias
 import numpy as np
 
 from koopspace.data._names import Names, channel_order, listed
-from koopspace.data._source import trials_of
+from koopspace.data._source import Source, looks_transposed, starts_with_clock, trials_of
 from koopspace.data._trial import Trial, names_columns
 from koopspace.data._xarray import is_xarray, xarray_trials
 from koopspace.errors import (
     GlitchWarning,
     InvalidValueError,
     KoopspaceWarning,
+    TransposedWarning,
 )
 
 Notify: TypeAlias = Callable[[str, type[KoopspaceWarning]], None]
@@ -112,4 +113,21 @@ def report_glitches(trials: Sequence[Trial], notify: Notify) -> None:
             f"{listed(first.glitches)} of {first.source.name}{more}: pass "
             "Recording(values, dt, keep_glitches=True) if they are real",
             GlitchWarning,
+        )
+
+
+def report_layout(source: Source, dt: float | None, notify: Notify) -> None:
+    """Say so if a bare array seems to be something other than (time, channels)."""
+    if looks_transposed(source.values):
+        notify(
+            f"{source.name} has shape {source.values.shape}, read as (time, channels), but is "
+            "far smoother along its second axis: transpose it, or pass Recording(values, dt) "
+            "if time does run along the first",
+            TransposedWarning,
+        )
+    elif dt and starts_with_clock(source, dt):
+        notify(
+            f"the first column of {source.name} counts time or rows, and is fitted as a channel: "
+            "pass values[:, 1:], or Recording(values, dt) if it is a channel",
+            KoopspaceWarning,
         )

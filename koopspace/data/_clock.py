@@ -53,6 +53,10 @@ class Clock(HoldsArrays):
         times, has_unit = seconds_of(stamps), not (numbers_rows and stamps.dtype.kind in "iu")
         steps = np.diff(times)
         if not (steps.min() > 0 and math.isfinite(steps.max())):
+            if np.isnan(times).any():
+                raise InvalidValueError(
+                    f"{name} is missing in row {np.argmax(stamps != stamps)}: drop such rows"
+                )
             row = int(np.argmin((steps > 0) & np.isfinite(steps)))
             way_out = "sort the rows, drop repeated or missing stamps, or pass a list of trials"
             if steps.max() < 0:

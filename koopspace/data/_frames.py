@@ -60,7 +60,9 @@ def read_frame(
         spoken_for.update([found] if found else [])
         times = found if times is None else times
     if isinstance(times, str):
-        column = frame.get_column(*find([times], "times"))
+        if (column := frame.get_column(*find([times], "times"))).is_null().any():
+            frame = _without_empty_rows(frame)
+            column = frame.get_column(column.name)
         stamps = column.to_numpy() if column.dtype.is_temporal() else column.to_native()
         clock = Clock.read(stamps, f"the column {times!r} of {name}")
         spoken_for.add(times)
@@ -108,6 +110,13 @@ def _opened(value: object, name: str) -> "tuple[nw.DataFrame[Any], Names] | None
     if isinstance(opened, nw.Series):
         return opened.alias("0").to_frame(), None
     return (opened, names_of(opened.columns)) if isinstance(opened, nw.DataFrame) else None
+
+
+def _without_empty_rows(frame: "nw.DataFrame[Any]") -> "nw.DataFrame[Any]":
+    """Spreadsheets leave rows that hold nothing, not even a time."""
+    import narwhals.stable.v2 as nw
+
+    return frame.filter(~nw.all_horizontal(nw.all().is_null(), ignore_nulls=False))
 
 
 def _time_column(
@@ -172,8 +181,18 @@ def _array(frame: "nw.DataFrame[Any]", labels: Sequence[str], name: str) -> NDAr
             parts.append(table_of(None if is_text else entries, name))
         except InvalidTypeError:
             raise InvalidTypeError(
-                f"the column {label!r} of {name} holds {column.dtype}, not numbers: "
-                "drop it, or list the channels as Recording(frame, channels=[...]). Parse it first "
-                "if it is the time"
+                f"the column {label!r} of {name} holds {column.dtype}, not numbers"
+                f"{_first_word(entries)}: drop it, or list the channels as "
+                "Recording(frame, channels=[...]). Parse it first if it is the time"
             ) from None
     return np.hstack(parts)
+
+
+def _first_word(entries: NDArray[np.generic]) -> str:
+    """Where a column first holds text that is no number, for an error."""
+    for row, entry in enumerate(entries.tolist()):
+        try:
+            float(entry if isinstance(entry, str) else 0)
+        except ValueError:
+            return f", such as {check.describe(entry)} in row {row}"
+    return ""

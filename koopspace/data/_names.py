@@ -47,6 +47,12 @@ def is_numbering(names: tuple[str, ...]) -> bool:
     )
 
 
+def _unshuffled(names: Names) -> Names:
+    """The numbering that `names` are in some order, if any. Unnamed channels meet them as that."""
+    ordered = tuple(sorted(names or (), key=lambda label: (len(label), label)))
+    return ordered if ordered and is_numbering(ordered) else None
+
+
 def listed(names: Iterable[object]) -> str:
     """Names or rows as they should appear in a message."""
     members = list(names)
@@ -56,6 +62,8 @@ def listed(names: Iterable[object]) -> str:
 
 def channel_order(names: Names, wanted: Names, owners: str) -> IntArray | None:
     """Where each of `wanted` is in `names`, or None if the channels already match by position."""
+    if names != wanted:
+        names, wanted = names or _unshuffled(wanted), wanted or _unshuffled(names)
     if names is None or wanted is None or names == wanted:
         return None
     positions = {label: index for index, label in enumerate(names)}

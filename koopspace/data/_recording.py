@@ -20,17 +20,17 @@ from koopspace.data._assembly import (
     members_of,
     nothing_left,
     report_glitches,
+    report_layout,
     typical_length,
 )
 from koopspace.data._names import Names, channel_order, check_names, is_numbering, listed
 from koopspace.data._series import Observed, Series
-from koopspace.data._source import is_plain, looks_transposed
+from koopspace.data._source import is_plain
 from koopspace.data._trial import Trial, read_source
 from koopspace.errors import (
     InvalidTypeError,
     InvalidValueError,
     KoopspaceError,
-    TransposedWarning,
 )
 from koopspace.typing import ArrayLike, FloatArray, IntArray
 
@@ -78,7 +78,8 @@ class Recording(HoldsArrays):
         Known forcing: a (time, inputs) or (time,) array, or the names of its columns in `values`.
         For trials, one of these for all or one for each.
     keep_glitches
-        Whether lone wild samples are part of the signal.
+        Whether lone wild samples are part of the signal, and so too any that seem clipped or
+        frozen, which the default estimators otherwise leave out.
 
     Attributes
     ----------
@@ -175,13 +176,8 @@ class Recording(HoldsArrays):
         recording = object.__new__(Recording)
         recording._join(given, dt, name, stand_in, labels)
         report_glitches(fresh, notify)
-        if fresh and (first := fresh[0].source).clock is None and looks_transposed(first.values):
-            notify(
-                f"{first.name} has shape {first.values.shape}, read as (time, channels), but is "
-                "far smoother along its second axis: transpose it, or pass Recording(values, dt) "
-                "if time does run along the first",
-                TransposedWarning,
-            )
+        if fresh and fresh[0].source.clock is None:
+            report_layout(fresh[0].source, dt, notify)
         return recording
 
     def _require_step(self, dt: float | None, name: str) -> None:
@@ -206,15 +202,7 @@ class Recording(HoldsArrays):
                 f"{name} has no time index, so dt= is required: the seconds between samples"
             )
         aligned, names = in_one_order(given, labels or [trial.source.labels for trial in given])
-        hole = None
-        if any(len(trial.dropped) or trial.source.clock for trial in given):
-            runs = [
-                stop - start for trial in given if trial.is_even for start, stop in trial.spans()
-            ]
-            whole = typical_length([len(trial) for trial in given])
-            hole = (
-                0 if runs and typical_length(runs) < min(_SHORT_RUN, _SHORT_SHARE * whole) else None
-            )
+        hole = _bridged_hole(given)
         self._lay_out(aligned, step or stand_in or 1.0, names, step is not None, hole)
 
     def _lay_out(
@@ -326,6 +314,13 @@ class Recording(HoldsArrays):
         """The same samples, with every gap in an even clock left open."""
         return self if self._hole is None else self._from(self._given, self.labels, None)
 
+    def unstuck(self) -> "Recording":
+        """The same samples, but for the rows in which a sensor is clipped, or all are frozen."""
+        given = [trial.unstuck() for trial in self._given]
+        if all(new is old for new, old in zip(given, self._given, strict=True)):
+            return self
+        return self._from(given, self.labels, _bridged_hole(given))
+
     def for_windows(self, rows: int) -> "Recording":
         """`bridged` if most samples lie in runs that are too short for windows of `rows` rows."""
         if (
@@ -355,7 +350,8 @@ class Recording(HoldsArrays):
 
     def aligned(self, names: Names, owner: str) -> "Recording":
         """With the channels in the order of the `names` that `owner` has, or else under them."""
-        order = channel_order(self.labels, names, f"{self.trials[0].name} and {owner}")
+        # A bare array is in the order of its owner, even if that has shuffled numbers.
+        order = channel_order(self.labels or names, names, f"{self.trials[0].name} and {owner}")
         if order is None and (
             self.names or self.labels == names or len(names or ()) != self.channels
         ):
@@ -363,6 +359,15 @@ class Recording(HoldsArrays):
         if not self._given:
             return self  # runs are cut from a recording that has been aligned
         return self._from([trial.reordered(order) for trial in self._given], names, self._hole)
+
+
+def _bridged_hole(given: Sequence[Trial]) -> float | None:
+    """0 if gaps are so frequent that the short ones must be bridged, and otherwise None."""
+    if not any(len(trial.dropped) or trial.source.clock for trial in given):
+        return None
+    runs = [stop - start for trial in given if trial.is_even for start, stop in trial.spans()]
+    whole = typical_length([len(trial) for trial in given])
+    return 0 if runs and typical_length(runs) < min(_SHORT_RUN, _SHORT_SHARE * whole) else None
 
 
 def labels_of(value: object) -> Names:

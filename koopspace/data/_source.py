@@ -102,3 +102,14 @@ def looks_transposed(values: NDArray[np.generic]) -> bool:
         corner = corner / np.abs(corner).max()
         down, along = (np.mean(np.abs(np.diff(corner, axis=axis)) ** 2) for axis in (0, 1))
         return bool(down > 0.5 * corner.var(axis=0).mean() and down > 4 * along)
+
+
+def starts_with_clock(source: Source, dt: float) -> bool:
+    """Whether the first of several unnamed columns climbs by `dt`, or by 1, in every row."""
+    values = source.values
+    if source.labels or values.shape[1] < 2 or len(values) < 16 or values.dtype.kind not in "iuf":
+        return False
+    step = (values.item(-1, 0) - values.item(0, 0)) / (len(values) - 1)
+    if not (abs(step - dt) < 1e-3 * dt or step == 1):
+        return False
+    return bool(np.abs(np.diff(values[:64, 0].astype(float)) - step).max() < step / 4)

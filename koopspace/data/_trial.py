@@ -16,6 +16,7 @@ from koopspace.data._grid import cell_means, grid_of, interpolated, pauses, shar
 from koopspace.data._names import Names, check_names
 from koopspace.data._series import Observed, Series, doubles
 from koopspace.data._source import NO_CLOCK, Source, is_plain, table_of
+from koopspace.data._stuck import clipped_rows, frozen_rows
 from koopspace.data._xarray import is_xarray, read_xarray
 from koopspace.errors import InvalidValueError
 from koopspace.typing import FloatArray, IntArray
@@ -76,12 +77,16 @@ def _require_count(count: int, wanted: int, argument: str, of: str) -> None:
 @final
 @frozen(eq=False)
 class Trial(HoldsArrays):
-    """A source, the rows that are `dropped` from it, and the column that holds each channel."""
+    """A source, the rows that are `dropped` from it, and the column that holds each channel.
+
+    If it `is_trusted`, no sample is left out for its value.
+    """
 
     source: Source
     dropped: IntArray
     glitches: IntArray
     order: IntArray | None = None
+    is_trusted: bool = False
 
     @staticmethod
     def of(source: Source, *, keep_glitches: bool) -> "Trial":
@@ -89,7 +94,19 @@ class Trial(HoldsArrays):
         dropped, glitches = bad_rows(source.values, source.name, glitches=not keep_glitches)
         if source.inputs is not None:
             dropped = np.union1d(dropped, bad_rows(source.inputs, "inputs", glitches=False)[0])
-        return Trial(source, np.union1d(dropped, glitches) if len(glitches) else dropped, glitches)
+        dropped = np.union1d(dropped, glitches) if len(glitches) else dropped
+        return Trial(source, dropped, glitches, is_trusted=keep_glitches)
+
+    def unstuck(self) -> "Trial":
+        """With the rows dropped in which a sensor is clipped, or all are frozen."""
+        if self.is_trusted:
+            return self
+        values = self.source.values
+        # Under known inputs, rest is a response too.
+        rows = self.dropped[:0] if self.source.inputs is not None else frozen_rows(values)
+        if not len(rows := np.union1d(rows, clipped_rows(values))):
+            return self
+        return evolve(self, dropped=np.union1d(self.dropped, rows))
 
     def __len__(self) -> int:
         return len(self.source.values)
@@ -113,7 +130,7 @@ class Trial(HoldsArrays):
         inputs = None if source.inputs is None else source.inputs[:rows]
         source = evolve(source, values=source.values[:rows], clock=clock, inputs=inputs)
         dropped, glitches = (found[found < rows] for found in (self.dropped, self.glitches))
-        return Trial(source, dropped, glitches, self.order)
+        return evolve(self, source=source, dropped=dropped, glitches=glitches)
 
     def spans(self) -> list[tuple[int, int]]:
         """The first row, and the row to stop at, of each stretch that no gap interrupts."""

@@ -9,10 +9,11 @@ from attrs import field, frozen
 from koopspace import _checks as check
 from koopspace._blas import one_blas_thread
 from koopspace._checks import EPS, checked, optional
-from koopspace.data import Collection, Steps
+from koopspace.data import Collection, Recording, Steps
 from koopspace.errors import (
     EmptySpectrumError,
     FilteredModesWarning,
+    GlitchWarning,
     InvalidValueError,
     RankWarning,
     SizeLimitError,
@@ -39,6 +40,8 @@ MAX_MATRIX_SIZE = 20_000
 
 # Below a matrix of this side, the threads of NumPy's BLAS and of SciPy's only hinder each other.
 _THREADS_FROM = 2_500
+# BLAS starts no threads for so few multiplications, and setting its limit would take longer.
+_UNTHREADED_WORK = 2**17
 _MIN_KEPT_VARIANCE = 0.75
 
 
@@ -67,9 +70,18 @@ class LowRankRegressor(Regressor):
     def _by_variance(self) -> bool:
         """Whether variance alone decides what is kept."""
 
-    @property
-    def _reads_bridges(self) -> bool:
-        return self.debias
+    def _prepared(self, recording: Recording) -> Recording:
+        if not self.debias:
+            return super()._prepared(recording)
+        kept = recording.unstuck()
+        if count := kept.left_out - recording.left_out:
+            report(
+                f"left out {count:,} samples that seem clipped at the highest or lowest value of a "
+                "channel, or frozen as in padding: pass Recording(values, dt, keep_glitches=True) "
+                "if they are real",
+                GlitchWarning,
+            )
+        return kept
 
     @property
     def _measures_atoms(self) -> bool:
@@ -127,7 +139,9 @@ class LowRankRegressor(Regressor):
             )
         _require_room(transitions, self.kernel)
         side = min(transitions.rows, space.dim) if self.kernel is None else transitions.rows
-        with one_blas_thread() if side < _THREADS_FROM else nullcontext():
+        is_plain = not self.debias and self.rank != "auto"
+        is_tiny = is_plain and transitions.rows * side**2 < _UNTHREADED_WORK
+        with one_blas_thread() if side < _THREADS_FROM and not is_tiny else nullcontext():
             if self.debias or self.rank == "auto":
                 estimate = self._from_modes(transitions, target)
             else:
@@ -206,6 +220,7 @@ class LowRankRegressor(Regressor):
                 shrinkage=self._shrinkage(transitions),
                 found=found,
             )
+            transitions.spans_gaps = found.spans_gaps
             if view.delay is not None:
                 _check_band(view.delay, found.kept)
         else:

@@ -333,7 +333,7 @@ def build_model(
         else np.repeat(np.abs(amplitudes), spectrum.multiplicities),
         equilibrium=in_order(next_state(fixed_point), read_columns, given.labels),
         names=given.names,
-        left_out=given.left_out + transitions.unused,
+        left_out=transitions.recording.left_out + transitions.unused,
         next_scores=next_scores,
         next_state=next_state,
         eigenfunctions=AffineMap(mixing, -fixed_point @ mixing),

@@ -119,10 +119,9 @@ class Regressor(ABC):
             return model
         return with_atom_values(model, transitions, estimate.values)
 
-    @property
-    def _reads_bridges(self) -> bool:
-        """Whether the estimator allows for interpolated samples, which bias plain regression."""
-        return False
+    def _prepared(self, recording: Recording) -> Recording:
+        """The samples to read: none that are interpolated, since those bias plain regression."""
+        return recording.unbridged()
 
     @property
     def _measures_atoms(self) -> bool:
@@ -133,7 +132,7 @@ class Regressor(ABC):
         """The data in feature space, of which nothing has been read yet, and that space."""
         channels, dt, features = recording.channels, recording.dt, self.features
         lag = 1 if self.lag is None else max(1, nearest_whole(self.lag / dt))
-        recording = recording if self._reads_bridges else recording.unbridged()
+        recording = self._prepared(recording)
         transitions = Transitions.of(recording, features, channels, lag)
         transitions.require(1 + self.center)
         space = CoordinateSpace(channels) if features is None else features.space(channels, dt=dt)

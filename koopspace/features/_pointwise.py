@@ -162,7 +162,7 @@ class Standardize(HoldsArrays, FeatureMap):
         if after is not None:
             # A filter turns a constant channel into one constant, and its rounding errors.
             constant |= spread <= 100 * EPS * np.abs(mean[constant]).max(initial=0)
-        return cls(mean, np.where(constant, 1, spread), channel_names=recordings[0].names)
+        return cls(mean, np.where(constant, 1, spread), channel_names=recordings[0].labels)
 
     def __repr__(self) -> str:
         return f"Standardize(<{len(self.scale)} channels>)"

@@ -122,7 +122,7 @@ class Nystroem(HoldsArrays, FeatureMap):
         recordings = read_collection(collection, after=after, dt=dt)
         pool = sample_rows(recordings, max(_CANDIDATES, 2 * count), after=after, rng=random)
         return cls(
-            kernel, pool[_pivots(kernel, pool, count, random)], channel_names=recordings[0].names
+            kernel, pool[_pivots(kernel, pool, count, random)], channel_names=recordings[0].labels
         )
 
     def __repr__(self) -> str:

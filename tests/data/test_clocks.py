@@ -141,8 +141,8 @@ def test_the_ice_core_keeps_its_old_half(public_data):
     ("index", "message"),
     [
         ([0.0, 1, 1, 2], "from 1.0 to 1.0 at row 1"),
-        ([0.0, 1, np.nan, 3], "from 1.0 to nan at row 1"),
-        (pd.to_datetime(["2001", "2002", None, "2004"]), "to NaT at row 1"),
+        ([0.0, 1, np.nan, 3], "is missing in row 2"),
+        (pd.to_datetime(["2001", "2002", None, "2004"]), "is missing in row 2"),
         ([3.0, 2, 1, 0], "reverse the rows"),
         ([0, 10, 27, 61], "could be row numbers or times"),
     ],

@@ -190,3 +190,24 @@ def test_a_transposed_array_gets_a_warning_that_suggests_transposing():
 def test_what_is_ambiguous_or_wrong_is_named(build, message):
     with pytest.raises(ks.KoopspaceError, match=message):
         build()
+
+
+@pytest.mark.parametrize("first", [TIMES, 5 + TIMES.astype(np.float32), np.arange(len(X))])
+def test_a_clock_in_the_first_column_of_an_array_is_named(first):
+    table = np.column_stack([first, X])
+    with pytest.warns(ks.errors.KoopspaceWarning, match="first column of trajectory counts time"):
+        FIT(table, dt=0.01)
+    FIT(ks.Recording(table, dt=0.01))
+
+
+@pytest.mark.parametrize("convert", [lambda frame: frame, pl.from_pandas])
+def test_the_empty_rows_of_a_spreadsheet_are_passed_over(convert):
+    frame = pd.DataFrame({"time": TIMES, **COLUMNS}).reindex(range(len(X) + 3))
+    assert_same_operator(FIT(convert(frame)), FIT(X, dt=0.01))
+
+
+def test_a_word_among_numbers_is_pointed_out():
+    frame = pd.DataFrame(COLUMNS).astype(str)
+    frame.loc[1234, "v"] = "#DIV/0!"
+    with pytest.raises(TypeError, match=r"column 'v' .* such as '#DIV/0!' in row 1234"):
+        FIT(frame, dt=0.01)

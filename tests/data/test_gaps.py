@@ -18,6 +18,7 @@ from tests.data.records import (
     assert_two_tones,
     two_tones,
 )
+from tests.estimators.reference import assert_within_errors
 
 X = two_tones()
 
@@ -166,3 +167,52 @@ def test_the_eye_state_record_has_the_modes_of_the_cleaned_one(public_data):
     with pytest.warns(ks.GlitchWarning, match=r"rows \(898, 10386, 11509, 13179\)"):
         operator = estimator(x, dt=1 / 128)
     assert_same_operator(operator, estimator(cleaned, dt=1 / 128))
+
+
+@pytest.mark.parametrize("diffusion", [0, 1])
+@pytest.mark.parametrize("as_counts", [False, True])
+def test_clipped_samples_are_left_out_and_add_no_mode(diffusion, as_counts):
+    system = ks.datasets.Oscillators([2, 5], decay_rates=0.3, diffusion=diffusion, channels=2)
+    x = system.sample(100 if diffusion else 10, dt=0.02, noise=0.02)
+    x = (1000 * x).astype(np.int16) if as_counts else x
+    low, high = np.quantile(x, [0.03, 0.97], method="lower")
+    clipped = x.clip(low, high)
+    with pytest.warns(ks.errors.GlitchWarning, match="seem clipped"):
+        model = ks.ReducedRank.from_data([clipped], dt=0.02).fit(clipped, dt=0.02)
+    assert model.left_out == ((x <= low) | (x >= high)).any(axis=1).sum()
+    assert_within_errors(model, system.eigenvalues())
+    trusted = ks.Recording(clipped, 0.02, keep_glitches=True)
+    assert len(ks.ReducedRank(features=ks.Delay(0.5)).fit(trusted).eigenvalues) > 4
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.cos(2 * np.pi * np.arange(2000) / 50),
+        np.cos(2 * np.pi * np.arange(2000) / 50).astype(np.float32),
+        np.round(20 * np.cos(np.arange(2000) / 30)),
+        np.round(20.49 * np.cos(np.arange(2000) / 30)),
+        np.arange(2000) % 50 < 5,
+        np.arange(2000) % 50,
+        np.random.default_rng(0).poisson(3, 2000),
+        np.maximum(np.cos(np.arange(2000) / 7), 0),
+        np.repeat(np.random.default_rng(0).normal(size=100), 20),
+        np.column_stack([1 - 0.5 ** np.arange(200), 2 + 0.4 ** np.arange(200)]),
+    ],
+)
+def test_a_repeated_value_is_not_always_a_stuck_sensor(values):
+    recording = ks.Recording(values, 1)
+    assert recording.unstuck() is recording
+
+
+@pytest.mark.parametrize("mode", ["edge", "constant"])
+@pytest.mark.parametrize("pads", [(0, 300), (40, 0), (200, 5000)])
+def test_padding_is_left_out(mode, pads):
+    x = ks.datasets.Oscillators([2, 5], decay_rates=1, diffusion=1).sample(4, dt=0.02, noise=0.05)
+    fit = ks.ReducedRank(features=ks.Delay(0.3))
+    with pytest.warns(ks.errors.GlitchWarning, match="frozen as in padding"):
+        model = fit.fit(np.pad(x, [pads, (0, 0)], mode), dt=0.02)
+    # The sample that is repeated goes with its copies.
+    start, stop = (int(mode == "edge" and pad > 0) for pad in pads)
+    assert model.left_out == sum(pads) + start + stop
+    assert_same_operator(model.operator, fit(x[start : len(x) - stop], dt=0.02))

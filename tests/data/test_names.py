@@ -43,6 +43,20 @@ def test_results_keep_the_order_of_the_user_and_unnamed_channels_go_by_position(
     assert FIT(pd.DataFrame(X), dt=0.05).space.names is None
 
 
+def test_numbered_columns_are_aligned_by_their_numbers():
+    frame = pd.DataFrame(X, TIMES[::5])
+    for estimator in FIT, ks.ReducedRank.from_data([frame]):
+        first, second = estimator(frame), estimator(frame[ORDER])
+        assert max(ks.SGOT()(first, second), ks.SGOT()(second, first)) < 1e-6
+        assert ks.SGOT().pairwise([first, second, first]).max() < 1e-6
+        model = estimator.fit(frame)
+        assert_allclose(
+            model.forecast(frame[ORDER], steps=3), model.forecast(frame, steps=3)[:, ORDER]
+        )
+    model = FIT.fit(frame[ORDER])
+    assert_allclose(model.forecast(X[:, ORDER], steps=3), model.forecast(frame[ORDER], steps=3))
+
+
 def test_arithmetic_aligns_its_operands_to_the_first():
     first, second = (ks.ReducedRank(4)(frame) for frame in (FRAME, MOVED))
     matrix = first.to_matrix()

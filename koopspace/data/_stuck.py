@@ -1,0 +1,73 @@
+"""The rows of a trial in which a sensor is stuck: at the end of its range, or frozen."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from koopspace.data._series import doubles
+from koopspace.typing import FloatArray, IntArray
+
+# A limit holds so many times more samples than each of the next few levels. The peak of a rounded
+# sine holds up to 2.4 times more.
+_PILED, _LEVELS = 3, 3
+# With a larger share of the rows at a limit, the plateaus are the signal.
+_MOST = 0.25
+# Values within this share of a channel's range differ only by rounding.
+_ALIKE = 1e-6
+# All channels are frozen from so many equal rows on, if they otherwise move for four times as long
+# at a stretch and repeat in under this share of those rows.
+_FROZEN, _REPEATS = 8, 0.05
+# A signal that dies away has steps far below its usual ones before it is constant.
+_ABRUPT = 1e-3
+_CHUNK_ENTRIES = 2**18
+
+
+def frozen_rows(values: NDArray[np.generic]) -> IntArray:
+    """Those of any padding or dropout: a stretch of equal rows in a signal that is never still."""
+    repeats: IntArray = np.flatnonzero(values[1:, 0] == values[:-1, 0])
+    if len(repeats) < _FROZEN - 1 or values.dtype.kind == "b":
+        return repeats[:0]
+    repeats = repeats[(values[repeats] == values[repeats + 1]).all(axis=1)]
+    starts = repeats[np.diff(repeats, prepend=-2) > 1]
+    stops = repeats[np.diff(repeats, append=len(values) + 1) > 1] + 1
+    is_long = stops - starts >= _FROZEN - 1
+    starts, stops = starts[is_long], stops[is_long] + 1
+    moving = len(values) - (stops - starts).sum()
+    others = len(repeats) - (stops - starts - 1).sum()
+    if not len(starts) or moving < 4 * _FROZEN * len(starts) or others > _REPEATS * moving:
+        return repeats[:0]
+    probes = np.setdiff1d(np.linspace(0, len(values) - 2, 64).astype(np.intp), repeats)
+    edges = np.clip([starts - 1, stops - 1], 0, len(values) - 2)
+
+    def steps(rows: IntArray) -> FloatArray:
+        moves = doubles(values[rows + 1]) - doubles(values[rows])
+        return np.asarray(np.abs(moves).max(axis=-1), float)
+
+    is_abrupt = steps(edges).max(axis=0) > _ABRUPT * np.fmax.reduce(steps(probes), initial=0)
+    spans = zip(starts[is_abrupt], stops[is_abrupt], strict=True)
+    return np.concatenate([repeats[:0], *(np.arange(*span) for span in spans)])
+
+
+def clipped_rows(values: NDArray[np.generic]) -> IntArray:
+    """Those in which a channel has its highest or lowest value, if samples pile up there."""
+    rows: IntArray = np.empty(0, np.intp)
+    if values.dtype.kind not in "iuf":
+        return rows
+    chunks = np.array_split(values, 1 + values.size // _CHUNK_ENTRIES)
+    for sign, limits in (1, np.fmax.reduce(values)), (-1, np.fmin.reduce(values)):
+        counts = np.sum([np.count_nonzero(chunk == limits, axis=0) for chunk in chunks], axis=0)
+        for channel in np.flatnonzero((counts >= _PILED) & (counts < _MOST * len(values))):
+            if counts[channel] >= _PILED * _next_count(sign * values[:, channel].astype(float)):
+                rows = np.union1d(rows, np.flatnonzero(values[:, channel] == limits[channel]))
+    return rows if len(rows) < _MOST * len(values) else rows[:0]
+
+
+def _next_count(column: NDArray[np.float64]) -> int:
+    """The most samples at any of the next few levels below the highest."""
+    level, most = np.nanmax(column), 0
+    alike = _ALIKE * (level - np.nanmin(column))
+    for _ in range(_LEVELS):
+        if not len(column := column[column < level - alike]):
+            break
+        level = column.max()
+        most = max(most, int(np.count_nonzero(column >= level - alike)))
+    return most
