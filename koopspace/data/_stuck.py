@@ -26,7 +26,7 @@ def frozen_rows(values: NDArray[np.generic]) -> IntArray:
     repeats: IntArray = np.flatnonzero(values[1:, 0] == values[:-1, 0])
     if len(repeats) < _FROZEN - 1 or values.dtype.kind == "b":
         return repeats[:0]
-    repeats = repeats[(values[repeats] == values[repeats + 1]).all(axis=1)]
+    repeats = np.compress((values[repeats] == values[repeats + 1]).all(axis=1), repeats)
     starts = repeats[np.diff(repeats, prepend=-2) > 1]
     stops = repeats[np.diff(repeats, append=len(values) + 1) > 1] + 1
     is_long = stops - starts >= _FROZEN - 1
