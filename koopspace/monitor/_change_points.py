@@ -15,11 +15,12 @@ from koopspace._frozen import HoldsArrays
 from koopspace._tables import PrintsAsTable, Table
 from koopspace.data import Recording, Trajectory
 from koopspace.errors import InvalidValueError, SizeLimitError
-from koopspace.estimators import Regressor, held_back
+from koopspace.estimators import Regressor, held_back, predicted_states
 from koopspace.metrics import Transport, TransportMetric
-from koopspace.monitor._descriptions import described
+from koopspace.monitor._law import Law
 from koopspace.monitor._matching import check_estimator, check_metric, matching_metric
 from koopspace.monitor._records import between, fit_or_none, one_record, open_estimator
+from koopspace.monitor._recurrence import Recurrence
 from koopspace.monitor._search import search
 from koopspace.operators import Operator
 from koopspace.spectra import SpectralAtom
@@ -29,6 +30,10 @@ MAX_SAMPLES = 2_000_000
 """The longest recording that is searched. It takes 1 GB or more for each million samples."""
 
 _LEAST_SAMPLES = 256
+# Waveforms are read in so many principal components of the channels.
+_COMPONENTS = 4
+# Analogues have less skill than the first on a linear system, and than the second on several.
+_FAINT, _CLEAR = 0.06, 0.5
 
 
 @final
@@ -156,8 +161,29 @@ def change_points(
             "for longer, and put time along the first axis"
         )
     with one_blas_thread():
-        steps = search(described(record))
+        steps = _steps(record)
     segments = (between(record, *ends) for ends in pairwise([-np.inf, *steps, np.inf]))
     # They are fitted later, by when the caller may have reused the array.
     kept, found = deepcopy(tuple(filter(None, segments))), np.array(steps, float)
     return ChangePoints(record.rows_at(found), found * record.dt, kept, estimator, metric)
+
+
+def _steps(record: Recording) -> list[float]:
+    """Where the waveforms change, if the record is nonlinear; or else its law or its energies."""
+    found = predicted_states(record, components=_COMPONENTS)
+    law = Law.of(found)
+    if record.input_count:  # energies and waveforms would also change with the inputs
+        return search([law], is_linear=True)
+    if (waveforms := Recurrence.of(found)) and _is_nonlinear(waveforms, law):
+        return search([waveforms], is_linear=False)
+    return search(list(filter(None, [law, Law.of_windows(found)])), is_linear=True)
+
+
+def _is_nonlinear(waveforms: Recurrence, law: Law) -> bool:
+    skill, error = waveforms.skill()
+    if skill < max(_FAINT, 2 * error):
+        return False
+    # Linear systems in turn look nonlinear as a whole, but not between their changes.
+    return skill > _CLEAR or waveforms.skill(search([law], is_linear=True))[0] > max(
+        _FAINT, skill / 3
+    )

@@ -1,16 +1,17 @@
 """The set of changes: split wherever it is promising, then drop the weakest until all hold."""
 
 import math
-from bisect import insort
-from collections.abc import Sequence
-from functools import cache, partial
+from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import pairwise
-from typing import final
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from koopspace.monitor._descriptions import Description
-from koopspace.monitor._splits import Split, best_split
+from koopspace.typing import Array, FloatArray, IntArray
+
+BLOCKS = 12
+"""The two sides of a split must differ by more than so many blocks within them do."""
 
 # The level of a test at one place. A longer recording, with more places to try, gets 1 / rows;
 # and past so many rows 1 / rows², as a false segment can have both its ends anywhere.
@@ -19,92 +20,132 @@ _LEVEL, _LONG = 2e-4, 30_000
 _ALWAYS_SEARCHED = 1500
 # Evidence from only the nearer parts of two segments must be this much stronger.
 _NEARBY = 1.5
+# Splits within so many rows are one.
+_SAME = 64
+_DITHER, _ROUNDING = 1e-3, 1e-10
 
 
-def search(descriptions: Sequence[Description]) -> list[float]:
-    """The steps at which any of `descriptions` changes."""
-    splits = _Splits(descriptions)
-    first, last = descriptions[0].steps[[0, -1]].tolist()
-    start, stop = first - descriptions[0].reach, last + 1
-    cuts = _pruned(splits, [start, *_proposed(splits, start, stop, has_credit=True), stop])
-    # Each change moves to the best place between its neighbours, which may weaken those.
-    for index in range(1, len(cuts) - 1):
-        if (found := splits.best(cuts[index - 1], cuts[index + 1])) and found.evidence >= 1:
-            cuts[index] = found.step
-    return _pruned(splits, cuts)[1:-1]
+class Split(NamedTuple):
+    """A change at `step` is accepted if its `evidence` is above 1.
+
+    `promise` is the evidence that there might be, were further changes on either side removed.
+    A stretch `is_mixed` if its sides differ far more than they could without any change.
+    """
+
+    evidence: float
+    promise: float
+    is_mixed: bool
+    step: float
 
 
-@final
-class _Splits:
-    """The best split of any stretch, which is worked out once."""
+class Description(Protocol):
+    """Rows that describe a recording."""
 
-    def __init__(self, descriptions: Sequence[Description]) -> None:
-        self.steps = descriptions[0].steps
-        level = min(_LEVEL, 1 / len(self.steps), _LONG / len(self.steps) ** 2)
-        self._finders = [
-            cache(partial(best_split, each, level=level)) for each in descriptions[::-1]
-        ]
+    @property
+    def steps(self) -> FloatArray:
+        """The time of each row, in steps from the start."""
 
-    def best(self, start: float, stop: float, *, enough: float = math.inf) -> Split | None:
-        """That with the most evidence under any description, or the first that has `enough`."""
-        splits = []
-        for find in self._finders:
-            if found := find(start, stop):
-                splits.append(found)
-                if found.evidence >= enough:
-                    break
-        if not splits:
+    def split(self, start: float, stop: float, level: float) -> Split | None:
+        """The best between two steps, if there is room, for a test at `level` at a fixed place."""
+
+
+_Best: TypeAlias = Callable[[float, float], Split | None]
+
+
+def search(descriptions: Sequence[Description], *, is_linear: bool) -> list[float]:
+    """The steps at which any of `descriptions` changes. The last is the most exact in time.
+
+    Only if the record `is_linear` does any part of a segment show the same law as the whole.
+    """
+    steps, nearby = descriptions[0].steps, _NEARBY if is_linear else math.inf
+    level, stop = min(_LEVEL, 1 / len(steps), _LONG / len(steps) ** 2), float(steps[-1]) + 1
+
+    @cache
+    def best(start: float, stop: float) -> Split | None:
+        if not (splits := [x for each in descriptions if (x := each.split(start, stop, level))]):
             return None
         promise, is_mixed = max(x.promise for x in splits), any(x.is_mixed for x in splits)
-        return max(splits)._replace(promise=promise, is_mixed=is_mixed)
+        evidence, *_, step = max(splits)
+        is_same = np.ptp(np.searchsorted(steps, [step, splits[-1].step])) < _SAME
+        return Split(evidence, promise, is_mixed, splits[-1].step if is_same else step)
 
-    def evidence(self, start: float, stop: float, *, enough: float = 1) -> float:
-        """That of such a split."""
-        found = self.best(start, stop, enough=enough)
-        return 0.0 if found is None else found.evidence
+    cuts = _pruned(best, [0, *_proposed(best, steps, 0, stop, has_credit=True), stop], nearby)
+    # Each change moves to the best place between its neighbours, which may weaken those.
+    for index in range(1, len(cuts) - 1):
+        if (found := best(cuts[index - 1], cuts[index + 1])) and found.evidence >= 1:
+            cuts[index] = found.step
+    return _pruned(best, cuts, nearby)[1:-1]
 
 
-def _proposed(splits: _Splits, start: float, stop: float, *, has_credit: bool) -> list[float]:
+def _proposed(
+    best: _Best, steps: FloatArray, start: float, stop: float, *, has_credit: bool
+) -> list[float]:
     """Binary segmentation. With credit, it looks one level past a split that has no promise."""
-    if (found := splits.best(start, stop, enough=1)) is None:
+    if (found := best(start, stop)) is None:
         return []
-    first, last = np.searchsorted(splits.steps, [start, stop]).tolist()
+    first, last = np.searchsorted(steps, [start, stop]).tolist()
     step, is_promising = found.step, found.promise > 1
     may_hide = found.is_mixed or last - first > _ALWAYS_SEARCHED
     if may_hide and not is_promising:
-        step = float(splits.steps[(first + last) // 2])
+        step = float(steps[(first + last) // 2])
     elif not (is_promising or has_credit):
         return []
     before, after = (
-        _proposed(splits, *ends, has_credit=is_promising or may_hide)
+        _proposed(best, steps, *ends, has_credit=is_promising or may_hide)
         for ends in pairwise([start, step, stop])
     )
     return [*before, step, *after] if is_promising or before or after else []
 
 
-def _pruned(splits: _Splits, cuts: list[float]) -> list[float]:
+def _pruned(best: _Best, cuts: list[float], nearby: float) -> list[float]:
     """`cuts`, which include both ends, without those that fail between their neighbours."""
-    cuts, tried, excused = list(cuts), set[tuple[float, ...]](), set[tuple[float, ...]]()
+
+    def evidence(start: float, stop: float) -> float:
+        return found.evidence if (found := best(start, stop)) else 0.0
+
+    cuts, excused = list(cuts), set[tuple[float, ...]]()
     while failing := [
-        (evidence, places)
+        (weight, places)
         for places in zip(cuts, cuts[1:], cuts[2:], strict=False)
-        if (evidence := splits.evidence(*places[::2])) < 1 and places not in excused
+        if (weight := evidence(*places[::2])) < 1 and places not in excused
     ]:
         # A change also fails if its longer side holds another. Dropping it would make its neighbour
-        # fail in turn, so look for that other one, and then at the nearer part of that side alone.
+        # fail in turn, so it is tried on the nearer part of that side alone.
         start, step, stop = places = min(failing)[1]
         side = min(step - start, stop - step)
-        near = (
-            (step, min(step + 2 * side, stop))
-            if stop > step + side
-            else (max(step - 2 * side, start), step)
-        )
-        other = None if near in tried else splits.best(*near, enough=1)
-        tried.add(near)
-        if other and other.evidence >= 1:
-            insort(cuts, other.step)
-        elif splits.evidence(step - side, step + side, enough=_NEARBY) >= _NEARBY:
+        if nearby < math.inf and evidence(step - side, step + side) >= nearby:
             excused.add(places)
         else:
             cuts.remove(step)
     return cuts
+
+
+def block_edges(place: int, count: int) -> tuple[IntArray, int]:
+    """Those of `BLOCKS` blocks of `count` rows, and how many of them lie before `place`."""
+    before = min(max(round(BLOCKS * place / count), 2), BLOCKS - 2)
+    parts = np.linspace(0, place, before + 1)[:-1], np.linspace(place, count, BLOCKS - before + 1)
+    return np.concatenate(parts).astype(np.intp), before
+
+
+def delayed(
+    series: FloatArray, steps: FloatArray, cell: int, span: int
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """The windows of `span` rows that hold no gap, the row after each, and the step at its middle.
+
+    The rows of `series` are at these `steps`, which are a `cell` apart but for gaps.
+    """
+    # With no noise at all, rounding would choose among equal windows, and the few that straddle a
+    # change would outweigh all the others.
+    series = series + np.random.default_rng(0).normal(0, _DITHER * series.std(), series.shape)
+    (starts,) = np.nonzero(steps[span:] - steps[:-span] < (span + 0.5) * cell)
+    rows = series[starts[:, None] + np.arange(span)].reshape(len(starts), span * series.shape[1])
+    return rows, series[starts + span], steps[starts + span // 2]
+
+
+def whitened(rows: Array, power: float = 1) -> FloatArray:
+    """Real principal components, the largest first, each divided by a `power` of its size."""
+    real = np.hstack([rows.real, rows.imag]) if np.iscomplexobj(rows) else rows.real
+    real = real - real.mean(axis=0)
+    variances, axes = np.linalg.eigh(real.T @ real / len(real))
+    (kept,) = np.nonzero(variances > _ROUNDING * variances.max(initial=0))
+    return np.asarray(real @ (axes[:, kept] / variances[kept] ** (power / 2))[:, ::-1])

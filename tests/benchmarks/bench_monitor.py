@@ -1,7 +1,7 @@
 """False alarms, detections and speed of `koopspace.monitor`.
 
-KOOPSPACE_DATA names the folder of the public data. KOOPSPACE_CLASP may name a record of ClaSP's
-results: see clasp.py. `python -m tests.benchmarks.bench_monitor steel_frame` runs one part.
+KOOPSPACE_DATA names the folder of the public data. KOOPSPACE_CLASP may name a Python that has
+`claspy`. `python -m tests.benchmarks.bench_monitor steel_frame` runs one part.
 """
 
 import os
@@ -71,11 +71,11 @@ def resting_eeg():
 
 
 def segmentation():
-    """Alternate names in sorted order. Only the first half had a part in the design."""
+    """Alternate names in sorted order. No series of the second half had a part in the design."""
     data = public("Segmentation")
     names = sorted(name for name in data if not name.endswith("_changes"))
     series = {name: data[name] for name in names}
-    peer = clasp(series, os.environ.get("KOOPSPACE_CLASP"))
+    peer = clasp(series)
     change_points(series[names[0]], dt=1)
     for title, half in ("design half", names[::2]), ("held-out half", names[1::2]):
         found, seconds = timed(lambda h=half: [change_points(series[n], dt=1) for n in h])
@@ -107,7 +107,7 @@ def many_channels():
     import ruptures
 
     records = changing_records()
-    peer = clasp({name: x for name, (x, _) in records.items()}, os.environ.get("KOOPSPACE_CLASP"))
+    peer = clasp({name: x for name, (x, _) in records.items()})
     for kind in CHANGES:
         errors = []
         for name in (f"{kind} {i}" for i in range(DRAWS)):

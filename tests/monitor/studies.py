@@ -165,6 +165,7 @@ UNCHANGING = {
         [1], [1, -0.95], rng.standard_t(3, 4000)
     ),
     "the Lorenz system": lambda rng: ks.datasets.Lorenz().sample(80, dt=DT, noise=0.1, rng=rng),
+    "one coordinate of it": lambda rng: UNCHANGING["the Lorenz system"](rng)[:, 0],
     "repeated waveforms": lambda rng: waveforms(rng, 1)[0],
 }
 

@@ -42,7 +42,27 @@ def test_many_changes_do_not_hide_each_other(rng):
 def test_changes_of_waveform_are_found(rng):
     draws = [studies.waveforms(rng, 4) for _ in range(5)]
     scores = [studies.covering(rows, change_points(x, dt=1).indices, len(x)) for x, rows in draws]
-    assert np.mean(scores) > 0.85
+    assert np.mean(scores) > 0.9
+
+
+def test_a_change_of_a_chaotic_system_is_found(rng):
+    x = np.vstack(
+        [ks.datasets.Lorenz(rho=rho).sample(80, dt=DT, noise=0.1, rng=rng) for rho in (28, 35)]
+    )
+    assert_allclose(change_points(x, dt=DT).indices, [4000], atol=50)
+
+
+def test_waveforms_that_differ_only_in_the_phases_of_their_harmonics_are_told_apart(rng):
+    angles = np.cumsum(rng.normal(0.02, 0.002, 40_000))  # oversampled, and never quite periodic
+    x = np.sin(angles) + 0.4 * np.sin(3 * angles + (np.arange(40_000) >= 15_000))
+    assert_allclose(
+        change_points(x + 1e-3 * rng.normal(size=len(x)), dt=1).indices, [15_000], atol=300
+    )
+
+
+def test_slight_changes_among_gross_ones_are_left_to_the_linear_law(rng):
+    x = np.vstack([ambient(rng, 3000, [f], 0.005, [[1]], noise=0.01) for f in (2, 5, 5.15, 3)])
+    assert not studies.errors(change_points(x, dt=DT).indices, [3000, 6000, 9000], tolerance=300)
 
 
 def test_blinks_and_bursts_are_no_change(rng):
