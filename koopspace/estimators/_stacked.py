@@ -11,6 +11,7 @@ import numpy as np
 
 from koopspace._blas import one_blas_thread
 from koopspace._checks import EPS
+from koopspace._frozen import read_only
 from koopspace.data import Recording
 from koopspace.errors import InvalidValueError
 from koopspace.estimators._leading import WHOLE_UP_TO
@@ -26,6 +27,9 @@ STACK = 64
 
 _FEWEST = 4
 _MOST_ENTRIES = 2**16  # in the features of one series
+# Entries in the features of the series that are regressed together. More would leave the cache,
+# and the allocator would hand their memory back to the system after each stack.
+_AT_ONCE = 45_000
 
 
 def can_stack(estimator: object) -> TypeGuard[ReducedRank | PrincipalComponents]:
@@ -69,27 +73,43 @@ def _fit(
         transitions, space = estimator._transitions(first)
     except InvalidValueError:
         return []
-    count, dim, lag = transitions.count, transitions.dim, transitions.lag
+    count, dim = transitions.count, transitions.dim
     if notices or dim > min(count - 1, WHOLE_UP_TO) or count * dim > _MOST_ENTRIES:
         return []
-    delay = estimator.features
-    rows = wide if delay is None else delay(wide, dt=dt)
-    rows = np.moveaxis(rows.reshape(len(rows), -1, len(series), first.channels), 2, 0)
-    rows = np.ascontiguousarray(rows).reshape(len(series), -1, dim)
+    assert estimator.rank != "auto"
+    problem, parts = estimator._regression(transitions, estimator.rank), []
+    step = first.channels * max(1, _AT_ONCE // (count * dim))
+    for start in range(0, wide.shape[1], step):
+        some = wide[:, start : start + step].reshape(len(wide), -1, first.channels)
+        moments = _moments(estimator, some, dt, transitions.lag)
+        if moments is None or (factors := from_moments(*moments, problem, EPS)) is None:
+            return []
+        parts.append(factors)
+    right, left = (np.concatenate(side) for side in zip(*parts, strict=True))
+    if (around := around_core(right, left)) is None:
+        return []
+    right, cores, left = map(read_only, (right, *around))  # once, and not for each operator
+    return biorthogonal_together(
+        right, cores, left, space, dt=transitions.step, precision=CORE_PRECISION
+    )
+
+
+def _moments(
+    estimator: ReducedRank | PrincipalComponents, series: Array, dt: float, lag: int
+) -> tuple[Array, Array, Array] | None:
+    """The covariances and the mean of each of (time, series, channels), or None for a warning."""
+    delay, (length, size, channels) = estimator.features, series.shape
+    rows = series if delay is None else delay(series.reshape(length, -1), dt=dt)
+    rows = np.moveaxis(rows.reshape(len(rows), -1, size, channels), 2, 0)
+    rows = np.ascontiguousarray(rows).reshape(size, rows.shape[1], -1)
     if isinstance(delay, Delay) and delay.max_frequency is not None:
-        for x, own in zip(series, rows, strict=True):
-            kept, seen = delay.energies(x.reshape(len(x), -1), own, dt=dt)
+        for index, own in enumerate(rows):
+            kept, seen = delay.energies(series[:, index], own, dt=dt)
             if not kept >= _MIN_KEPT_VARIANCE * seen:
-                return []
-    x, y, mean = rows[:, :-lag], rows[:, lag:], np.zeros((len(series), dim))
+                return None
+    x, y, mean = rows[:, :-lag], rows[:, lag:], np.zeros((size, rows.shape[2]))
+    count = x.shape[1]
     if estimator.center:
         mean, later = (np.ones(count) @ side / count for side in (x, y))
         x, y = x - mean[:, None], y - later[:, None]
-    assert estimator.rank != "auto"
-    problem = estimator._regression(transitions, estimator.rank)
-    factors = from_moments(x.mT @ x / count, x.mT @ y / count, mean, problem, EPS)
-    if factors is None or (around := around_core(*factors)) is None:
-        return []
-    return biorthogonal_together(
-        factors[0], *around, space, dt=transitions.step, precision=CORE_PRECISION
-    )
+    return x.mT @ x / count, x.mT @ y / count, mean

@@ -74,7 +74,7 @@ class _SweepBatch(MeasureBatch):
     ) -> "_SweepBatch":
         problems = pairs * len(self.variants)
         variants = tuple(variant.tuned(rows, columns, problems) for variant in self.variants)
-        return attrs.evolve(self, variants=variants)
+        return attrs.evolve(super().tuned(rows, columns, pairs), variants=variants)
 
     def tile(
         self, rows: MeasurePanel, columns: MeasurePanel, wanted: BoolArray | None

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import final
+from typing import Self, final
 
 import attrs
 import numpy as np
@@ -69,6 +69,7 @@ class MeasureBatch(Batch[SpectralMeasure, MeasurePanel]):
     """A batch whose items are the spectral measures that `measure(system, name)` gives."""
 
     measure: Callable[[object, str], SpectralMeasure]
+    sorts: bool = attrs.field(default=True, kw_only=True)
 
     def prepare(self, system: object, name: str) -> SpectralMeasure:
         return self.measure(system, name)
@@ -80,11 +81,22 @@ class MeasureBatch(Batch[SpectralMeasure, MeasurePanel]):
         return len(item.right)
 
     def kind(self, item: SpectralMeasure) -> bool:
-        """Whether the measure can be folded."""
-        return item.is_self_conjugate and item.space.has_coordinates
+        """Measures that can be folded have panels of their own, if the batch `sorts` them."""
+        return self.sorts and _can_fold(item)
+
+    def tuned(
+        self, rows: Sequence[SpectralMeasure], columns: Sequence[SpectralMeasure], pairs: int
+    ) -> Self:
+        """A minority that can be folded saves less than its narrow panels cost."""
+        sorts = all(2 * sum(map(_can_fold, side)) >= len(side) for side in (rows, columns))
+        return self if sorts == self.sorts else attrs.evolve(self, sorts=sorts)
 
     def stack(self, items: Sequence[SpectralMeasure]) -> MeasurePanel:
-        return MeasurePanel(items, can_fold=self.kind(items[0]))
+        return MeasurePanel(items, can_fold=all(map(_can_fold, items)))
+
+
+def _can_fold(measure: SpectralMeasure) -> bool:
+    return measure.is_self_conjugate and measure.space.has_coordinates
 
 
 @final
@@ -112,7 +124,9 @@ class TransportBatch(MeasureBatch):
         self, rows: Sequence[SpectralMeasure], columns: Sequence[SpectralMeasure], pairs: int
     ) -> "TransportBatch":
         sizes = (sum(map(len, side)) / max(len(side), 1) for side in (rows, columns))
-        return attrs.evolve(self, compiled=worth_compiling(pairs, *sizes))
+        return attrs.evolve(
+            super().tuned(rows, columns, pairs), compiled=worth_compiling(pairs, *sizes)
+        )
 
     def tile(
         self, rows: MeasurePanel, columns: MeasurePanel, wanted: BoolArray | None

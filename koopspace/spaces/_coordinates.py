@@ -128,13 +128,16 @@ class CoordinateSpace(Space):
 
         `name` is what an error calls the argument.
         """
-        columns = as_columns(coefficients, name, rows=self.dim, because=f"the space is {self!r}")
+        columns = self._columns(coefficients, name)
         return Vectors(self, self._times_root(columns))
 
     def functionals(self, coefficients: ArrayLike, *, name: str = "coefficients") -> Vectors:
         """For each column w, the vector g that has ⟨g, f⟩ = wᴴ f. Left vectors come in this way."""
-        columns = as_columns(coefficients, name, rows=self.dim, because=f"the space is {self!r}")
+        columns = self._columns(coefficients, name)
         return Vectors(self, self._over_root(columns, adjoint=True))
+
+    def _columns(self, value: ArrayLike, name: str) -> Array:
+        return as_columns(value, name, rows=self.dim, because=lambda: f"the space is {self!r}")
 
     def with_names(self, names: Names) -> "CoordinateSpace":
         """The same space on channels that have these names."""

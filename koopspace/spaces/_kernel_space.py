@@ -62,12 +62,11 @@ class KernelSpace(Space):
         """The r expansions on (n, d) `points` that have these (n, r) coefficients."""
         centres = check.real_array(points, "points", ndim=(1, 2))
         centres = centres[:, None] if centres.ndim == 1 else centres
-        because = f"there are {len(centres)} points"
-        return Vectors(
-            self,
-            as_columns(coefficients, "coefficients", rows=len(centres), because=because),
-            centres,
+        count = len(centres)
+        columns = as_columns(
+            coefficients, "coefficients", rows=count, because=lambda: f"there are {count} points"
         )
+        return Vectors(self, columns, centres)
 
     @staticmethod
     def over(kernel: Kernel, coordinates: CoordinateSpace) -> "KernelSpace":

@@ -4,7 +4,7 @@
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, final
 
 import numpy as np
@@ -272,11 +272,11 @@ class Vectors(HoldsArrays):
         return parts[0].space._concatenate(parts)
 
 
-def as_columns(value: ArrayLike, name: str, *, rows: int, because: str) -> Array:
+def as_columns(value: ArrayLike, name: str, *, rows: int, because: Callable[[], str]) -> Array:
     """An argument as a matrix of so many `rows`; `because` says why, for the error."""
     columns = check.array(value, name, ndim=(1, 2))
     if len(columns) != rows:
         raise InvalidValueError(
-            f"{name} has {len(columns)} rows, but {because}: put one vector in each column"
+            f"{name} has {len(columns)} rows, but {because()}: put one vector in each column"
         )
     return columns[:, None] if columns.ndim == 1 else columns

@@ -1,4 +1,4 @@
-"""Each public entry point on small, usual and ten-times-usual input, with its peak memory.
+"""Each public entry point on small, usual and ten-times-usual input, in CPU time and peak memory.
 
 No other benchmark uses these inputs. Operators are fresh for each run, so that no cache helps.
 """
@@ -8,14 +8,15 @@ import sys
 import tempfile
 import time
 from copy import deepcopy
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+import scipy.signal
 import scipy.sparse
 
 import koopspace as ks
-from koopspace import learn, storage
+from koopspace import learn, monitor, storage
 from tests.benchmarks.bench_pairwise import UserCost
 from tests.benchmarks.harness import Figure, Ratio, duration, peak_megabytes
 from tests.systems import gaussian, jordan_system, simple_system
@@ -47,6 +48,7 @@ MAKERS = {
     "random": lambda: factors(45),
     "defective": lambda: jordan_system(rng, 45, [(3,), (1,), (2,)])[0].resample(0.1),
     "kernel": lambda: KERNEL_FIT(recording(250), dt=1 / 60),
+    "uneven ranks": lambda: simple_system(rng, 45, rng.integers(3, 9)),
 }
 
 
@@ -58,6 +60,54 @@ def collection(kind, count):
 def labelled(count):
     labels = np.arange(count) % 3
     return np.array([recording(200, 0.5 + 0.1 * label) for label in labels]), labels
+
+
+def recordings(count):
+    return ([recording(600) for _ in range(count)],)
+
+
+def forced(samples):
+    inputs = gaussian(rng, (samples, 1))
+    response = scipy.signal.lfilter([0, 1], [1, -1.6, 0.73], inputs, axis=0)
+    return (ks.Recording(rng.normal(response, 0.1), 1 / 60, inputs=inputs),)
+
+
+def with_gaps(samples):
+    x = recording(samples)
+    x[rng.integers(samples, size=samples // 500 + 1)] = np.nan
+    return (ks.Recording(x, 1 / 60),)
+
+
+def unevenly(samples):
+    kept = np.sort(rng.choice(4 * samples, samples, replace=False))
+    return (ks.Recording(recording(4 * samples)[kept], times=kept / 60),)
+
+
+def baseline_and_record(samples):
+    return monitor.Baseline.from_data(recording(7_000, 0.5), dt=1 / 60), recording(samples, 0.5)
+
+
+def loss_and_gradient(matrices, target):
+    import torch
+
+    from koopspace.interop.torch import TensorOperator, spectral_loss
+
+    tensor = torch.tensor(matrices, requires_grad=True)
+    spectral_loss(TensorOperator.from_ode(tensor), target).sum().backward()
+
+
+def jax_gradient(matrices, target):
+    import jax
+
+    from koopspace.interop.jax import TensorOperator, spectral_loss
+
+    loss = jax.grad(lambda a: spectral_loss(TensorOperator.from_ode(a), target).sum())
+    loss(jax.numpy.asarray(matrices)).block_until_ready()
+
+
+def generators(count):
+    matrices = gaussian(rng, (count + 1, 6, 6)) - 3 * np.eye(6)
+    return matrices[1:], ks.Operator.from_ode(matrices[0], dt=0.01)
 
 
 def sparse(dim):
@@ -79,11 +129,16 @@ def spectra_of(kind):
     return lambda count: (with_spectra(collection(kind, count)),)
 
 
+def one_recording(samples):
+    return (recording(samples),)
+
+
 def operators_of(kind):
     return lambda count: (collection(kind, count),)
 
 
 DIMS, COUNTS, FEW = (12, 3_000, 30_000), (6, 70, 700), (3, 8, 80)
+SAMPLES = 700, 7_000, 70_000
 # Each row: the call, what its size counts, three sizes, and its arguments for one size.
 CASES = {
     "from_matrix, spectrum": (
@@ -141,6 +196,27 @@ CASES = {
         f"pairwise, {metric!r}": (metric.pairwise, "systems", (6, 30, 300), operators_of("real"))
         for metric in (ks.HilbertSchmidt(), ks.OperatorNorm(), ks.MartinDistance())
     },
+    "pairwise, unmatched=": (
+        ks.SGOT(unmatched=2).pairwise,
+        "systems",
+        COUNTS,
+        spectra_of("uneven ranks"),
+    ),
+    **{
+        f"{kind.__name__}.from_data, pairwise": (
+            lambda xs, kind=kind: kind.from_data(xs).pairwise(xs),
+            "systems",
+            COUNTS,
+            spectra_of("fitted"),
+        )
+        for kind in (ks.SGOT, ks.IntrinsicDistance)
+    },
+    "pairwise, ModalAssurance and AmplitudeWeights": (
+        ks.Wasserstein(ks.ModalAssurance(), weighting=ks.AmplitudeWeights()).pairwise,
+        "systems",
+        COUNTS,
+        spectra_of("fitted"),
+    ),
     "sweep_eta, 5 values": (
         lambda xs: ks.sweep_eta(d, [0.1, 0.3, 0.5, 0.7, 0.9], xs),
         "systems",
@@ -157,31 +233,72 @@ CASES = {
         lambda x: FIT(x, dt=1 / 60),
         "samples",
         (200, 7_000, 70_000),
-        lambda n: (recording(n),),
+        one_recording,
     ),
     "ReducedRank, kernel": (
         lambda x: KERNEL_FIT(x, dt=1 / 60),
         "samples",
         (60, 400, 4_000),
-        lambda n: (recording(n),),
+        one_recording,
     ),
     'ReducedRank("auto")': (
         lambda x: ks.ReducedRank("auto", features=FIT.features)(x, dt=1 / 60),
         "samples",
-        (700, 7_000, 70_000),
-        lambda n: (recording(n),),
+        SAMPLES,
+        one_recording,
     ),
+    "ReducedRank.from_data": (
+        lambda xs: ks.ReducedRank.from_data(xs, dt=1 / 60),
+        "series",
+        FEW,
+        recordings,
+    ),
+    **{
+        f"from_data and fit, {name}": (
+            lambda x: ks.ReducedRank.from_data([x]).fit(x),
+            "samples",
+            SAMPLES,
+            make,
+        )
+        for name, make in [
+            ("known inputs", forced),
+            ("gaps", with_gaps),
+            ("uneven times", unevenly),
+        ]
+    },
+    **{
+        f"monitor.{call.__qualname__}": (
+            partial(call, dt=1 / 60),
+            "samples",
+            (2_000, 7_000, 70_000),
+            one_recording,
+        )
+        for call in (monitor.track, monitor.change_points, monitor.Baseline.from_data)
+    },
+    "monitor.Baseline.test": (
+        lambda baseline, x: baseline.test(x, dt=1 / 60),
+        "samples",
+        SAMPLES,
+        baseline_and_record,
+    ),
+    "spectral_loss and its gradient, PyTorch": (
+        loss_and_gradient,
+        "matrices",
+        (1, 70, 700),
+        generators,
+    ),
+    "spectral_loss and its gradient, JAX": (jax_gradient, "matrices", (1, 70, 700), generators),
     "fit, forecast": (
         lambda x: FIT.fit(x, dt=1 / 60).forecast(x, steps=100),
         "samples",
         (200, 7_000, 70_000),
-        lambda n: (recording(n),),
+        one_recording,
     ),
     "noise_floor": (
         lambda x: ks.noise_floor(FIT, x, metric=d, dt=1 / 60),
         "samples",
         (600, 7_000, 70_000),
-        lambda n: (recording(n),),
+        one_recording,
     ),
     "fit_many": (lambda x, y: ks.fit_many(FIT, x, dt=1 / 60), "series", COUNTS, labelled),
     **{
@@ -193,6 +310,13 @@ CASES = {
         "systems",
         FEW,
         operators_of("fitted"),
+    ),
+    "barycenter, uneven ranks": (ks.barycenter, "systems", FEW, operators_of("uneven ranks")),
+    "barycenter, kernel, span_error=": (
+        partial(ks.barycenter, span_error=0.01),
+        "systems",
+        FEW,
+        operators_of("kernel"),
     ),
     "hilbert_schmidt_mean": (
         lambda xs: ks.hilbert_schmidt_mean(xs, rank=6),
@@ -231,9 +355,9 @@ def measure(call, arguments):
             isinstance(first, list) and isinstance(first[0], ks.Operator)
         )
         fresh = deepcopy(arguments) if is_operator else arguments
-        start = time.perf_counter()
+        start = time.process_time()
         call(*fresh)
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return min(times)
 
 

@@ -45,11 +45,11 @@ def pairwise(
     shape = len(rows), len(columns)
     tuned = batch.tuned(rows, columns, shape[0] * shape[1] // (1 + is_square))
     if is_square:
-        blocks = split(batch, rows)
+        blocks = split(tuned, rows)
         jobs = list(combinations_with_replacement(blocks, 2))
     else:
-        row_blocks = split(batch, rows, against=columns)
-        column_blocks = split(batch, columns, against=rows)
+        row_blocks = split(tuned, rows, against=columns)
+        column_blocks = split(tuned, columns, against=rows)
         blocks, jobs = row_blocks + column_blocks, list(product(row_blocks, column_blocks))
 
     compare = there_and_back if is_square else between

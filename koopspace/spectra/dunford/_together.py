@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from koopspace._frozen import read_only
 from koopspace.spaces import CoordinateSpace, Vectors
 from koopspace.spectra._atoms import Atoms
 from koopspace.spectra._stack import MapStack
@@ -43,7 +44,10 @@ def decompose_together(
         rates, norms = rates[maps, sources], lengths[0] * lengths[1]
         np.conjugate(rates, out=rates, where=heights < 0)
     rank, has_pairs = order.shape[1], np.count_nonzero(heights, axis=1)
-    ones, blocks, steps = np.ones(rank, np.intp), ((1,),) * rank, np.full(rank, dt)
+    blocks = ((1,),) * rank
+    # The rows of a read-only stack are read-only, which saves each table that step.
+    ones, steps = read_only(np.ones(rank, np.intp)), read_only(np.full(rank, dt))
+    rates, norms, units = read_only(rates), read_only(norms), list(map(read_only, units))
 
     def atoms(i: int) -> Atoms:
         f, g = (Vectors(space, side[i] if has_pairs[i] else side[i].real.copy()) for side in units)
