@@ -61,7 +61,8 @@ def with_steps(
         )
     members, step = check.items(collection, name), check.optional(check.positive)
     if dt is None or isinstance(dt, str) or not np.iterable(dt):
-        return [(member, step(dt, "dt")) for member in members]
+        shared = step(dt, "dt")
+        return [(member, shared) for member in members]
     steps = [step(value, f"dt[{index}]") for index, value in enumerate(dt)]
     if len(steps) != len(members):
         raise InvalidValueError(

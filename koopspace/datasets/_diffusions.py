@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
 from typing import cast, final
 
 import numpy as np
@@ -11,6 +10,7 @@ from attrs import field, frozen
 
 from koopspace import _checks as check
 from koopspace._checks import checked
+from koopspace._numba import compile_kernel
 from koopspace.datasets._linear import LinearSystem
 from koopspace.datasets._simulator import Simulator
 from koopspace.errors import InvalidValueError, SizeLimitError
@@ -166,7 +166,9 @@ class DoubleWell(Simulator):
             )
         substeps = math.ceil(4 * dt * curvature)
         steps, h = (samples - 1) * substeps, dt / substeps
-        advance = _compiled_heun() if steps > _WORTH_COMPILING else _interpreted_heun
+        advance: Callable[[FloatArray, float, float], None] = _interpreted_heun
+        if steps > _WORTH_COMPILING:
+            advance = compile_kernel(_heun, "float64[::1], float64, float64")
         recording, filled = np.full((samples, 1), x), 1
         for done in range(0, steps, _CHUNK):
             path = random.normal(scale=math.sqrt(2 * h), size=min(_CHUNK, steps - done))
@@ -190,11 +192,3 @@ def _heun(path: FloatArray, x: float, gain: float) -> None:
 def _interpreted_heun(path: FloatArray, x: float, gain: float) -> None:
     # Through a memoryview Python sees plain floats, which are faster than NumPy's.
     _heun(cast("FloatArray", path.data), x, gain)
-
-
-@cache
-def _compiled_heun() -> Callable[..., None]:
-    from numba import njit, types
-
-    signature = types.Array(types.float64, 1, "C"), types.float64, types.float64
-    return njit(signature, nogil=True, cache=True)(_heun)

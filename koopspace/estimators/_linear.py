@@ -152,7 +152,8 @@ def _most_predictive(
     """The leading solutions of xy · xyᴴ a = σ² (xx + ridge · I) a."""
     root = _cholesky(xx, ridge)
     if root is not None and root.ndim > 2:  # NumPy has no triangular solver for stacks
-        inverse = np.linalg.inv(root)
+        trtri = lapack("trtri", root)
+        inverse = np.array([trtri(each, lower=1)[0] for each in root])
         whitened = inverse @ xy
         strengths, directions = _leading.of_matrix(whitened @ whitened.conj().mT, rank)
         return strengths, inverse.conj().mT @ directions

@@ -80,9 +80,9 @@ class Objective:
         columns: Problems,
         *,
         wanted: BoolArray | None,
-        compiled: bool,
+        job: int,
     ) -> FloatArray:
-        """`distance` for each wanted block of a tile."""
+        """`distance` for each wanted block of a tile, in a `job` of so many problems."""
         powers = self._powers(costs)
         if (padding := self._padding(powers, rows, columns)) is not None:
             powers, rows, columns = padding.powers, padding.rows, padding.columns
@@ -94,7 +94,7 @@ class Objective:
             columns.masses,
             wanted=wanted,
             mass=self.mass,
-            compiled=compiled,
+            job=job,
         )
         values = values if padding is None else values * padding.scales
         return values if self.p == 1 else values ** (1 / self.p)

@@ -14,7 +14,6 @@ from koopspace.errors import SpaceMismatchError
 from koopspace.metrics._objective import Objective
 from koopspace.metrics._panels import MeasurePanel, Side, Tile
 from koopspace.metrics.engine._batch import Batch
-from koopspace.solvers import worth_compiling
 from koopspace.spaces import Space
 from koopspace.spectra import AtomPairs, SpectralMeasure
 from koopspace.typing import BoolArray, FloatArray
@@ -106,7 +105,7 @@ class TransportBatch(MeasureBatch):
 
     cost: GroundCost
     objective: Objective
-    compiled: bool = False
+    job: int = 0
 
     @cached_property
     def is_symmetric(self) -> bool:
@@ -123,10 +122,7 @@ class TransportBatch(MeasureBatch):
     def tuned(
         self, rows: Sequence[SpectralMeasure], columns: Sequence[SpectralMeasure], pairs: int
     ) -> "TransportBatch":
-        sizes = (sum(map(len, side)) / max(len(side), 1) for side in (rows, columns))
-        return attrs.evolve(
-            super().tuned(rows, columns, pairs), compiled=worth_compiling(pairs, *sizes)
-        )
+        return attrs.evolve(super().tuned(rows, columns, pairs), job=pairs)
 
     def tile(
         self, rows: MeasurePanel, columns: MeasurePanel, wanted: BoolArray | None
@@ -155,5 +151,5 @@ class TransportBatch(MeasureBatch):
     ) -> FloatArray:
         """The distances of a tile, from its ground costs."""
         return self.objective.distances(
-            costs, rows.problems, columns.problems, wanted=wanted, compiled=self.compiled
+            costs, rows.problems, columns.problems, wanted=wanted, job=self.job
         )

@@ -1,8 +1,8 @@
 """Transport between masses that split into a few equal units, for many problems at once.
 
 Some optimal plan then matches whole units. The cheapest way to match the first k rows to a set of k
-columns follows from those for its subsets (Bellman, 1962; Held and Karp, 1962). That takes more
-additions than a search, but the same ones for every problem, so vector instructions do them.
+columns follows from those for its subsets. That takes more additions than a search, but the same
+ones for every problem, so vector instructions do them.
 """
 
 from functools import cache, lru_cache
@@ -10,27 +10,18 @@ from functools import cache, lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from koopspace._numba import compile_kernel, given
+from koopspace._numba import compile_kernel, given, interpreting, worth_loading
 from koopspace.typing import BoolArray, FloatArray, IntArray
 
-MOST_UNITS = 8
-"""Each further unit doubles the work, and past this many shortest paths are as fast."""
+# Each further unit doubles the work and the table, so shortest paths soon catch up.
+_MOST_UNITS = 8
 
 # Problems in one table, which fits in cache. A power of two would map its rows to the same lines.
 _AT_ONCE = 224
 
 _UNITS, _REALS = "uint32[:, ::1]", "float64[:, ::1]"
-_SIGNATURE = ", ".join(
-    [
-        given("float64", 2),
-        _UNITS,
-        _UNITS,
-        given("boolean", 2),
-        _UNITS,
-        *[_REALS] * 3,
-        "intp[:, ::1]",
-    ]
-)
+_GIVEN = given("float64", 2), _UNITS, _UNITS, given("boolean", 2), _UNITS
+_SIGNATURE = ", ".join([*_GIVEN, _REALS, _REALS, _REALS, "intp[:, ::1]"])
 
 
 def match_units(
@@ -40,11 +31,13 @@ def match_units(
     pending: BoolArray,
     values: FloatArray,
     *,
-    compiled: bool,
+    compiled: bool | None,
+    repeats: float,
 ) -> None:
     """Write to `values` those `pending` blocks that are such problems, and strike them off.
 
-    `rows` and `columns` are the offsets and the masses of the blocks.
+    `rows` and `columns` are the offsets and the masses of the blocks. If `compiled` is None, it is
+    chosen for a job that `repeats` the work of this tile so many times.
     """
     down, across = (
         _splits(offsets.astype(np.intp).tobytes(), masses.astype(np.float64).tobytes())
@@ -54,15 +47,21 @@ def match_units(
         (row_splits, row_units), (column_splits, column_units) = down[size], across[size]
         if not (chosen := pending & row_splits[:, None] & column_splits).any():
             continue
-        if compiled:
+        # The second term is for the angles behind each cost, which Numba would speed up too.
+        seconds = repeats * np.count_nonzero(chosen) * size * (2e-9 * 2**size + 5e-8 * size)
+        if worth_loading(seconds) if compiled is None else compiled:
             scratch = np.empty((size * size, _AT_ONCE)), np.empty((2**size, _AT_ONCE))
             compile_kernel(_match_in_loops, _SIGNATURE)(
                 cost, row_units, column_units, chosen, _all_steps(size), values,
                 *scratch, np.empty((2, _AT_ONCE), np.intp),
             )  # fmt: skip
         else:
-            i, j = np.nonzero(chosen)
-            values[i, j] = _match_in_arrays(cost[row_units[i].T[:, None], column_units[j].T])
+            places, step = np.array(np.nonzero(chosen)), _AT_ONCE * 2 ** (_MOST_UNITS - size)
+            with interpreting():
+                for start in range(0, places.shape[1], step):
+                    i, j = places[:, start : start + step]
+                    costs = cost[row_units[i].T[:, None], column_units[j].T]
+                    values[i, j] = _match_in_arrays(costs)
         pending ^= chosen
         if not pending.any():
             return
@@ -79,7 +78,7 @@ def _splits(offsets: bytes, masses: bytes) -> dict[int, tuple[BoolArray, NDArray
     mass, starts, lengths = np.frombuffer(masses)[atoms], bounds[:-1] - bounds[0], np.diff(bounds)
     with np.errstate(all="ignore"):  # masses near the largest float leave a rest that is not zero
         totals = np.add.reduceat(mass, starts).repeat(lengths)
-        counts, rests = np.divmod(np.arange(1, MOST_UNITS + 1)[:, None] * mass, totals)
+        counts, rests = np.divmod(np.arange(1, _MOST_UNITS + 1)[:, None] * mass, totals)
     splits, found = np.logical_and.reduceat(rests == 0, starts, axis=1), {}
     for row in np.flatnonzero(splits.any(axis=1)).tolist():
         repeats = np.where(splits[row].repeat(lengths), counts[row], 0).astype(np.intp)

@@ -1,16 +1,12 @@
 """The two ways to run the kernel, interpreted and compiled, and the choice between them."""
 
-import time
 from collections.abc import Callable
 
 import numpy as np
 
-from koopspace._numba import compile_kernel, given, numba_is_loaded
+from koopspace._numba import compile_kernel, given, interpreting, worth_loading
 from koopspace.solvers import _kernel
 from koopspace.typing import BoolArray, FloatArray, IntArray
-
-# About what it takes to import Numba and read the compiled kernel from its cache.
-_LOADING_SECONDS = 0.5
 
 _OFFSETS, _MASSES = given("intp", 1), given("float64", 1)
 _REALS, _INDICES = "float64[:, ::1]", "uint32[:, ::1]"
@@ -18,18 +14,10 @@ _TILE = given("float64", 2), _OFFSETS, _OFFSETS, _MASSES, _MASSES, given("boolea
 _SCRATCH = _REALS, _REALS, _INDICES, _REALS, _INDICES
 _SIGNATURE = ", ".join([*_TILE, "float64", _REALS, _REALS, *_SCRATCH])
 
-_interpreted_seconds = 0.0
 
-
-def worth_compiling(problems: int, rows: float, columns: float) -> bool:
-    """Whether a job of `problems` problems of about `rows` × `columns` should run compiled.
-
-    It should if the kernel is loaded already, or if interpreting the job would take this process
-    past half a second of interpreted solving, which is about the time to load the kernel. So a
-    small job never waits for Numba, and a long loop of small jobs does not stay slow.
-    """
-    seconds_each = 5e-6 + rows * columns * (1e-6 + 3.5e-8 * (rows + columns))
-    return numba_is_loaded() or _interpreted_seconds + problems * seconds_each > _LOADING_SECONDS
+def worth_compiling(problems: float, rows: float, columns: float) -> bool:
+    """Whether a job of `problems` problems of about `rows` × `columns` should run compiled."""
+    return worth_loading(problems * (5e-6 + rows * columns * (1e-6 + 3.5e-8 * (rows + columns))))
 
 
 def run_kernel(
@@ -45,7 +33,6 @@ def run_kernel(
 
     Returns the potentials of the last block's shorter side; of its columns, if it is square.
     """
-    global _interpreted_seconds
     n, m = min(largest) + 1, max(largest) + 1
     vectors = _kernel.VECTORS, m
     # Unsigned indices spare compiled code the test for counting from the end.
@@ -59,9 +46,8 @@ def run_kernel(
     if compiled:
         compile_kernel(_kernel.solve_tile, _SIGNATURE)(*tile, fraction, values, plans, *scratch)
         return reals[_kernel.POTENTIAL, : min(largest)]
-    start = time.thread_time()
     interpreted: Callable[..., None] = _kernel.solve_tile
-    lists = [array.tolist() for array in scratch]
-    interpreted(*[array.tolist() for array in tile], fraction, values, plans, *lists)
-    _interpreted_seconds += time.thread_time() - start
+    with interpreting():
+        lists = [array.tolist() for array in scratch]
+        interpreted(*[array.tolist() for array in tile], fraction, values, plans, *lists)
     return np.array(lists[3][_kernel.POTENTIAL][: min(largest)])

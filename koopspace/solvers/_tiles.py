@@ -4,7 +4,7 @@ import numpy as np
 
 from koopspace.solvers._exact import LARGE, solve_if_large
 from koopspace.solvers._matching import match_units
-from koopspace.solvers._runner import run_kernel
+from koopspace.solvers._runner import run_kernel, worth_compiling
 from koopspace.typing import BoolArray, FloatArray, IntArray
 
 
@@ -17,7 +17,8 @@ def optimal_values(
     *,
     wanted: BoolArray | None = None,
     mass: float = 1.0,
-    compiled: bool,
+    compiled: bool | None = None,
+    job: int = 0,
 ) -> FloatArray:
     """The optimal value of every block of `cost`, each a problem as in `solve`.
 
@@ -35,8 +36,10 @@ def optimal_values(
     mass
         The fraction of the mass to move, in (0, 1], as in `solve_partial`.
     compiled
-        Whether to use Numba, which releases the GIL; see `worth_compiling`. The results are the
-        same to the last bit.
+        Whether to use Numba, which releases the GIL. The results are the same to the last bit. By
+        default it is used if that is quicker, the time to load it included.
+    job
+        For that choice, the number of problems in all the tiles that are to come.
 
     Returns
     -------
@@ -44,7 +47,7 @@ def optimal_values(
         Shape (r, c).
     """
     tile = cost, row_offsets, column_offsets, row_mass, column_mass
-    return _solve_blocks(*tile, wanted, mass, np.empty((0, 0)), compiled=compiled)
+    return _solve_blocks(*tile, wanted, mass, np.empty((0, 0)), compiled=compiled, job=job)
 
 
 def optimal_plans(
@@ -73,15 +76,17 @@ def _solve_blocks(
     fraction: float,
     plans: FloatArray,
     *,
-    compiled: bool,
+    compiled: bool | None,
+    job: int = 0,
 ) -> FloatArray:
     heights, widths = row_offsets[1:] - row_offsets[:-1], column_offsets[1:] - column_offsets[:-1]
     largest = int(heights.max(initial=0)), int(widths.max(initial=0))
     values = np.zeros((len(heights), len(widths)))
     pending = np.ones(values.shape, dtype=bool) if wanted is None else wanted.copy()
+    repeats = max(1, job / max(1, int(np.count_nonzero(pending))))
     if fraction == 1 and values.size and not plans.size:
         sides = (row_offsets, row_mass), (column_offsets, column_mass)
-        match_units(cost, *sides, pending, values, compiled=compiled)
+        match_units(cost, *sides, pending, values, compiled=compiled, repeats=repeats)
     if min(largest) >= LARGE and fraction == 1:
         for i, j in np.argwhere(pending & np.outer(heights >= LARGE, widths >= LARGE)):
             rows, columns = slice(*row_offsets[i : i + 2]), slice(*column_offsets[j : j + 2])
@@ -91,6 +96,9 @@ def _solve_blocks(
                 if plans.size:
                     plans[rows, columns] = coupling.plan
     tile = cost, row_offsets, column_offsets, row_mass, column_mass, pending
-    if pending.any():
+    if left := np.count_nonzero(pending):
+        if compiled is None:
+            sizes = len(cost) / len(heights), cost.shape[1] / len(widths)
+            compiled = worth_compiling(repeats * left, *sizes)
         run_kernel(tile, float(fraction), values, plans, largest=largest, compiled=compiled)
     return values

@@ -343,7 +343,10 @@ CASES = {
 
 FIRST_CALLS = {
     "pairwise of 20": "ks.SGOT().pairwise(xs[:20])",
-    "pairwise of 400, loading the compiled solver": "ks.SGOT().pairwise(xs)",
+    "pairwise of 400": "ks.SGOT().pairwise(xs)",
+    "weighted pairwise of 400, loading the compiled solver": (
+        "ks.SGOT(weighting=ks.ModulusWeights()).pairwise(xs)"
+    ),
     "barycenter of 3": "ks.barycenter(xs[:3])",
 }
 

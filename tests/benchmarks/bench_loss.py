@@ -85,7 +85,7 @@ def larger_jobs(rng):
 def run():
     torch.set_num_threads(1)
     rng = np.random.default_rng(0)
-    warm = [ks.Operator.from_matrix(m, dt=1) for m in rng.normal(size=(200, 8, 8))]
+    warm = [ks.Operator.from_matrix(m, dt=1) for m in rng.normal(size=(200, 9, 9))]
     ks.SGOT().pairwise(warm)  # loads the compiled solver, as half a second of training does
     for count, dim, target in (1, 8, 1), (64, 8, 15), (1024, 8, None), (1, 64, 1), (64, 64, None):
         matrices = torch.tensor(rng.normal(size=(count, dim, dim)).squeeze(), requires_grad=True)

@@ -1,9 +1,11 @@
 """Distances beside a loop over POT's `sgot_metric`, per distinct pair, with spectra at hand."""
 
+import math
 import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from itertools import combinations, islice, pairwise
 
 import numpy as np
@@ -11,9 +13,12 @@ from attrs import frozen
 from ot.sgot import sgot_metric
 
 import koopspace as ks
+from koopspace._blas import one_blas_thread
 from koopspace._jobs import run_jobs
-from tests.benchmarks.harness import Figure, Ratio, best_time, duration
+from tests.benchmarks.harness import Figure, Ratio, best_time, duration, interleaved
 from tests.systems import eigenpairs, from_eigenpairs
+
+TILES, SIDE = 200, 64  # for the products alone: so many tiles, of so many systems a side
 
 
 @frozen
@@ -42,27 +47,48 @@ def pot_per_pair(parts, pairs=300):
     return best_time(lambda: [sgot_metric(*a, *b) for a, b in chosen]) / len(chosen)
 
 
-def per_pair(metric, systems, n_jobs=-1):
-    return best_time(lambda: metric.pairwise(systems, n_jobs=n_jobs)) / (
-        len(systems) * (len(systems) - 1) / 2
-    )
+def per_pair(metric, systems):
+    return best_time(lambda: metric.pairwise(systems)) / (len(systems) * (len(systems) - 1) / 2)
 
 
-def products_per_pair(dim, rank, n_jobs=-1, tiles=400, side=64):
+def products(dim, rank, tiles):
     """The two real cross-Gram products that a pair needs, with nothing else."""
-    vectors = np.random.default_rng(0).normal(size=(4, dim, side * rank))
-
-    def multiply():
-        out = np.empty((side * rank, side * rank))
-        for _ in range(tiles // 8):
+    vectors = np.random.default_rng(0).random((4, dim, SIDE * rank))
+    out = np.empty((SIDE * rank, SIDE * rank))
+    with one_blas_thread():
+        for _ in range(tiles):
             np.matmul(vectors[0].T, vectors[1], out=out)
             np.matmul(vectors[2].T, vectors[3], out=out)
 
+
+def products_per_pair(dim, rank):
     def run():
-        with run_jobs(multiply, [()] * 8, n_jobs=n_jobs) as results:
+        with run_jobs(products, [(dim, rank, TILES // 4)] * 4, n_jobs=-1) as results:
             list(results)
 
-    return best_time(run) / (tiles * side**2)
+    return best_time(run) / (TILES * SIDE**2)
+
+
+def on_one_core(metric):
+    """CPU time, which other loads on the machine disturb less than the clock."""
+    real, complex_ = collection(1000, 100, [8]), collection(250, 200, [32], real=False)
+    for work, (parts, systems) in {
+        "real, rank 8": real,
+        "random real matrices, rank 8": (real[0], random_matrices(1000, 100, 8)),
+        "complex, rank 32": complex_,
+    }.items():
+        chosen = list(islice(combinations(parts, 2), 300))
+        ours, peer = interleaved(
+            partial(metric.pairwise, systems, n_jobs=1),
+            lambda chosen=chosen: [sgot_metric(*a, *b) for a, b in chosen],
+            repeats=3,
+        )
+        yield Ratio(f"CPU time, {work}", ours / math.comb(len(systems), 2), peer / len(chosen))
+    ours, peer = interleaved(
+        partial(metric.pairwise, real[1], n_jobs=1), partial(products, 100, 8, TILES), repeats=5
+    )
+    pairs = math.comb(len(real[1]), 2), TILES * SIDE**2
+    yield Ratio("CPU time, real, beside its products", ours / pairs[0], peer / pairs[1], 1 / 1.7)
 
 
 def import_time(module):
@@ -109,9 +135,7 @@ def run():
     yield Ratio(
         "pairwise beside its matrix products alone", ours, products_per_pair(100, 8), 1 / 1.7
     )
-    yield Ratio(
-        "the same on one core", per_pair(metric, systems, 1), products_per_pair(100, 8, 1), 1 / 1.7
-    )
+    yield from on_one_core(metric)
     yield Ratio(
         "a user's cost beside SGOT()", per_pair(ks.Wasserstein(UserCost()), systems), ours, 1 / 1.5
     )

@@ -74,6 +74,25 @@ assert "numba" in sys.modules and solvers.worth_compiling(1, 2, 2)
 """)
 
 
+def test_a_job_loads_numba_only_if_its_own_problems_are_slow_without():
+    run("""
+solvers.optimal_values(*tile, job=100_000)
+assert "numba" not in sys.modules
+solvers.optimal_values(*tile[:3], mass, mass, job=100_000)
+assert "numba" in sys.modules
+""")
+
+
+def test_a_long_loop_of_small_matchings_gets_compiled():
+    run("""
+for _ in range(200_000):
+    solvers.optimal_values(*tile)
+    if "numba" in sys.modules:
+        break
+assert "numba" in sys.modules
+""")
+
+
 def test_compiled_code_is_read_from_disk_by_the_next_process():
     run(COMPILED_RUN)
     log = run(COMPILED_RUN, NUMBA_DEBUG_CACHE="1")

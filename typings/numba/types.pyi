@@ -1,6 +1,0 @@
-class Type: ...
-
-class Array(Type):
-    def __init__(self, dtype: Type, ndim: int, layout: str, readonly: bool = ...) -> None: ...
-
-float64: Type
