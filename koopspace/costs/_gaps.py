@@ -5,7 +5,7 @@ SciPy's `cdist` takes longer to import than a matrix of a hundred systems takes 
 
 import numpy as np
 
-from koopspace._numba import compile_kernel, numba_is_loaded
+from koopspace._numba import compile_kernel, interpreting, numba_is_loaded
 from koopspace.typing import FloatArray
 
 
@@ -26,8 +26,9 @@ def _table(rows: FloatArray, columns: FloatArray) -> FloatArray:
     if numba_is_loaded():
         compile_kernel(_add_squares, ", ".join(["float64[:, ::1]"] * 3))(rows, columns, table)
     else:
-        for own, others in zip(rows, columns, strict=True):
-            table += (own[:, None] - others) ** 2
+        with interpreting():
+            for own, others in zip(rows, columns, strict=True):
+                table += (own[:, None] - others) ** 2
     return table
 
 

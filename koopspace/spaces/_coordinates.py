@@ -54,7 +54,7 @@ def _ten_digits(dt: float | None) -> str | None:
 
 
 @final
-@frozen(init=False, repr=False)
+@frozen(init=False, repr=False, eq=False)
 class CoordinateSpace(Space):
     """Coefficient vectors of length `dim`, with the inner product ⟨f, g⟩ = fᴴ · gram · g.
 
@@ -80,10 +80,10 @@ class CoordinateSpace(Space):
     """
 
     dim: int
-    gram: Array | None = field(eq=by_value)
+    gram: Array | None
     features: "FeatureMap | None"
     channels: int | None
-    dt: float | None = field(eq=_ten_digits)
+    dt: float | None
     summands: "tuple[CoordinateSpace, ...]"
     names: Names
 
@@ -109,6 +109,18 @@ class CoordinateSpace(Space):
             check_names(names, "names", count=channels or dim),
         )
         _ = self._root  # refuses a gram that is not positive definite
+
+    def __eq__(self, other: object) -> bool:
+        return self._key == other._key if isinstance(other, CoordinateSpace) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    @cached_property
+    def _key(self) -> tuple[object, ...]:
+        """What is compared. It is kept, as a collection compares every system's space."""
+        own = self.dim, by_value(self.gram), self.features, self.channels, _ten_digits(self.dt)
+        return *own, self.summands, self.names
 
     def __repr__(self) -> str:
         gram = None if self.gram is None else f"<{'×'.join(map(str, self.gram.shape))} array>"

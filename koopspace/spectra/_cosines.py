@@ -12,7 +12,7 @@ import numpy as np
 from attrs import frozen
 from numpy.typing import NDArray
 
-from koopspace._numba import compile_kernel, numba_is_loaded
+from koopspace._numba import compile_kernel, interpreting, numba_is_loaded
 from koopspace.spectra._stack import MapStack, as_real
 from koopspace.typing import FloatArray, IntArray
 
@@ -68,7 +68,8 @@ def squared_cosines(
     np.matmul(source.left.T, target.left, out=products[1])
     down, across = source.columns.take(rows, 0), target.columns.take(columns, 0)
     if not numba_is_loaded():
-        return _squared_cosine(products, down[:, :1], down[:, 1:], across[:, 0], across[:, 1])
+        with interpreting():
+            return _squared_cosine(products, down[:, :1], down[:, 1:], across[:, 0], across[:, 1])
     squares = np.empty((len(rows), len(columns)))
     compile_kernel(_in_one_pass, _SIGNATURE)(products, down, across, squares)
     return squares
