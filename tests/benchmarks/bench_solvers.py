@@ -6,7 +6,7 @@ import numpy as np
 import ot
 
 from koopspace.solvers import optimal_value, optimal_values
-from tests.benchmarks.harness import Ratio, best_time
+from tests.benchmarks.harness import Ratio, interleaved
 
 MASSES = {
     "equal": lambda rng, size: np.ones(size),
@@ -26,16 +26,17 @@ def tile(rng, count, m, n, masses):
     return np.abs(x[:, None] - y) + 0.2 * rng.random((len(x), len(y))), rows, columns, a, b
 
 
-def time_each(function, problems):
-    return best_time(lambda: [function(*problem) for problem in problems]) / len(problems)
+def each(function, problems):
+    return lambda: [function(*problem) for problem in problems]
 
 
 def singles(rng, m, n, masses):
-    """Seconds a problem for `optimal_value` and for POT."""
+    """CPU seconds a problem for `optimal_value` and for POT."""
     tiles = [tile(rng, 1, m, n, masses) for _ in range(max(3, 10_000 // (m * n)))]
-    ours = time_each(optimal_value, [(cost, a, b) for cost, _, _, a, b in tiles])
-    pot = partial(ot.emd2, numItermax=10**8)
-    return ours, time_each(pot, [(a / a.sum(), b / b.sum(), cost) for cost, _, _, a, b in tiles])
+    ours = each(optimal_value, [(cost, a, b) for cost, _, _, a, b in tiles])
+    normalized = [(a / a.sum(), b / b.sum(), cost) for cost, _, _, a, b in tiles]
+    pot = each(partial(ot.emd2, numItermax=10**8), normalized)
+    return [seconds / len(tiles) for seconds in interleaved(ours, pot, repeats=3)]
 
 
 def run():
@@ -44,7 +45,7 @@ def run():
     for m, n, masses in [*small, (16, 16, "equal"), (32, 32, "equal")]:
         count = 512 // n
         work = partial(optimal_values, *tile(rng, count, m, n, masses), compiled=True)
-        batched = best_time(work) / count**2
+        batched = interleaved(work)[0] / count**2
         alone, pot = singles(rng, m, n, masses)
         yield Ratio(f"{m} × {n}, {masses} masses, in a tile", batched, pot)
         yield Ratio(f"{m} × {n}, {masses} masses, alone", alone, pot)

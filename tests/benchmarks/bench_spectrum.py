@@ -1,13 +1,14 @@
 """`spectrum()` beside `scipy.linalg.eig`, and how often it finds the true Jordan blocks."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 import scipy.linalg
 
 import koopspace as ks
 from koopspace.errors import ConditioningWarning
-from tests.benchmarks.harness import Figure, Ratio, best_time, duration
+from tests.benchmarks.harness import Figure, Ratio, duration, interleaved
 from tests.spectra.matrices import (
     birth_death,
     grcar,
@@ -26,8 +27,11 @@ def spectrum(matrix):
 
 
 def against_eig(work, matrices, *, target=None, repeats=3):
-    ours = best_time(lambda: [spectrum(m) for m in matrices], repeats=repeats)
-    peer = best_time(lambda: [scipy.linalg.eig(m, left=True) for m in matrices], repeats=repeats)
+    ours, peer = interleaved(
+        lambda: [spectrum(m) for m in matrices],
+        lambda: [scipy.linalg.eig(m, left=True) for m in matrices],
+        repeats=repeats,
+    )
     count = len(matrices)
     return Ratio(f"{work}, against eig(left=True)", ours / count, peer / count, target)
 
@@ -63,7 +67,7 @@ def run():
         pairs = zip(hard_matrices(rng, 200), hard_matrices(rng, 400), strict=True)
         for (name, small), (_, large) in pairs:
             ratio = against_eig(name, [large], repeats=1)
-            growth = ratio.ours / best_time(lambda small=small: spectrum(small))
+            growth = ratio.ours / interleaved(partial(spectrum, small), repeats=3)[0]
             value = (
                 f"{duration(ratio.ours)} at 400 × 400, {ratio.ours / ratio.peer:.1f} times eig and "
                 f"{growth:.1f} times 200 × 200 (cubic is 8, quartic 16)"
