@@ -31,6 +31,8 @@ from koopspace.spectra._stack import (
 from koopspace.typing import Array, FloatArray, IntArray
 
 _NEARLY_ONE = 1 - CANCELLATION
+# Three parts save a quarter of the products, but are a copy: longer vectors need the memory more.
+_LONGEST_IN_THREE_PARTS = 1000
 
 
 Quantity: TypeAlias = Literal["cosine", "sine", "right_cosine", "left_cosine", "nilpotent_gap"]
@@ -277,8 +279,9 @@ class SimpleAngles:
         source: Shapes, target: Shapes, rows: IntArray, columns: IntArray
     ) -> "SimpleAngles":
         """The angles between shapes that they `suit`."""
+        a, b = source.projectors.right, target.projectors.right
         has_conjugates = rows.size + columns.size > len(source) + len(target)
-        if has_conjugates or source.projectors.right.is_real or target.projectors.right.is_real:
+        if has_conjugates or a.is_real or b.is_real or len(a.array) > _LONGEST_IN_THREE_PARTS:
             squares = squared_cosines(source.real_parts, target.real_parts, rows.ravel(), columns)
         else:
             squares = complex_squared_cosines(source.three_parts, target.three_parts)

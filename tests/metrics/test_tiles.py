@@ -83,3 +83,10 @@ print((resource.getrusage(resource.RUSAGE_SELF).ru_minflt - start) * resource.ge
 """
     fresh = int(subprocess.check_output([sys.executable, "-c", program], timeout=200))
     assert fresh < 30e6  # 55 tiles or more, each with several arrays of a megabyte
+
+
+def test_complex_systems_have_the_same_distances_in_a_much_larger_space(rng):
+    factors = gaussian(rng, (12, 2, DIM, 5), real=False)
+    padded = np.pad(factors, [(0, 0), (0, 0), (0, 1000), (0, 0)])
+    small, large = ([ks.Operator.from_factors(*f, dt=1) for f in fs] for fs in (factors, padded))
+    assert_allclose(ks.GOT().pairwise(large), ks.GOT().pairwise(small), atol=1e-12)
