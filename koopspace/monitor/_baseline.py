@@ -1,6 +1,6 @@
 """What healthy records look like, and whether a new one is like them."""
 
-from collections.abc import Iterator, Sequence, ValuesView
+from collections.abc import Iterator, Sequence, Sized, ValuesView
 from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
@@ -13,7 +13,16 @@ from attrs import field, frozen
 from koopspace import _checks as check
 from koopspace._checks import checked
 from koopspace.costs import GroundCost
-from koopspace.data import Collection, Recording, Steps, Trajectory, first_labels, read_members
+from koopspace.data import (
+    Collection,
+    Names,
+    Recording,
+    Steps,
+    Trajectory,
+    check_names,
+    first_labels,
+    read_members,
+)
 from koopspace.errors import InvalidValueError, SpaceMismatchError
 from koopspace.estimators import ReducedRank, Regressor, blaming, halves, held_back
 from koopspace.metrics import TransportMetric, as_operator
@@ -65,6 +74,8 @@ class Baseline:
         The fit of each healthy record.
     parts
         If there was only one, the fits of its quarters, which show how the system drifts.
+    labels
+        The names or numbers of their columns, if they have any. A new record is put in this order.
 
     Examples
     --------
@@ -84,10 +95,12 @@ class Baseline:
     metric: TransportMetric | None = field(default=None, validator=checked(check_metric))
     systems: tuple[Operator, ...] = field()
     parts: tuple[Operator, ...] = field(default=())
+    labels: Names = field(default=None)
 
     def __attrs_post_init__(self) -> None:
         for name in ("systems", "parts"):
             object.__setattr__(self, name, _check_fits(getattr(self, name), name))
+        object.__setattr__(self, "labels", check_names(self.labels, "labels"))
         if not self.systems:
             raise InvalidValueError("systems is empty: a baseline needs a healthy record")
 
@@ -142,7 +155,13 @@ class Baseline:
             with blaming(f"healthy[{index}]" if len(records) > 1 else "healthy"):
                 systems.append(fitter.measured(record, splits=7 if len(records) < 3 else 3))
         parts = fitter.parts(records[0]) if len(records) == 1 else ()
-        return Baseline(estimator=estimator, metric=metric, systems=tuple(systems), parts=parts)
+        return Baseline(
+            estimator=estimator,
+            metric=metric,
+            systems=tuple(systems),
+            parts=parts,
+            labels=first_labels(records),
+        )
 
     @cached_property
     def reference(self) -> Operator:
@@ -174,7 +193,7 @@ class Baseline:
         True
         """
         record = Recording.read(recording, dt, "recording")
-        record = record.aligned(self.reference.space.names, "the healthy records")
+        record = record.aligned(self.reference.space.names or self.labels, "the healthy records")
         channels = self.reference.spectrum().table.columns["sensor_shape"].shape[1]
         if record.channels != channels:
             raise SpaceMismatchError(
@@ -212,7 +231,9 @@ def _read(healthy: Trajectory | Collection, dt: Steps) -> list[Recording]:
     """The records, with their channels in one order."""
     if isinstance(healthy, Iterator | ValuesView):
         healthy = list(healthy)
-    is_list = isinstance(healthy, list | tuple) and not any(map(np.isscalar, healthy[:1]))
+    is_list = isinstance(healthy, list | tuple) and not any(
+        _is_sample(x, len(healthy)) for x in healthy[:1]
+    )
     is_many = is_list or (isinstance(healthy, np.ndarray) and healthy.ndim == 3)
     records = read_members(cast("Collection", healthy if is_many else [healthy]), dt)
     names, first = first_labels(records), records[0]
@@ -223,6 +244,12 @@ def _read(healthy: Trajectory | Collection, dt: Steps) -> list[Recording]:
                 f"{first.channels}: each record must be (time, channels), of the same sensors"
             )
     return [record.aligned(names, "the first named record") for record in records]
+
+
+def _is_sample(member: object, count: int) -> bool:
+    """Whether this member of a list of `count` is a number, or a row of a table that is tall."""
+    is_flat = isinstance(member, list | tuple | np.ndarray) and all(map(np.isscalar, member[:1]))
+    return np.isscalar(member) or (is_flat and len(cast("Sized", member)) <= count)
 
 
 @final

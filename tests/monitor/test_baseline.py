@@ -136,6 +136,18 @@ def test_names_units_and_gaps_change_nothing(rng):
         named.test(frames[3].rename(columns={"b": "c"}), dt=DT)
 
 
+@pytest.mark.parametrize("estimator", [None, ks.ReducedRank(2, features=ks.Delay(0.3))])
+def test_numbered_columns_and_nested_lists_change_nothing(estimator, rng):
+    x, new = (ambient(rng, 2000, [2.0], 0.03, [[1, 0.5]]) for _ in range(2))
+    expected = Baseline.from_data(x, dt=DT, estimator=estimator).test(new, dt=DT).p_value
+    for healthy, other in [
+        (pd.DataFrame(x), pd.DataFrame(new)[[1, 0]]),
+        (x.tolist(), new.tolist()),
+    ]:
+        verdict = Baseline.from_data(healthy, dt=DT, estimator=estimator).test(other, dt=DT)
+        assert verdict.p_value == pytest.approx(expected)
+
+
 def test_rounding_is_no_change():
     tones = ks.datasets.Oscillators([1.0, 2.5], decay_rates=0.1)
     baseline = Baseline.from_data([tones.sample(10, dt=DT, rng=seed) for seed in (0, 1)], dt=DT)
