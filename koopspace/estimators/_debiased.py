@@ -129,7 +129,7 @@ def estimate_of(
     if (shapes := view.channels(kept, is_driven=found.is_driven)) is not None:
         rows_of_shapes = np.vstack(list(map(_real_rows, kept, shapes)))
         modes = operator.spectrum().left.inner(right) @ rows_of_shapes
-        if is_smeared and not view.signal.inputs:
+        if not with_values or (is_smeared and not view.signal.inputs):
             sizes = [scipy.linalg.norm(shape.ravel()) / len(shape) ** 0.5 for shape in shapes]
             amplitudes = np.array(sizes)[nearest] * np.exp(-eigenvalues.real * found.lead)
     return Estimate(
