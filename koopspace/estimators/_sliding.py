@@ -34,6 +34,8 @@ from koopspace.typing import Array, FloatArray
 
 # Standard errors come from the scatter of at least so many blocks of a window.
 _BLOCKS = 20
+# A window needs this share of them in effect, and none with under this share of the usual variance.
+_STEADY, _SILENT = 0.4, 0.01
 # As in a single fit, a window has so many rows for each number in a past.
 _ROWS_AN_ENTRY = 8
 
@@ -43,15 +45,16 @@ _Hop: TypeAlias = tuple[list[Moments], Moments | None]
 
 def sliding_fits(
     estimator: Regressor, recording: Recording, edges: FloatArray, hops: int
-) -> list[Operator | None] | None:
+) -> dict[int, Operator | None]:
     """The fit from each of `edges`, in steps, to the one `hops` later; None where it has no mode.
 
     The rate, the past and the future are chosen once. The moments of each block of time are then
     taken once, and each window finds its own order and modes from their sum. Atoms carry their
     `amplitude`, `standard_error` and `sensor_shape`.
 
-    The result is None if the windows must be fitted one by one: for features that are not linear,
-    for plain regression, and for signals whose modes instruments alone do not find.
+    Windows that must be fitted by themselves are left out: those that are mostly quiet or missing;
+    and all for features that are not linear, for plain regression, and for signals whose modes
+    instruments alone do not find.
     """
     steps = steps_of(estimator.features)
     steps = steps[:-1] if steps and isinstance(steps[-1], Delay) else steps
@@ -61,16 +64,16 @@ def sliding_fits(
         and estimator.kernel is None
         and all(isinstance(step, Standardize) for step in steps)
     ):
-        return None
+        return {}
     transitions, space = estimator._transitions(recording)
     center = estimator.center
     view = View.of(transitions, space, center=center)
     search = view.search(lag=transitions.lag, center=center)
     survey, kept = search_variates(view.signal, search)
     if survey.is_exact or survey.layout.padding or not survey.layout.past:
-        return None
+        return {}
     if not search.is_hidden and _debiased.modes_in(view, lag=transitions.lag, center=center)[1]:
-        return None
+        return {}
 
     signal, cell = survey.signal, survey.signal.dt / recording.dt
     rows = (edges[hops] - edges[0]) / cell
@@ -83,10 +86,7 @@ def sliding_fits(
     starts = [run.offset + cell * layout.past for run in transitions.trials]
     blocks = _block_moments(signal, layout.span, (cuts[:, None] - starts) / cell, center=center)
 
-    def identified(held: Sequence[_Hop]) -> Identified | None:
-        # A few blocks, between gaps, cannot tell the errors.
-        if len(window := [block for parts, _ in held for block in parts]) < _BLOCKS / 4:
-            return None
+    def identified(held: Sequence[_Hop], window: Sequence[Moments]) -> Identified:
         total = Moments.total(part for _, part in held if part is not None)
         found = variates_of(
             total, signal, layout, survey.autoregression, is_hidden=search.is_hidden, center=center
@@ -96,19 +96,28 @@ def sliding_fits(
         return concluded(modes, found, search, duration, is_driven=True, is_exact=False, kept=kept)
 
     held: deque[_Hop] = deque(maxlen=hops)
-    fits = []
-    for _ in range(len(edges) - 1):
+    fits = {}
+    for index in range(1 - hops, len(edges) - hops):
         parts = [block for block in islice(blocks, split) if block is not None]
         held.append((parts, Moments.total(parts) if parts else None))
-        if len(held) < hops:
+        if index < 0 or not _is_steady(window := [block for some, _ in held for block in some]):
             continue
-        found = identified(held)
-        if found and search.is_hidden and any(map(survey.may_blend, found.modes)):
-            return None
-        fits.append(
-            _operator(estimator, view, transitions, found) if found and found.modes else None
-        )
+        found = identified(held, window)
+        if search.is_hidden and any(map(survey.may_blend, found.modes)):
+            return {}
+        fits[index] = _operator(estimator, view, transitions, found) if found.modes else None
     return fits
+
+
+def _is_steady(blocks: Sequence[Moments]) -> bool:
+    """Whether enough blocks share the energy.
+
+    A few loud ones, as where a signal starts, would show chance correlations as modes.
+    """
+    variances = np.array([block.covariance.trace().real for block in blocks])
+    energies = variances * [block.count for block in blocks]
+    is_shared = energies.sum() ** 2 > _STEADY * _BLOCKS * (energies @ energies)
+    return bool(is_shared and variances.min() > _SILENT * variances.mean())
 
 
 def _block_moments(
@@ -157,18 +166,14 @@ def _operator(
     estimate = _debiased.estimate_of(
         view, rows, kept, lag=transitions.lag, shrinkage=shrinkage, found=found, with_values=False
     )
-    operator, shapes = estimate.operator, view.channels(kept, is_driven=True)
-    assert shapes is not None
+    assert estimate.modes is not None
+    assert estimate.amplitudes is not None
     assert estimate.standard_errors is not None
-    values = operator.spectrum().eigenvalues
-    is_mirrored = operator.is_real & (values.imag < 0)
-    own = _debiased.nearest_modes(operator, kept)
-    leading = np.array([shape[np.linalg.norm(shape, axis=1).argmax()] for shape in shapes])[own]
-    leading = np.where(is_mirrored[:, None], leading.conj(), leading)
-    sizes, peaks = np.linalg.norm(leading, axis=1), np.abs(leading).argmax(axis=1)
-    phases = np.exp(1j * np.angle(leading[np.arange(len(own)), peaks]))
-    return operator.with_columns(
-        amplitude=sizes * np.exp(-values.real * found.lead),
+    shapes = estimate.modes[estimate.operator.spectrum().table.directions.starts]
+    peaks = np.take_along_axis(shapes, np.abs(shapes).argmax(axis=1)[:, None], axis=1)
+    shapes = shapes.astype(complex) / peaks
+    return estimate.operator.with_columns(
+        amplitude=estimate.amplitudes,
         standard_error=estimate.standard_errors,
-        sensor_shape=leading / (sizes * phases)[:, None],
+        sensor_shape=shapes / np.linalg.norm(shapes, axis=1, keepdims=True),
     )

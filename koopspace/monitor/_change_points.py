@@ -183,7 +183,7 @@ def _is_nonlinear(waveforms: Recurrence, law: Law) -> bool:
     skill, error = waveforms.skill()
     if skill < max(_FAINT, 2 * error):
         return False
+    if skill > _CLEAR:
+        return True
     # Linear systems in turn look nonlinear as a whole, but not between their changes.
-    return skill > _CLEAR or waveforms.skill(search([law], is_linear=True))[0] > max(
-        _FAINT, skill / 3
-    )
+    return waveforms.skill(search([law], is_linear=True))[0] > max(_FAINT, skill / 3)

@@ -3,13 +3,18 @@
 import math
 from contextlib import suppress
 
+import numpy as np
+
 from koopspace.data import Recording, Trajectory
-from koopspace.errors import EmptySpectrumError, InvalidValueError
-from koopspace.estimators import ReducedRank, Regressor
+from koopspace.errors import EmptySpectrumError, GlitchWarning, InvalidValueError
+from koopspace.estimators import ReducedRank, Regressor, report
 from koopspace.features import Delay, Standardize
 from koopspace.operators import Operator
 
 _DELAY_ENTRIES = 256
+# An end of a window is silent if it has this share of the mean power for this share of the time.
+# What is left needs so many samples, or a quarter of the window.
+_SILENT, _LATE, _LIVE = 0.15, 0.1, 200
 
 
 def one_record(recording: Trajectory, dt: float | None, estimator: Regressor | None) -> Recording:
@@ -29,6 +34,18 @@ def as_read_by(estimator: Regressor | None, record: Recording) -> Recording:
     return record if features is None else record.aligned(features.channel_names, repr(features))
 
 
+def unstuck(record: Recording) -> Recording:
+    """`record` with gaps where a fit to the whole would have them, which its parts cannot tell."""
+    kept = record.unstuck()
+    if kept.left_out > record.left_out:
+        report(
+            "samples that seem clipped, or frozen as while a logger is off, were left out: pass "
+            "Recording(values, dt, keep_glitches=True) if they are real",
+            GlitchWarning,
+        )
+    return kept
+
+
 def between(record: Recording, start: float, stop: float) -> Recording | None:
     """The runs from `start` up to `stop` steps after the beginning, if there are any."""
     runs = []
@@ -39,8 +56,28 @@ def between(record: Recording, start: float, stop: float) -> Recording | None:
     return Recording.of_runs(runs, like=record) if runs else None
 
 
-def fit_or_none(estimator: Regressor, part: Recording) -> Operator | None:
+def live_part(stretch: Recording, start: float, stop: float) -> Recording | None:
+    """A window without any silent ends, if enough is left. A fit would model the jumps too."""
+    if (window := between(stretch, start, stop)) is None:
+        return None
+    steps = np.concatenate([run.offset + np.arange(len(run) - 1) for run in window.trials])
+    powers = np.abs(np.vstack([np.diff(run.samples(), axis=0) for run in window.trials])) ** 2
+    if not powers.any():
+        return None
+    powers = powers[:, powers.any(axis=0)]
+    # This falls along a silent end, and rises elsewhere.
+    excess = np.cumsum(np.mean(powers / powers.mean(axis=0), axis=1) - _SILENT)
+    first, last = int(excess.argmin()), int(excess.argmax())
+    if last - first < min((stop - start) / 4, _LIVE):
+        return None
+    start = steps[first] + 1 if first > _LATE * len(steps) else start
+    return between(window, start, steps[last] if last < (1 - _LATE) * len(steps) else stop)
+
+
+def fit_or_none(estimator: Regressor, part: Recording | None) -> Operator | None:
     """The fit with its errors, unless `part` has no mode, is constant, or has no whole delay."""
+    if part is None:
+        return None
     memory = 0 if estimator.features is None else estimator.features.memory(dt=part.dt)
     runs = [run.values for run in part.trials if len(run) > memory + 2]
     if not any((run != runs[0][0]).any() for run in runs):

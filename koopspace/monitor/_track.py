@@ -8,16 +8,24 @@ import numpy as np
 
 from koopspace import _checks as check
 from koopspace._blas import one_blas_thread
-from koopspace.data import Recording, Trajectory
-from koopspace.errors import InvalidTypeError, InvalidValueError
+from koopspace.data import Recording, Stream, Trajectory
+from koopspace.errors import InvalidValueError
 from koopspace.estimators import ReducedRank, Regressor, held_back, report, sliding_fits
 from koopspace.metrics import TransportMetric
 from koopspace.monitor._linking import Links
 from koopspace.monitor._matching import check_estimator, check_metric, matching_metric
-from koopspace.monitor._records import between, fit_or_none, one_record, open_estimator
+from koopspace.monitor._records import (
+    as_read_by,
+    between,
+    fit_or_none,
+    live_part,
+    one_record,
+    open_estimator,
+    unstuck,
+)
 from koopspace.monitor._tracks import Tracks
 from koopspace.operators import Operator
-from koopspace.typing import Array, ArrayLike, FloatArray
+from koopspace.typing import Array, FloatArray
 
 # By default a record is so many windows long, if they then have the usual number of samples.
 _WINDOWS, _USUAL_SAMPLES, _LEAST_SAMPLES = 20, 512, 32
@@ -100,15 +108,17 @@ def _fits(
     metric: TransportMetric | None,
 ) -> list[Operator | None]:
     """The fit from each of `edges` to the one `hops` later."""
-    if hops >= _SHARED_FROM:
-        with suppress(InvalidValueError):  # each window then speaks for itself
-            if (shared := sliding_fits(estimator, stretch, edges, hops)) is not None:
-                # A metric that reads a value which only a whole fit measures raises here.
-                if metric and (fit := next(filter(None, shared), None)):
-                    metric(fit, fit)
-                return shared
-    windows = (between(stretch, *ends) for ends in zip(edges, edges[hops:], strict=False))
-    return [None if x is None else fit_or_none(estimator, x) for x in windows]
+    shared: dict[int, Operator | None] = {}
+    with suppress(InvalidValueError):  # each window then speaks for itself
+        fits = sliding_fits(estimator, stretch, edges, hops) if hops >= _SHARED_FROM else {}
+        # A metric that reads a value which only a whole fit measures raises here.
+        if metric and (fit := next(filter(None, fits.values()), None)):
+            metric(fit, fit)
+        shared = fits
+    return [
+        shared[index] if index in shared else fit_or_none(estimator, live_part(stretch, *ends))
+        for index, ends in enumerate(zip(edges, edges[hops:], strict=False))
+    ]
 
 
 def track(
@@ -125,7 +135,7 @@ def track(
     Parameters
     ----------
     recording
-        One long record. It may have gaps and known inputs.
+        One long record. It may have gaps and known inputs. Frozen or clipped samples are gaps.
     dt
         The seconds between samples. It may be left out if `recording` carries a clock.
     window
@@ -168,7 +178,7 @@ def track(
             f"window={window:g} is longer than recording, which lasts {samples * record.dt:g} s: "
             "shorten it, and put time along the first axis"
         )
-    tracks = _NONE
+    tracks, record = _NONE, unstuck(record)
     with _warning_once(), one_blas_thread():
         while count := min(progress.batch, total - progress.done):
             progress, more = progress.advanced(
@@ -216,19 +226,20 @@ class Tracker:
         estimator: Regressor | None = None,
         metric: TransportMetric | None = None,
     ) -> None:
-        self._dt = check.positive(dt, "dt")
+        self._stream = Stream(check.positive(dt, "dt"))
         check.optional(check_estimator)(estimator, "estimator")
-        self._progress = _Progress.start(window, overlap, self._dt, estimator, metric)
+        self._progress = _Progress.start(window, overlap, self._stream.dt, estimator, metric)
         self._chunks: list[Array] = []
         self._held = 0
 
-    def update(self, chunk: ArrayLike) -> Tracks:
+    def update(self, chunk: Trajectory) -> Tracks:
         """Take the next samples.
 
         Parameters
         ----------
         chunk
-            A (time, channels) or (time,) array of any length. NaN and masked rows are gaps.
+            A (time, channels) or (time,) array, or a frame, of any length. NaN and masked rows are
+            gaps, and so are rows that a frame's clock skips. Columns are matched by name.
 
         Returns
         -------
@@ -236,59 +247,34 @@ class Tracker:
             The windows that are now settled, which come three windows' lengths at a time. If an
             error is raised, the chunk has not been taken.
         """
-        rows, progress, tracks = self._read(chunk), self._progress, _NONE
-        if not len(rows):
-            return tracks
-        if progress.within(self._held + len(rows)) < progress.batch:
-            self._chunks.append(rows)
-            self._held += len(rows)
-            return tracks
-        rows = np.concatenate([*self._chunks, rows])
-        while progress.within(len(rows)) >= progress.batch:
-            progress, more = self._advanced(progress, rows, progress.batch)
-            rows, tracks = rows[progress.batch * progress.hop :], tracks + more
-        self._progress, self._chunks, self._held = progress, [rows.copy()], len(rows)
+        (stream, rows), progress, tracks = self._stream.read(chunk), self._progress, _NONE
+        if progress.within(self._held + len(rows)) >= progress.batch:
+            rows = np.concatenate([*self._chunks, rows])
+            while progress.within(len(rows)) >= progress.batch:
+                progress, more = _advanced(progress, stream, rows, progress.batch)
+                rows, tracks = rows[progress.batch * progress.hop :], tracks + more
+            self._progress, self._chunks, self._held, rows = progress, [], 0, rows.copy()
+        self._stream, self._held = stream, self._held + len(rows)
+        self._chunks += [rows] if len(rows) else []
         return tracks
 
     def pending(self) -> Tracks:
         """The whole windows that are not settled. Later samples may change their last digits."""
         if not (count := self._progress.within(self._held)):
             return _NONE
-        return self._advanced(self._progress, np.concatenate(self._chunks), count)[1]
+        return _advanced(self._progress, self._stream, np.concatenate(self._chunks), count)[1]
 
-    def _advanced(self, progress: _Progress, rows: Array, count: int) -> tuple[_Progress, Tracks]:
-        rows = rows[: (count + progress.hops - 1) * progress.hop]
-        name = f"the stretch from sample {progress.done * progress.hop}"
-        with _warning_once(), one_blas_thread():
-            is_empty = np.isnan(rows).any(axis=1).all()
-            record = None if is_empty else Recording.read(rows, self._dt, name, notify=report)
-            return progress.advanced(record, 0, count, self._dt)
 
-    def _read(self, chunk: ArrayLike) -> Array:
-        if isinstance(chunk, Recording) or any(
-            hasattr(chunk, x) for x in ("columns", "dims", "iloc")
-        ):
-            raise InvalidTypeError(
-                f"chunk must be an array, got {check.describe(chunk)}, whose clock and names would "
-                "be lost: pass its values in one order of columns, with a row of NaN for each gap"
+def _advanced(
+    progress: _Progress, stream: Stream, rows: Array, count: int
+) -> tuple[_Progress, Tracks]:
+    """`count` more windows, from the `rows` that a tracker holds."""
+    rows, record = rows[: (count + progress.hops - 1) * progress.hop], None
+    with _warning_once(), one_blas_thread():
+        if not np.isnan(rows).any(axis=1).all():
+            name = f"the stretch from sample {progress.done * progress.hop}"
+            record = Recording.read(rows, stream.dt, name, notify=report)
+            record = as_read_by(
+                progress.estimator, unstuck(record).aligned(stream.labels, "the chunks")
             )
-        try:
-            rows = np.asarray(chunk)
-        except ValueError:  # rows of unequal lengths
-            rows = np.array(None)
-        if rows.dtype.kind not in "biufc" or rows.ndim not in (1, 2):
-            raise InvalidTypeError(
-                f"chunk must be a (time, channels) or (time,) array of numbers, got "
-                f"{check.describe(chunk)}"
-            )
-        is_masked = isinstance(chunk, np.ma.MaskedArray) and chunk.mask
-        rows = np.where(is_masked, np.float32(np.nan), rows)  # a copy, as buffers get reused
-        table: Array = rows if rows.ndim == 2 else rows[:, None]
-        if np.isinf(table).any():
-            raise InvalidValueError("chunk holds an infinite value: mark a bad sample with NaN")
-        if len(table) and self._chunks and table.shape[1] != (channels := self._chunks[0].shape[1]):
-            raise InvalidValueError(
-                f"chunk has shape {rows.shape}, and the earlier ones had {channels} channels: pass "
-                f"(time, {channels}), also for a single sample"
-            )
-        return table
+        return progress.advanced(record, 0, count, stream.dt)

@@ -1,9 +1,11 @@
 import functools
 import operator
 import pickle
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
@@ -70,7 +72,8 @@ def test_births_and_deaths_are_dated(rng):
 def test_windows_with_nothing_in_them_have_no_operator(rng):
     x = ambient(rng, 12_000, [2.0], 0.02, [[1]])
     x[:2500], x[5000:9500], x[10_800:] = rng.normal(size=(2500, 1)), np.nan, 0
-    tracks = track(x, dt=DT, window=20, overlap=0.8)
+    with pytest.warns(ks.GlitchWarning, match="frozen"):
+        tracks = track(x, dt=DT, window=20, overlap=0.8)
     is_fitted = np.array([fit is not None for fit in tracks.operators])
     for start, stop, expected in [
         (10, 38, False),
@@ -161,9 +164,9 @@ def test_a_bad_chunk_is_refused_and_not_taken(rng):
     tracker = Tracker(dt=DT, window=10, overlap=0)
     tracker.update(ambient(rng, 999, [2.0], 0.02, [[1, 1]]))
     for chunk, message in [
-        (np.ones(2), "had 2 channels"),
+        (np.ones(2), "earlier ones had 2"),
         (np.full((1, 2), np.inf), "infinite"),
-        (pd.DataFrame(np.ones((1, 2))), "must be an array"),
+        (ks.Recording(np.eye(2), DT), "must be an array or a frame"),
         ([["a", "b"]], "array of numbers"),
         ([[1, 2], [3]], "array of numbers"),
     ]:
@@ -178,6 +181,55 @@ def test_an_empty_chunk_changes_nothing(rng):
     assert_allclose(tracker.pending().to_frame(), track(x, dt=DT, window=10, overlap=0).to_frame())
 
 
+@pytest.mark.filterwarnings("ignore::koopspace.GlitchWarning")
+@pytest.mark.parametrize("direction", [1, -1])
+@pytest.mark.parametrize("hiss", [0, 1e-3])
+def test_windows_across_the_start_or_end_of_a_signal_show_only_true_modes(hiss, direction, rng):
+    x = ambient(rng, 5000, HERTZ[:2], 0.02, SHAPES[:2, :2])
+    x[:2300] = hiss * rng.normal(size=(2300, 2))
+    table = track(x[::direction], dt=DT, window=20).to_frame()
+    assert np.ptp(table["time"]) >= 48
+    assert (
+        np.abs(np.subtract.outer(table["frequency"].to_numpy(), HERTZ[:2])).min(axis=1).max() < 0.3
+    )
+
+
+@pytest.mark.parametrize("clock", ["dates", "row numbers", "column"])
+def test_a_tracker_reads_frames_by_their_names_and_clocks(clock, rng):
+    frame = pd.DataFrame(ambient(rng, 4500, [2.0], 0.02, [[1, 0.5]]) * [1, 30], columns=["a", "b"])
+    if clock != "row numbers":
+        frame.index = pd.date_range("2020", periods=4500, freq="20ms", name="when")
+    frame = frame.drop(frame.index[np.r_[700:900, 2000:2100]])
+    whole = track(frame, dt=DT, window=20, overlap=0.75)
+    tracker, settled = Tracker(dt=DT, window=20, overlap=0.75), []
+    for start, stop in pairwise([0, 1, 2, 700, 700, 2500, 4200]):  # one gap lies between chunks
+        chunk = frame.iloc[start:stop, :: -1 if start else 1]
+        settled.append(
+            tracker.update(pl.from_pandas(chunk.reset_index()) if clock == "column" else chunk)
+        )
+    ours = functools.reduce(operator.add, settled) + tracker.pending()
+    assert ours.operators[0].space.names == ("a", "b")
+    assert_allclose(ours.to_frame(), whole.to_frame(), rtol=1e-7)
+
+
+def test_frames_that_do_not_continue_the_stream_are_refused(rng):
+    def frame(start, step="20ms", columns="ab"):
+        index = pd.date_range(start, periods=100, freq=step)
+        return pd.DataFrame(rng.normal(size=(100, 2)), index, list(columns))
+
+    tracker, later = Tracker(dt=DT, window=10), "2020-01-01 00:00:02"
+    tracker.update(frame("2020"))
+    for chunk, message in [
+        (frame("2020"), "each row once"),
+        (frame(later, "40ms"), "contradicts the clock"),
+        (frame(later, columns="ac"), "not in both"),
+        (frame("2021"), "so long a pause"),
+    ]:
+        with pytest.raises(ks.KoopspaceError, match=message):
+            tracker.update(chunk)
+
+
+@pytest.mark.filterwarnings("ignore::koopspace.GlitchWarning")
 def test_a_silent_start_does_not_set_the_units(rng):
     x = ambient(rng, 5000, HERTZ[:2], 0.02, SHAPES[:2, :2])
     x[:3000] = 0

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -19,11 +20,16 @@ _LINE, _CLOCK_ROWS = 25, 2**15
 # line if the holes were bridged straight, and the second if their values were drawn.
 _APART, _BRIDGED_GAIN, _DRAWN_GAIN = 4, 4, 0.3
 
+# All the sliding windows of a signal ask about the same clock.
+_LINES: WeakKeyDictionary[Signal, tuple[FloatArray, FloatArray]] = WeakKeyDictionary()
+
 
 def without_bridges(modes: Sequence[Mode], signal: Signal) -> list[Mode]:
     """The modes that are neither kinks, nor images that regular holes make of stronger modes."""
     faint, hole = _KINKS * sum(mode.variance for mode in modes), signal.overlap * signal.dt
-    angles, sizes = _clock_lines(signal)
+    if signal not in _LINES:
+        _LINES[signal] = _clock_lines(signal)
+    angles, sizes = _LINES[signal]
     sizes = sizes * (_BRIDGED_GAIN if signal.overlap else _DRAWN_GAIN)
     kept: list[Mode] = []
     for mode in sorted(modes, key=whole_variance, reverse=True):
