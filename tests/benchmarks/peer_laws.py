@@ -104,7 +104,7 @@ if __name__ == "__main__":
     print("|---" * (len(numbers) + 2) + "|")
     for name, estimator in PEERS.items():
         report, mild = (
-            report_on(estimator, examples=40),
+            report_on(estimator, examples=50),
             report_on(estimator, systems=MILD, examples=10),
         )
         failures = ", ".join(str(numbers[law]) for law in mild.failed) or "none"

@@ -1,8 +1,10 @@
 """The kit catches every seeded fault and clears every built-in object, whatever the seed."""
 
 import textwrap
+from unittest.mock import Mock
 
 import pytest
+from hypothesis import find
 
 import koopspace as ks
 from koopspace import testing as kt
@@ -68,9 +70,12 @@ def test_a_textbook_estimator_passes_and_the_report_names_its_noise(estimator):
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_fault_is_caught_on_every_seed(name, monkeypatch):
     monkeypatch.setattr("koopspace.testing._runner._SHRINK_ATTEMPTS", 0)  # only the find matters
+    monkeypatch.setattr("koopspace.testing._runner.find", draws := Mock(wraps=find))
     for seed in SEEDS:
         with pytest.raises(kt.LawViolationError):
             FAULTS[name].run(examples=DEFAULT_EXAMPLES, rng=seed)
+        if not draws.called:  # a fixed case caught it, and those are the same for every seed
+            break
 
 
 @pytest.mark.slow
@@ -82,9 +87,9 @@ def test_a_fault_is_caught_on_every_seed(name, monkeypatch):
         for subject in subjects
     ],
 )
-def test_a_right_object_passes_on_every_seed(check, subject):
-    for seed in SEEDS:
-        assert check(subject, examples=DEFAULT_EXAMPLES, rng=seed).passed
+def test_a_right_object_passes_as_many_draws_as_all_the_seeds_make(check, subject):
+    fixed = 46 if check is kt.check_estimator else 5  # which one search need not repeat
+    assert check(subject, examples=fixed + len(SEEDS) * (DEFAULT_EXAMPLES - fixed)).passed
 
 
 @pytest.mark.slow
