@@ -38,6 +38,8 @@ _TOLERANCES: Final[dict[Kind, tuple[float, float]]] = {
 _RIDGE = 1e-8
 # The change in λ · dt that arithmetic in single precision may cause.
 _SINGLE = 2e-3
+# An error in λ · dt above this is no pass, even where the conditioning of the data excuses it.
+_GROSS, _ILL_CONDITIONED = 0.2, "the recording is too ill-conditioned to tell"
 
 
 @final
@@ -373,6 +375,7 @@ class EstimatorTrial:
             f"{lead} {listed(first)}, {contrast} {listed(second)}: "
             f"off by {error:.3g}/s, with eigenvalue_tolerance={tolerance:.3g}{cause}",
         )
+        only_if(self.eigenvalue_tolerance or error * self.recording.dt <= _GROSS, _ILL_CONDITIONED)
 
     def _aligned(self, first: Array, second: Array, contrast: str) -> None:
         errors = relative_errors(first, second)
@@ -386,6 +389,7 @@ class EstimatorTrial:
             error <= tolerance,
             f"{finding} by {error:.3g} of its norm, with shape_tolerance={tolerance:.3g}",
         )
+        only_if(self.shape_tolerance or error <= 1, _ILL_CONDITIONED)
 
 
 def _outside(vector: Array, columns: Array) -> float:

@@ -4,6 +4,8 @@ import dis
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import zip_longest
+from textwrap import wrap
 from types import MappingProxyType
 from typing import final
 from unittest import SkipTest
@@ -68,10 +70,13 @@ class Report(PrintsAsTable):
 
     def _table(self) -> Table:
         rows = [(law, "FAILED") for law in self.failed]
-        rows += [(law, f"held on {n} {self.notes.get(law, '')}".strip()) for law, n in self._passed]
+        rows += [(law, f"held on {n} {self.notes.get(law, '')}") for law, n in self._passed]
         rows += [(law, f"skipped: {reason}") for law, reason in self._skipped]
         rows += [(f"(refused {count})", message) for message, count in self._refused]
-        return Table(self._title(), ("law", "examples"), rows, max_rows=30)
+        lines = [
+            row for law, text in rows for row in zip_longest([law], wrap(text, 60), fillvalue="")
+        ]
+        return Table(self._title(), ("law", "examples"), lines, max_rows=None)
 
 
 class LawViolationError(KoopspaceError, AssertionError):

@@ -17,6 +17,7 @@ from tests.testing.estimators import (
     dmd,
     instrumental_variables,
     least_squares,
+    relative_ridge,
     shrunk,
     through_eigenvectors,
     total_least_squares,
@@ -214,6 +215,14 @@ def test_a_method_that_slight_noise_suits_passes_unless_sensor_noise_is_demanded
     assert kt.check_estimator(local_search, law=law).notes[law] == "under slight sensor noise"
     with pytest.raises(kt.LawViolationError):
         kt.check_estimator(local_search, law=law, noise="sensor")
+
+
+def test_a_gross_error_that_ill_conditioned_data_excuse_is_a_skip_and_never_a_pass():
+    truth = kt.KnownSystem([kt.Mode(-0.25 + 8j), kt.Mode(-0.25 + 20j)], dim=4, dt=0.1, basis=1)
+    faint = kt.KnownRecording(truth, samples=120, last_amplitude=3e-5)
+    assert kt.check_estimator(dmd, law="recovers_eigenvalues", systems=faint).passed
+    with pytest.raises(kt.NotApplicableError, match="too ill-conditioned"):
+        kt.check_estimator(relative_ridge, law="recovers_eigenvalues", systems=faint)
 
 
 def test_an_estimator_may_decline_a_jordan_block_that_eigenvectors_cannot_hold():
