@@ -354,3 +354,15 @@ def test_a_lightly_damped_driven_mode_is_not_split_into_tones(rng):
     fit = ks.ReducedRank(features=ks.Delay(0.7, max_frequency=5))
     records = (system.sample(17, dt=1 / 60, noise=0.02, rng=rng) for _ in range(20))
     assert {len(fit(x, dt=1 / 60).spectrum()) for x in records} == {6}
+
+
+def test_the_coherent_line_of_a_chaotic_flow_is_found_beside_its_broad_peak():
+    flow = ks.datasets.Lorenz(rho=75)
+    hertz, power = scipy.signal.welch(flow.sample(600, dt=0.02, rng=9)[:, 2], 50, nperseg=4096)
+    fit = ks.ReducedRank(features=ks.Delay(0.5))
+    spectra = [
+        fit(flow.sample(100, dt=0.02, noise=1.0, rng=k), dt=0.02).spectrum() for k in range(5)
+    ]
+    lines = [min(spectrum.atoms, key=lambda atom: atom.decay_rate) for spectrum in spectra]
+    assert_allclose([abs(line.frequency) for line in lines], hertz[power.argmax()], rtol=0.02)
+    assert np.median([line.decay_rate for line in lines]) < 0.1

@@ -1,6 +1,7 @@
 """Canonical correlations between past and future, and how many are more than chance."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -56,16 +57,23 @@ def _fleeting(
     whitened: Array, known: Pairs, widths: tuple[int, int], count: int, redundancy: float
 ) -> Pairs:
     """Further pairs that show only near the present, and that long windows drown in chance."""
-    best, depth, order = known.take(0, 0), 1, len(known.chance)
+    best, order = known.take(0, 0), len(known.chance)
     longest = min(len(whitened) / 2, len(whitened) - order) if order < whitened.shape[1] else 0
-    while depth * widths[0] <= longest:
-        past, future = _near(known.past, depth * widths[0]), _near(known.future, depth * widths[1])
-        rows = min(depth, whitened.shape[1] // widths[1])
-        corner = _pairs(past.conj().T @ whitened @ future, rows, count, redundancy)
+    if not (depths := [2**k for k in range(int(longest // widths[0]).bit_length())]):
+        return best
+    # The directions for each depth are the first of those for the greatest.
+    sides = zip((known.past, known.future), widths, strict=True)
+    past, future = (_near(side, depths[-1] * width) for side, width in sides)
+    near = past.conj().T @ whitened @ future
+    for depth in depths:
+        part = near[: depth * widths[0], : depth * widths[1]]
+        corner = _pairs(part, min(depth, whitened.shape[1] // widths[1]), count, redundancy)
         if (extra := corner.count_above(1)) > len(best.chance):
             corner = corner.take(0, extra)
-            best = corner._replace(past=past @ corner.past, future=future @ corner.future)
-        depth *= 2
+            best = corner._replace(
+                past=past[:, : len(part)] @ corner.past,
+                future=future[:, : part.shape[1]] @ corner.future,
+            )
     return best
 
 
@@ -82,6 +90,7 @@ def _pairs(whitened: Array, depth: int, count: int, redundancy: float) -> Pairs:
     return Pairs(past, future.conj().T, correlations, chance)
 
 
+@lru_cache(maxsize=64)  # recordings of one length ask for the same levels
 def _chance(shape: tuple[int, ...], depth: int, count: int, redundancy: float) -> FloatArray:
     """The level that each correlation of `count` windows of noise stays under, on Fisher's scale.
 

@@ -12,12 +12,14 @@ import numpy as np
 import scipy.linalg
 from attrs import frozen
 
+from koopspace._lapack import lapack
 from koopspace.estimators._identification._signal import Signal
 from koopspace.typing import Array, BoolArray, ComplexArray, FloatArray, IntArray
 
 _MAX_STEPS, _MAX_GROUPS = 40, 256
 # The descent stops within this share of a standard error of the minimum.
 _CLOSE = 0.02
+_WELL_CONDITIONED = 1e9
 
 
 class Group(NamedTuple):
@@ -108,7 +110,7 @@ class Trials:
         unweighted = np.exp(times * rates)
         columns = group.weights * np.hstack([np.ones((length, int(self.center))), unweighted])
         basis, triangle = scipy.linalg.qr(columns, mode="economic", check_finite=False)
-        unmixing = np.linalg.pinv(triangle, rtol=1e-13)[int(self.center) :]
+        unmixing = _inverse(triangle)[int(self.center) :]
         coordinates = basis.conj().T @ flat
         residual = flat - basis @ coordinates
         return Batch(
@@ -120,6 +122,14 @@ class Trials:
             (unmixing @ coordinates).reshape(len(rates), *shape[1:]),
             (residual.real if self.is_real else residual).reshape(shape),
         )
+
+
+def _inverse(triangle: Array) -> Array:
+    """The pseudo-inverse, which is the far quicker inverse unless two columns are nearly alike."""
+    inverse, failed = lapack("trtri", triangle)(triangle) if triangle.size else (triangle, True)
+    if failed or not np.abs(inverse).max() * np.abs(triangle).max() < _WELL_CONDITIONED:
+        return np.linalg.pinv(triangle, rtol=1e-13)
+    return np.asarray(inverse)
 
 
 @final

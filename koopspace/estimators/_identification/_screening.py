@@ -31,11 +31,7 @@ def screened(
     If the signal `is_forced` by known inputs, a faint peak is no sign of an artefact.
     """
     slight = FAINT * sum(map(whole_variance, modes))
-    clear = [
-        mode
-        for mode in filter(is_clear, modes)
-        if not (is_marginal(mode) and mode.variance < slight and abs(mode.error) * mode.dt > _VAGUE)
-    ]
+    clear = [m for m in modes if is_clear(m) and (m.variance > slight or not _is_flimsy(m))]
     # A steady tone, such as mains hum, is no measure of the modes that noise drives.
     peaks = [m for m in clear if not m.is_broad and not is_steady(m, duration)]
     if not (peaks and is_hidden):
@@ -64,6 +60,12 @@ def is_clear(mode: Mode) -> bool:
     """Whether `mode` is more than chance."""
     # In a short record chance is so high that even a plain oscillation clears it narrowly.
     return mode.predictability > min(_CLEAR * mode.chance, max(mode.chance, 1))
+
+
+def _is_flimsy(mode: Mode) -> bool:
+    """Whether `mode` is marginal, and either hardly known or growing, as no driven mode can be."""
+    is_vague = abs(mode.error) * mode.dt > _VAGUE
+    return is_marginal(mode) and (is_vague or mode.decay_rate < -mode.error.real)
 
 
 def is_marginal(mode: Mode) -> bool:

@@ -33,6 +33,10 @@ _FALSE_ALARMS, _FURTHER_ALARMS = 1e-3, 1e-2
 _PERIODS = 3
 # A mode decays if it does so by this many errors. Its peak then covers as many half-widths.
 _CLEARLY = 3
+# A mode that is recorded for so many lifetimes has a peak far wider than a line.
+_LIFETIMES = 60
+# The slopes of a line that noise drives reach over so many bins.
+_SLOPES = 16
 _MAX_TRIES, _MAX_ENTRIES, _SMOOTH_MEMORY, _FINER = 8, 2**19, 16, 3
 
 
@@ -44,7 +48,7 @@ class Tones(NamedTuple):
 
     def echo_in(self, others: Sequence[Mode]) -> bool:
         """Whether these modes of the rest have a peak at a tone, which noise then drives."""
-        bands = [_band(mode, self.rest) for mode in others if not mode.is_broad]
+        bands = _narrow_bands([mode for mode in others if not mode.is_broad], self.rest)
         angles = [mode.eigenvalue.imag * self.rest.dt for mode in self.modes]
         return any(abs(angle - middle) < reach for angle in angles for middle, reach in bands)
 
@@ -66,8 +70,8 @@ def tones(given: Signal, found: Variates, known: Sequence[Mode]) -> Tones | None
         fitted = autoregression(signal, _SMOOTH_MEMORY, center=True)
     if min(signal.lengths) <= 2 * fitted.order:
         return None
-    # Beside driven peaks, a line on any oscillation is more likely to be another such peak.
-    closed = [_band(mode, signal) for mode in known if has_peaks and mode.eigenvalue.imag]
+    # Beside driven peaks, a line on an oscillation is more likely to be another such peak.
+    closed = _narrow_bands([mode for mode in known if has_peaks and mode.eigenvalue.imag], signal)
     # Akaike's criterion lets the background follow those peaks, but also grow one at any tone.
     # Where there are none, Schwarz's keeps it smooth.
     penalty = (2 if has_peaks else math.log(fitted.rows)) * signal.width**2
@@ -88,9 +92,14 @@ def tones(given: Signal, found: Variates, known: Sequence[Mode]) -> Tones | None
             continue
         # Once the background is white, least squares is the fit of greatest likelihood.
         white = _whole_fit(_whitened(signal, innovation(remainder, shorter)), rates)
-        if white and (residual := Residual(white.descended())).forcing.max() == 1:
-            best, plain = residual, fit.trials.fit(residual.fit.rates)
-            memory, misfit = _chosen(fitted.of(rest := plain.left_over(signal)), penalty)
+        if white is None:
+            break
+        best = Residual(white.descended())
+        plain = fit.trials.fit(best.fit.rates)
+        memory, misfit = _chosen(fitted.of(rest := plain.left_over(signal)), penalty)
+        # Noise drives it a little. Its errors allow for that, and its slopes are no further tones.
+        if best.forcing[len(rates) - 1] > 1:
+            closed.append((line.rates[0].imag, _SLOPES * closed[-1][1]))
     if best is None:
         return None
     sharp, modes = (modes_of(realization(x, signal.dt)) for x in (best, Residual(plain)))
@@ -110,10 +119,14 @@ def _is_resolved(mode: Mode) -> bool:
     return not mode.is_broad and (decays or not is_marginal(mode))
 
 
-def _band(mode: Mode, signal: Signal) -> tuple[float, float]:
-    """The middle of the peak of `mode` and its reach, in radians a row."""
-    width = _CLEARLY * (abs(mode.decay_rate) + abs(mode.error)) * signal.dt
-    return mode.eigenvalue.imag * signal.dt, width + math.tau / max(signal.lengths)
+def _narrow_bands(modes: Sequence[Mode], signal: Signal) -> list[tuple[float, float]]:
+    """The middle and the reach, in radians a row, of each peak that could pass for a tone."""
+    rows, bands = max(signal.lengths), []
+    for mode in modes:
+        if (width := abs(mode.decay_rate) * signal.dt) * rows < _LIFETIMES:
+            reach = _CLEARLY * (width + abs(mode.error) * signal.dt) + math.tau / rows
+            bands.append((mode.eigenvalue.imag * signal.dt, reach))
+    return bands
 
 
 def _whole_fit(signal: Signal, rates: Array) -> Fit | None:

@@ -19,6 +19,6 @@ def is_positive(covariance: Array, floor: float) -> bool:
 
 def whiten(root: Array, target: Array, *, adjoint: bool = False) -> Array:
     """root⁻¹ · target, or root⁻ᴴ · target."""
-    return scipy.linalg.solve_triangular(
-        root, target, lower=True, trans="C" if adjoint else "N", check_finite=False
-    )
+    # SciPy's own solver spends longer on its checks than a small system takes.
+    trsm = scipy.linalg.get_blas_funcs("trsm", (root, target))
+    return np.asarray(trsm(1.0, root, target, lower=True, trans_a=2 * adjoint))
