@@ -1,11 +1,12 @@
 """Angles and gaps between all the atoms of two sides, each computed on first use."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
 from typing import Final, Literal, NamedTuple, Protocol, TypeAlias, final
 
 import numpy as np
-from attrs import field, frozen
+from attrs import frozen
 
 from koopspace._checks import largest
 from koopspace._frozen import read_only
@@ -114,19 +115,35 @@ class Geometry(Protocol):
         """False if every `nilpotent_gap` is sure to be zero."""
 
 
-@final
 @frozen(eq=False)
-class LazyGeometry:
-    """A `Geometry` whose quantities `compute` gives, each on first use."""
+class _OnFirstUse(ABC):
+    """Computes each quantity when it is first read, and keeps it."""
 
-    compute: Callable[[Quantity], FloatArray]
-    has_nilpotents: bool
-    _known: dict[Quantity, FloatArray] = field(factory=dict, init=False)
+    @abstractmethod
+    def compute(self, quantity: Quantity) -> FloatArray:
+        """One quantity for all the pairs, anew."""
 
     def __getitem__(self, quantity: Quantity, /) -> FloatArray:
         if quantity not in self._known:
             self._known[quantity] = read_only(self.compute(quantity))
         return self._known[quantity]
+
+    @cached_property
+    def _known(self) -> dict[Quantity, FloatArray]:
+        return {}
+
+
+@final
+@frozen(eq=False)
+class LazyGeometry(_OnFirstUse):
+    """A `Geometry` whose quantities a `formula` gives."""
+
+    formula: Callable[[Quantity], FloatArray]
+    has_nilpotents: bool
+
+    def compute(self, quantity: Quantity) -> FloatArray:
+        """What the formula gives."""
+        return self.formula(quantity)
 
 
 def _of_equal_shapes(quantity: Quantity) -> FloatArray:
@@ -173,7 +190,7 @@ def _overlap(
 
 @final
 @frozen(eq=False)
-class ShapeGeometry:
+class ShapeGeometry(_OnFirstUse):
     """The `Geometry` between two sets of shapes, in arrays of shape (source atoms, target atoms).
 
     `with_conjugates` gives each array a first axis: the source atoms, then their conjugates.
@@ -182,12 +199,6 @@ class ShapeGeometry:
     source: Shapes
     target: Shapes
     with_conjugates: bool = False
-    _known: dict[Quantity, FloatArray] = field(factory=dict, init=False)
-
-    def __getitem__(self, quantity: Quantity, /) -> FloatArray:
-        if quantity not in self._known:
-            self._known[quantity] = read_only(self.compute(quantity))
-        return self._known[quantity]
 
     @property
     def has_nilpotents(self) -> bool:
