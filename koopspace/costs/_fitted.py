@@ -11,6 +11,7 @@ from koopspace._checks import checked
 from koopspace.costs._base import GroundCost
 from koopspace.costs._declarations import Reads
 from koopspace.costs._laws import PSEUDOMETRIC, Law
+from koopspace.data import channel_order
 from koopspace.errors import InvalidValueError, SpaceMismatchError
 from koopspace.spectra import CANCELLATION, AtomArray, AtomPairs, Atoms
 from koopspace.typing import Array, BoolArray, FloatArray
@@ -174,7 +175,7 @@ class ModalAssurance(_ColumnCost):
             raise SpaceMismatchError(
                 f'{self!r} met systems with {found}: pass channels="shared", or a list'
             )
-        return range(counts.pop()) if len(kinds) < 2 else kinds[0]
+        return kinds[0] if kinds else range(counts.pop())
 
     def _on(self, side: AtomArray, labels: Sequence[object]) -> tuple[Array, FloatArray]:
         """The shapes of one side on `labels`, and a mask of those that each atom's system has."""
@@ -182,6 +183,9 @@ class ModalAssurance(_ColumnCost):
         for table in side.tables:
             own = table.columns["sensor_shape"].reshape(len(table), -1)
             by_name = isinstance(labels[0], str) and (table.space.names or self.channels)
+            if isinstance(labels[0], str) and not by_name:  # they may be shuffled column numbers
+                order = channel_order(None, tuple(map(str, labels)), "the two systems")
+                own = own if order is None else own[:, order]
             keys = (table.space.names or ()) if by_name else range(own.shape[1])
             wanted = labels if by_name or self.channels else range(len(labels))
             places: dict[object, int] = {key: index for index, key in enumerate(keys)}
