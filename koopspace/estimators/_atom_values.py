@@ -21,6 +21,11 @@ _STRETCHES = 32
 # Eigenfunctions that are dependent to this many digits have a coupling of π/2.
 _DEPENDENT = 1e-14
 
+# A shear within this many standard errors of zero is zero.
+_CLEAR = 2.5
+# This share of its frequency is added to the width of a line, since a limit cycle has none.
+_LEAST_WIDTH = 0.02
+
 
 def with_atom_values(
     model: FittedModel, transitions: Transitions, values: Array | None
@@ -39,6 +44,7 @@ def with_atom_values(
         "amplitude": np.hypot.reduceat(model.amplitudes, starts) / np.sqrt(sizes),
         "coupling": coupling,
         "value_quantiles": quantiles,
+        "shear": _shear(values, spectrum),
         "standard_error": model.standard_errors[starts],
         "sensor_shape": in_order(shapes, model.names, transitions.recording.names),
     }
@@ -74,16 +80,28 @@ def _eigenfunctions(model: FittedModel, transitions: Transitions) -> Array:
     """Their (rows, modes) values at the start of each transition, or of a sample of them."""
     sample = _pieces(transitions, MAX_VALUES // _STRETCHES, MAX_VALUES / transitions.count)
     chunks = sample.values(model.operator.factors.right)
-    return model._eigenfunctions(np.concatenate([rows[: -sample.lag] for rows, _ in chunks]))
+    values = model._eigenfunctions(np.concatenate([rows[: -sample.lag] for rows, _ in chunks]))
+    # The model has rescaled them, and a Jordan part is given in the spectrum's own scales.
+    unmixing = model.operator.spectrum().left.inner(model.operator.factors.right)
+    return np.asarray(values / np.diag(unmixing @ model._eigenfunctions.matrix))
 
 
 def _statistics(values: Array, spectrum: SpectralMeasure) -> tuple[FloatArray, FloatArray]:
     """The coupling and the quantiles of each atom, whatever basis its eigenfunctions come in."""
     stack = spectrum.table.directions
-    values = values / np.sqrt(np.mean(np.abs(values) ** 2, axis=0))
+    peaks = np.abs(values).max(axis=0)  # the squares themselves could overflow
+    sizes = peaks * np.sqrt(np.mean(np.abs(values / peaks) ** 2, axis=0))
+    values, within = values / sizes, np.zeros(len(spectrum))
     spans = {atom: stack.span(atom) for atom in np.flatnonzero(stack.ranks > 1).tolist()}
-    for span in spans.values():
-        values[:, span] = np.linalg.qr(values[:, span])[0] * np.sqrt(len(values))
+    for atom, span in spans.items():
+        basis, triangle = np.linalg.qr(values[:, span])
+        values[:, span] = basis * np.sqrt(len(values))
+        if (nilpotent := spectrum.table.nilpotents.get(atom)) is not None:
+            # Two modes that one feeds at the rate ‖N‖ have tan(coupling) = ‖N‖ / their gap. Those
+            # in a Jordan block were too near to be told apart, so their decay rate stands for it.
+            triangle = triangle * (sizes[span] / sizes[span].max())
+            feed = np.linalg.norm(triangle @ nilpotent @ np.linalg.pinv(triangle), 2)
+            within[atom] = math.tan(math.atan2(feed, abs(spectrum.decay_rates[atom])))
     variances, axes = np.linalg.eigh(values.conj().T @ values / len(values))
     root = axes / np.sqrt(np.maximum(variances, _DEPENDENT))  # of the inverse correlation matrix
     squares = np.sum(np.abs(root[stack.starts]) ** 2, axis=1)
@@ -92,4 +110,33 @@ def _statistics(values: Array, spectrum: SpectralMeasure) -> tuple[FloatArray, F
     powers = np.add.reduceat(np.abs(values.T) ** 2, stack.starts) / stack.ranks[:, None]
     powers.sort(axis=1)
     quantiles = np.sqrt(powers[:, (_LEVELS * len(values)).astype(int)])
-    return np.arctan(np.sqrt(np.maximum(squares - 1, 0))), quantiles
+    return np.arctan(np.sqrt(np.maximum(squares - 1, 0) + within**2)), quantiles
+
+
+def _shear(values: Array, spectrum: SpectralMeasure) -> FloatArray:
+    """How each simple oscillation speeds up as it swells, in widths of its line, as an angle.
+
+    A step is fitted as z ↦ z (a + b u), where u is |z|² at unit variance. Then Im(b / a) is the
+    further turn for one unit of u, and the angle of a is the turn of the eigenvalue itself.
+    """
+    shear = np.zeros(len(spectrum))
+    turns = (spectrum.multiplicities == 1) & (spectrum.eigenvalues.imag != 0)
+    if not turns.any() or len(values) < 3:
+        return shear
+    z, eigenvalues = values.T[spectrum.table.directions.starts[turns]], spectrum.eigenvalues[turns]
+    z = z / np.abs(z).max(axis=1, keepdims=True)
+    power, products = np.abs(z[:, :-1]) ** 2, z[:, 1:] * z[:, :-1].conj()
+    total = power.sum(axis=1)
+    swell = power - (np.vecdot(power, power) / total)[:, None]
+    a = products.sum(axis=1) / total
+    # ā stands for 1 / a, so that rows which do not follow each other give zero.
+    turned = (products * a.conj()[:, None]).imag
+    spread = np.vecdot(power, swell**2) + _DEPENDENT * total
+    slope = np.vecdot(swell, turned) / spread
+    scores = swell * (turned - slope[:, None] * power * swell)
+    chance = _CLEAR**2 * np.vecdot(scores, scores) / spread**2
+    # Breiman's garrote: linear systems get zero, and not noise that would blur their distances.
+    slope *= np.maximum(slope**2 - chance, 0) / np.maximum(slope**2, 1e-300)
+    widths = np.abs(np.angle(a)) * (np.abs(eigenvalues.real / eigenvalues.imag) + _LEAST_WIDTH)
+    shear[turns] = np.arctan2(slope * power.std(axis=1) * np.sign(eigenvalues.imag), widths)
+    return shear

@@ -12,7 +12,6 @@ from koopspace.estimators._estimate import Estimate
 from koopspace.estimators._identification import Identified, Mode, identify
 from koopspace.estimators._view import View
 from koopspace.operators import Operator
-from koopspace.spectra import SpectralMeasure
 from koopspace.typing import Array, IntArray
 
 # Modes are independent in a space if their features are, to this many digits.
@@ -124,11 +123,12 @@ def estimate_of(
     # The eigenfunctions read a whole window, and so also hold the forcing within it.
     is_smeared = view.delay is not None and found.is_driven
     modes = amplitudes = values = None
+    mixing = operator.spectrum().left.inner(right)
     if is_smeared and with_values:
-        values = _values(found, kept, nearest, operator.spectrum())
+        values = _values(found, kept, mixing)
     if (shapes := view.channels(kept, is_driven=found.is_driven)) is not None:
         rows_of_shapes = np.vstack(list(map(_real_rows, kept, shapes)))
-        modes = operator.spectrum().left.inner(right) @ rows_of_shapes
+        modes = mixing @ rows_of_shapes
         if not with_values or (is_smeared and not view.signal.inputs):
             sizes = [scipy.linalg.norm(shape.ravel()) / len(shape) ** 0.5 for shape in shapes]
             amplitudes = np.array(sizes)[nearest] * np.exp(-eigenvalues.real * found.lead)
@@ -146,16 +146,15 @@ def nearest_modes(operator: Operator, kept: Sequence[Mode]) -> IntArray:
     return np.asarray(gaps.argmin(axis=1))
 
 
-def _values(
-    found: Identified, kept: Sequence[Mode], nearest: IntArray, spectrum: SpectralMeasure
-) -> Array | None:
-    """The states of the `nearest` mode to each atom, if the atoms are just those modes."""
-    is_same = np.array_equal([len(kept[k].shape) for k in nearest], spectrum.multiplicities)
-    if not is_same or (paths := found.variates.paths(kept, MAX_VALUES)) is None:
+def _values(found: Identified, kept: Sequence[Mode], mixing: Array) -> Array | None:
+    """The eigenfunctions along the signal, which `mixing` takes to the states of `_real_rows`."""
+    if (paths := found.variates.paths(kept, MAX_VALUES)) is None:
         return None
-    is_mirror = [kept[k].is_paired for k in nearest] & (spectrum.eigenvalues.imag < 0)
-    pairs = zip(nearest, is_mirror, strict=True)
-    return np.hstack([paths[k].conj() if mirrored else paths[k] for k, mirrored in pairs])
+    pairs = zip(kept, paths, strict=True)
+    states = np.vstack(
+        [_real_rows(m, path.conj().T if m.is_paired else path.T) for m, path in pairs]
+    )
+    return np.asarray(states.T @ np.linalg.pinv(mixing))
 
 
 def _real_rows(mode: Mode, rows: Array) -> Array:

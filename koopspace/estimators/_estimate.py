@@ -40,8 +40,9 @@ class Estimate(HoldsArrays):
         A (rank, channels) array: how each column of `operator.spectrum().right` shows in the newest
         sample. The default is a regression.
     values
-        A (times, rank) array: those eigenfunctions along the recording, in any scale, from which
-        the atoms get their `coupling` and `value_quantiles`. The default is to evaluate them.
+        A (times, rank) array: those eigenfunctions at successive times, from which the atoms get
+        their `coupling`, `value_quantiles` and `shear`. Those of one atom may share any scale. The
+        default is to evaluate them.
 
     Examples
     --------

@@ -3,7 +3,8 @@
 from functools import cached_property
 from typing import final
 
-from attrs import evolve, field, frozen
+import numpy as np
+from attrs import field, frozen
 
 from koopspace import _checks as check
 from koopspace._checks import checked
@@ -28,6 +29,9 @@ from koopspace.typing import FloatArray
 
 # The plain gap still orders the eigenvalues whose lines do not overlap at all.
 _PLAIN_SHARE = 0.25
+
+# In units of time. A mode that lasts longer gains little more weight.
+_LONGEST = 30
 
 
 @final
@@ -66,19 +70,40 @@ class _LineGap(GroundCost):
 
 
 @final
+@frozen
+class _ShearGap(GroundCost):
+    """The absolute difference in `shear`, which tells a hardening spring from a linear one."""
+
+    @property
+    def laws(self) -> Law:
+        """A pseudometric."""
+        return PSEUDOMETRIC
+
+    @property
+    def reads(self) -> Reads:
+        """A further column."""
+        return Reads.COLUMNS
+
+    def evaluate(self, pairs: AtomPairs) -> FloatArray:
+        """The cost."""
+        return np.abs(pairs.source.shear - pairs.target.shear)
+
+
+@final
 @frozen(kw_only=True, repr=False)
 class IntrinsicDistance(TransportMetric):
-    """Transport on what no change of coordinates alters: eigenvalues, couplings and values.
+    """Transport on what no change of coordinates alters: eigenvalues, couplings, values, shear.
 
     It compares fitted systems whose sensors, neurons or dimensions do not correspond, exactly and
-    with no search for an alignment. Its cost is the sum of `Coupling`, `ValueDistribution` and a
-    term for the eigenvalues: their gap in widths of their spectral lines, |λ − λ'| / |λ + λ̄'|,
-    plus a quarter of `EigenvalueDistance`. Use `from_data` to choose the unit of time.
+    with no search for an alignment. Its cost is the Euclidean norm of `Coupling`,
+    `ValueDistribution`, the difference in `shear`, and two terms for the eigenvalues: their gap in
+    widths of their spectral lines, |λ − λ'| / |λ + λ̄'|, and a quarter of `EigenvalueDistance`.
+    Use `from_data` to choose the unit of time.
 
     Parameters
     ----------
-    eigenvalue_weight, coupling_weight, value_weight
-        The factors on the three terms. One that is zero is not read.
+    eigenvalue_weight, coupling_weight, value_weight, shear_weight
+        The factors on the terms. One that is zero is not read.
     resolution
         The width of the line of an undamped mode, per unit of time. It is added to every width.
     p, normalization, weighting, mass, unmatched
@@ -95,17 +120,18 @@ class IntrinsicDistance(TransportMetric):
     eigenvalue_weight: float = field(default=1.0, validator=checked(check.non_negative))
     coupling_weight: float = field(default=1.0, validator=checked(check.non_negative))
     value_weight: float = field(default=1.0, validator=checked(check.non_negative))
+    shear_weight: float = field(default=1.0, validator=checked(check.non_negative))
     resolution: float = field(default=0.01, validator=checked(check.positive))
 
     def __attrs_post_init__(self) -> None:
         TransportMetric.__attrs_post_init__(self)
-        check.masses(self._weights, "the three weights", size=3, of="costs")
+        check.masses(self._weights, "the four weights", size=4, of="costs")
 
     @staticmethod
     def from_data(systems: Many[System]) -> "IntrinsicDistance":
         """The distance whose unit of time is 1 / |λ| for the median mode of a collection.
 
-        Modes have `LifetimeWeights`, up to a hundred such units. No label is used, and no distance
+        Modes have `LifetimeWeights`, up to thirty such units. No label is used, and no distance
         depends on the unit of `dt`.
 
         Parameters
@@ -129,16 +155,18 @@ class IntrinsicDistance(TransportMetric):
         True
         """
         unit = time_scale(SOT().measures(as_systems(systems, "systems")))
-        metric = IntrinsicDistance(normalization=PhysicalTime(unit=unit))
-        return evolve(metric, weighting=LifetimeWeights(unit / metric.resolution))
+        weighting = LifetimeWeights(_LONGEST * unit)
+        return IntrinsicDistance(normalization=PhysicalTime(unit=unit), weighting=weighting)
 
     @cached_property
     def cost(self) -> GroundCost:
-        """The weighted sum."""
-        terms = _LineGap(self.resolution), EigenvalueDistance(), Coupling(), ValueDistribution()
+        """The weighted norm. In a sum, the noise of terms that show nothing would add in full."""
+        gaps = _LineGap(self.resolution), EigenvalueDistance()
+        terms = *gaps, Coupling(), ValueDistribution(), _ShearGap()
         first, *others = self._weights
-        return WeightedNorm(terms, weights=(first, _PLAIN_SHARE * first, *others), order=1)
+        factors = first, _PLAIN_SHARE * first, *others
+        return WeightedNorm(terms, weights=tuple(factor**2 for factor in factors), order=2)
 
     @property
-    def _weights(self) -> tuple[float, float, float]:
-        return self.eigenvalue_weight, self.coupling_weight, self.value_weight
+    def _weights(self) -> tuple[float, float, float, float]:
+        return self.eigenvalue_weight, self.coupling_weight, self.value_weight, self.shear_weight

@@ -11,7 +11,7 @@ from koopspace._frozen import HoldsArrays
 from koopspace.errors import InvalidValueError
 from koopspace.typing import Array, ArrayLike, BoolArray
 
-_FITTED: Final = "amplitude", "standard_error", "sensor_shape", "coupling", "value_quantiles"
+_FITTED = "amplitude", "standard_error", "sensor_shape", "coupling", "value_quantiles", "shear"
 
 
 @final

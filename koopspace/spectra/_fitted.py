@@ -40,3 +40,8 @@ class FittedValues(ABC):
     def value_quantiles(self) -> FloatArray:
         """16 quantiles of the eigenfunction's modulus at unit mean square, on a last axis."""
         return np.real(self.column("value_quantiles"))
+
+    @property
+    def shear(self) -> FloatArray:
+        """From −π/2 to π/2: positive if an oscillation speeds up as it swells, 0 if linear."""
+        return np.real(self.column("shear"))[()]

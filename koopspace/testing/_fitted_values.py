@@ -10,7 +10,7 @@ _LEVELS = (np.arange(16) + 0.5) / 16
 def fitted_values(
     eigenvalues: ComplexArray, shapes: Array, *, seed: int, turn: float, dt: float
 ) -> dict[str, Array]:
-    """The five columns, for atoms with these eigenvalues and (atoms, channels) `shapes`.
+    """The six columns, for atoms with these eigenvalues and (atoms, channels) `shapes`.
 
     They have the ranges of real ones, and agree between conjugates. Each is smooth in the
     eigenvalue and in `turn`, so systems that lie on a line have values that do.
@@ -27,4 +27,5 @@ def fitted_values(
         "sensor_shape": shapes / np.linalg.norm(shapes, axis=1, keepdims=True),
         "coupling": np.pi / 4 * (1 + coupling),
         "value_quantiles": quantiles / np.sqrt(np.mean(quantiles**2, axis=1, keepdims=True)),
+        "shear": oscillates * coupling * spread,
     }

@@ -141,7 +141,7 @@ class KnownSystem(ShortRepr):
         then refer to an orthonormal basis of expansions on `dim` points, which `basis` chooses.
     fitted
         Whether the atoms carry made-up values of the kinds that a fit gives them: `amplitude`,
-        `standard_error`, `sensor_shape`, `coupling` and `value_quantiles`.
+        `standard_error`, `sensor_shape`, `coupling`, `value_quantiles` and `shear`.
 
     Examples
     --------

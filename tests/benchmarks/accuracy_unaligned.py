@@ -13,8 +13,8 @@ import koopspace as ks
 from tests.benchmarks.harness import Ratio
 from tests.benchmarks.unaligned import FAMILIES, accuracy, observed
 
-# Variants of the distance were compared on the seeds below 14.
-SEEDS = 14, 15, 16
+# Variants of the distance were compared on the seeds below 20.
+SEEDS = 20, 21, 22, 23, 24
 SETTINGS = [(1, 3), (5, 3), (5, 10), (20, 3), (20, 10), (20, 20)]  # delays and rank
 
 

@@ -7,6 +7,7 @@ import scipy.linalg
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
@@ -17,7 +18,7 @@ from tests.systems import flow, gaussian, rotation
 DT = 0.02
 TIME = np.arange(1500) * DT
 FIT = ks.ReducedRank(2, features=ks.Delay(1.0))
-NAMES = "amplitude", "standard_error", "sensor_shape", "coupling", "value_quantiles"
+NAMES = "amplitude", "standard_error", "sensor_shape", "coupling", "value_quantiles", "shear"
 COSTS = ks.Coupling(), ks.ValueDistribution(), ks.ModalAssurance()
 
 
@@ -49,6 +50,31 @@ def test_coupling_and_quantiles_match_the_stationary_law(gain):
     atoms = ks.ReducedRank(2)(x, dt=0.1).spectrum().atoms
     assert_allclose([atom.coupling for atom in atoms], [np.arcsin(correlation)] * 2, atol=0.05)
     assert_allclose([atom.value_quantiles for atom in atoms], [half_normal] * 2, atol=0.05)
+
+
+@pytest.mark.parametrize("features", [None, ks.Delay(2.0)], ids=repr)
+@pytest.mark.parametrize("sensors", [np.eye(2), [[1, 2, 0], [0, 50, 3]]], ids=["plain", "mixed"])
+def test_a_jordan_block_keeps_the_coupling_of_its_modes(features, sensors):
+    matrix = np.array([[-1, 0.5], [0, -1]])
+    x = ks.datasets.LinearSystem(matrix, diffusion=1.0).sample(8000, dt=0.1)
+    root = np.linalg.cholesky(scipy.linalg.solve_continuous_lyapunov(matrix, -np.eye(2)))
+    feed = np.linalg.norm(np.linalg.solve(root, (matrix + np.eye(2)) @ root), 2)
+    (atom,) = ks.ReducedRank(features=features)(x @ sensors, dt=0.1).spectrum().atoms
+    assert atom.coupling == pytest.approx(np.arctan(feed), abs=0.05)
+
+
+@pytest.mark.parametrize("features", [None, ks.Delay(2.0)], ids=repr)
+@pytest.mark.parametrize("samples", [20_000, 150_000])
+@pytest.mark.parametrize("rise", [0, 0.1, -0.1])
+def test_shear_is_the_rise_in_frequency_over_the_width_of_the_line(rise, samples, features, rng):
+    """Turning a circular process faster as it swells leaves its modulus, and so the rise, known."""
+    step = np.exp((-0.2 + 3j) * 0.1)
+    z = lfilter([1], [1, -step], gaussian(rng, samples, real=False))
+    z *= np.exp(0.1j * rise * np.cumsum(abs(z) ** 2 / np.var(z)))
+    x = np.column_stack([z.real, z.imag + z.real])
+    atoms = ks.ReducedRank(2, features=features)(x, dt=0.1).spectrum().atoms
+    expected = np.arctan(rise / (atoms[0].decay_rate + 0.02 * 3))
+    assert_allclose([atom.shear for atom in atoms], expected, atol=0.08)
 
 
 @pytest.mark.parametrize("debias", [True, False])
@@ -104,6 +130,15 @@ def test_sensor_shapes_meet_by_name():
     joined = ks.Atoms.concatenate([a.spectrum().table, b.spectrum().table])
     assert_allclose(joined.columns["sensor_shape"][2], np.array([2, 2, 1]) / 3, atol=1e-8)
     assert not ks.ModalAssurance(channels="shared").is_pseudometric
+
+
+def test_numbered_columns_meet_by_number_in_any_order():
+    frame = pd.DataFrame(tone(2, [1, 2, 3]))
+    systems = [FIT(frame[order], dt=DT) for order in ([1, 0, 2], [0, 1, 2], [2, 0, 1])]
+    metric = ks.Wasserstein(ks.ModalAssurance())
+    assert_allclose(metric.pairwise(systems), 0, atol=1e-6)
+    assert metric(*systems[:2]) < 1e-6
+    assert metric(systems[1], systems[0]) < 1e-6
 
 
 @pytest.mark.parametrize(

@@ -150,13 +150,22 @@ def test_a_delay_leaves_a_driven_mode_its_coupling_and_values():
         assert_allclose(delayed[name], plain[name], atol=0.03)
 
 
+def test_a_steady_tone_beside_driven_modes_keeps_the_distance_at_zero(rng):
+    x = ks.datasets.LinearSystem([[-0.3, 2], [0, -1.5]], diffusion=1.0).sample(600, dt=0.1)
+    x += 0.6 * np.outer(np.cos(0.05 * np.arange(len(x))), [1, -0.5])
+    first, second = (ks.ReducedRank(features=ks.Delay(w)) for w in (5.0, 12.0))
+    a, b = first(x, dt=0.1), second(x @ [[1, 2], [0, 5]], dt=0.1)
+    assert np.isclose(a.spectrum().eigenvalues, 0.5j, atol=0.01).any()
+    assert ks.IntrinsicDistance()(a, b) < 1e-3
+
+
 def test_the_intrinsic_gap_between_eigenvalues_is_the_angle_between_their_responses():
     poles, times = np.array([-0.3 + 2j, -0.1 + 2.5j]), np.arange(0, 200, 1e-3) + 5e-4
     a, b = (ks.Operator.from_ode([[pole]], dt=0.1) for pole in poles)
     first, second = np.exp(np.outer(poles - 0.01, times))
     cosine = abs(np.vdot(first, second)) / np.linalg.norm(first) / np.linalg.norm(second)
-    distance = ks.IntrinsicDistance(coupling_weight=0, value_weight=0)(a, b)
-    assert distance == pytest.approx(np.sqrt(1 - cosine**2) + abs(poles[0] - poles[1]) / 4)
+    distance = ks.IntrinsicDistance(coupling_weight=0, value_weight=0, shear_weight=0)(a, b)
+    assert distance == pytest.approx(np.hypot(np.sqrt(1 - cosine**2), abs(poles[0] - poles[1]) / 4))
 
 
 @given(st.integers(0, 10**6))

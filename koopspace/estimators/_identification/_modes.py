@@ -43,8 +43,8 @@ class Mode:
     predictability, chance
         Those of the `Realization`, along the mode.
     duals
-        The (order, m) columns that take the state of the `Realization` to a basis of the mode's,
-        or None for a tone that was found beside that state.
+        The (order, m) columns that take the state of the `Realization` to the mode's, up to a
+        scale; or None for a tone that was found beside that state.
     """
 
     eigenvalue: complex
@@ -180,7 +180,7 @@ def _mode(
         variance=float(np.vdot(shape, shape).real) * (1 + is_paired),
         predictability=float(np.linalg.norm(rows * model.predictability)) / math.sqrt(size),
         chance=float(np.linalg.norm(rows * model.chance)) / math.sqrt(size),
-        duals=duals,
+        duals=duals @ np.linalg.pinv(turn @ rows @ duals),
     )
 
 

@@ -19,6 +19,8 @@ _CHUNK_ROWS = 1024
 _HELD_ENTRIES = 2**19
 _HELD_ROWS, _HELD_WIDTH = 2**15, 512
 _EARLY_SHARE = 0.2
+# Windows are drawn in stretches of so many, so that most are still followed by their next.
+_STRETCH = 64
 
 
 @final
@@ -82,8 +84,10 @@ class Signal:
             view = windows(np.ascontiguousarray(rows), span)
             for start in range(0, len(view), size):
                 part = view[start : start + size]
-                # They are drawn at random, since a regular stride could alias a steady tone.
-                waiting.append(part[random.random(len(part)) < share] if random else part)
+                if random:  # a regular stride could alias a steady tone
+                    is_drawn = random.random(len(part) // _STRETCH + 1) < share
+                    part = part[np.repeat(is_drawn, _STRETCH)[: len(part)]]
+                waiting.append(part)
                 if (held := held + len(waiting[-1])) >= size:
                     yield np.concatenate(waiting).reshape(held, -1)
                     waiting, held = [], 0

@@ -147,18 +147,23 @@ class Variates:
         """The states of these `modes` as the past predicts them, at up to about `most` times.
 
         Unlike a function of one window, they smooth nothing and depend on no choice of channels.
-        It is None if any mode was found in another way, or at another rate.
+        It is None if any mode was found at another rate.
         """
-        own = [m.duals for m in modes if m.duals is not None and m.dt == self.signal.dt]
-        if len(own) < len(modes):
+        duals = [m.duals for m in modes if m.duals is not None and m.dt == self.signal.dt]
+        tones = [m for m in modes if m.duals is None and len(m.shape) == 1]
+        if not duals or len(duals) + len(tones) < len(modes):
             return None
-        duals, span = np.hstack(own), self.layout.span
-        reader = self.weights(len(duals))[:, -len(duals) :]
+        span, order = self.layout.span, len(duals[0])
+        reader = self.weights(order)[:, -order:]
         batches = self.signal.windows(span, share=most / self.signal.count(span))
         states = np.concatenate([rows @ reader for rows in batches])
-        states = (states - self.center * states.mean(axis=0)) @ duals
-        ends = np.cumsum([part.shape[1] for part in own])
-        return np.hsplit(states, ends[:-1])
+        states = states - self.center * states.mean(axis=0)
+        # A tone is steady and unrelated to the rest, so its times need not be those of the windows.
+        times = self.signal.dt * np.arange(len(states))[:, None]
+        return [
+            np.exp(1j * m.eigenvalue.imag * times) if m.duals is None else states @ m.duals
+            for m in modes
+        ]
 
     def modes(self, sums: Sums | None = None) -> list[Mode]:
         """The modes of the model at the order that the data support, or at that of `sums`."""
