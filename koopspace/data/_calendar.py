@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _HOUR, DAY = 3600.0, 86_400.0
-MONTH = 365.25 / 12 * DAY
+MONTH, BUSINESS_DAY = 365.25 / 12 * DAY, 7 / 5 * DAY
 # Dates follow this month over the centuries. Weekends and unequal months keep them this near to it.
 _GREGORIAN_MONTH, _NEAR_MONTH = 365.2425 / 12 * DAY, 6 * DAY
 
@@ -85,5 +85,5 @@ def _on_calendar(seconds: FloatArray) -> FloatArray:
     is_used = np.bincount(weekdays, minlength=7) > 0
     has_weekend = is_used.sum() == 5 and (~is_used & ~np.roll(is_used, 1)).any()
     if has_weekend and weeks[-1] >= 2:
-        return np.asarray((5 * weeks + np.cumsum(is_used)[weekdays] - 1) * (7 * DAY / 5))
+        return np.asarray((5 * weeks + np.cumsum(is_used)[weekdays] - 1) * BUSINESS_DAY)
     return days * DAY

@@ -12,6 +12,7 @@ from koopspace.data._clock import Clock
 from koopspace.data._names import Names, is_numbering, listed, names_of
 from koopspace.data._source import NO_CLOCK, Source, table_of
 from koopspace.errors import InvalidTypeError, InvalidValueError
+from koopspace.typing import FloatArray
 
 if TYPE_CHECKING:
     import narwhals.stable.v2 as nw
@@ -127,7 +128,9 @@ def _time_column(
     suspects = dated or [
         label
         for label, column in columns.items()
-        if (is_strict or TIME_NAME.fullmatch(label)) and _counts_time(label, column)
+        if (is_strict or TIME_NAME.fullmatch(label))
+        and column.dtype.is_numeric()
+        and counts_time(label, column.to_numpy().astype(np.float64, copy=False))
     ]
     if not suspects or is_numbering(tuple(columns)):
         return None
@@ -151,11 +154,10 @@ def _holds_dates(column: "nw.Series[Any]") -> bool:
     return column.dtype.is_temporal() or hasattr(column.item(0), "year")
 
 
-def _counts_time(label: str, column: "nw.Series[Any]") -> bool:
+def counts_time(label: str, numbers: FloatArray) -> bool:
     """Whether a column runs one way under a name for time, or climbs evenly under any name."""
-    if not column.dtype.is_numeric() or len(column) < 2:
-        return False
-    numbers = column.to_numpy().astype(np.float64, copy=False)
+    if len(numbers) < 2:
+        return bool(_IN_SECONDS.fullmatch(label))
     with np.errstate(all="ignore"):
         if TIME_NAME.fullmatch(label):
             steps = np.diff(numbers)

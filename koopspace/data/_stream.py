@@ -1,5 +1,6 @@
 """A recording that arrives in chunks, which become rows of one even grid."""
 
+import math
 from collections.abc import Sized
 from typing import Any, NamedTuple
 
@@ -7,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from koopspace import _checks as check
-from koopspace.data._calendar import seconds_of, stamps_of
+from koopspace.data._calendar import BUSINESS_DAY, seconds_of, stamps_of
 from koopspace.data._clock import Clock
-from koopspace.data._frames import index_clock
+from koopspace.data._frames import counts_time, index_clock
 from koopspace.data._names import Names, channel_order
 from koopspace.data._recording import Recording
 from koopspace.data._source import NO_CLOCK
@@ -25,12 +26,16 @@ _JITTER, _MAX_SKIPPED = 0.25, 2**25
 
 
 class Stream(NamedTuple):
-    """What the chunks so far have settled: the channels, and the `latest` time stamp."""
+    """What the chunks so far have settled: the channels, and the `latest` time stamp.
+
+    Where rows are numbered, the `stride` is the least step between their numbers.
+    """
 
     dt: float
     channels: int = 0
     labels: Names = None
     latest: NDArray[np.generic] | None = None
+    stride: float = math.inf
 
     def read(self, chunk: object) -> tuple["Stream", Array]:
         """The stream after `chunk`, and a copy of its rows with NaN for those that it skips."""
@@ -41,8 +46,17 @@ class Stream(NamedTuple):
             )
         if isinstance(chunk, Sized) and getattr(chunk, "shape", None) != () and not len(chunk):
             return self, np.empty((0, self.channels))
+        if getattr(chunk, "ndim", 0) == 1 and isinstance(getattr(chunk, "index", [0])[0], str):
+            raise InvalidTypeError(
+                "chunk is one row of a frame, and would be read as samples of one channel: pass "
+                "frame.iloc[[row]], with double brackets"
+            )
         source = read_source(chunk, "chunk", times=NO_CLOCK)
-        order = channel_order(source.labels, self.labels, "chunk and the earlier ones")
+        # The first chunk sets the order, even of shuffled numbers, and a bare array keeps to it.
+        labels = source.labels or self.labels
+        wanted = self.labels if self.channels else labels
+        order = channel_order(labels, wanted, "chunk and the earlier ones")
+        labels = labels if order is None else wanted
         values = source.values if order is None else source.values[:, order]
         if self.channels not in (0, values.shape[1]):
             raise InvalidValueError(
@@ -52,7 +66,8 @@ class Stream(NamedTuple):
         if np.isinf(values).any():
             raise InvalidValueError("chunk holds an infinite value: mark a bad sample with NaN")
         stamps = _stamps(chunk, source.labels)
-        places = np.arange(len(values)) if stamps is None else self._places(stamps)
+        unclocked = np.arange(len(values)), self.stride
+        places, stride = unclocked if stamps is None else self._places(stamps)
         if (skipped := int(places[-1]) + 1 - len(values)) * values.shape[1] > _MAX_SKIPPED:
             raise SizeLimitError(
                 f"the clock of chunk skips {skipped:,} samples: start anew after so long a pause"
@@ -60,10 +75,19 @@ class Stream(NamedTuple):
         rows = np.full((places[-1] + 1, values.shape[1]), np.nan, np.result_type(values, "f4"))
         rows[places] = values
         latest = None if stamps is None else stamps[-1:].copy()
-        return Stream(self.dt, values.shape[1], self.labels or source.labels, latest), rows
+        return Stream(self.dt, values.shape[1], self.labels or labels, latest, stride), rows
 
-    def _places(self, stamps: NDArray[np.generic]) -> IntArray:
-        """The row of each stamp, counted from the one after the `latest`."""
+    def require_no_clock(self, rows: Array) -> None:
+        """Refuse a channel of many `rows` that counts time, which one short chunk cannot show."""
+        for label, column in zip(self.labels or (), rows.real.T, strict=False):
+            if self.channels > 1 and counts_time(label, column[~np.isnan(column)].astype(float)):
+                raise InvalidValueError(
+                    f"the column {label!r} of the chunks looks like a clock, and would be fitted "
+                    "as a channel: start anew without it, or with it in seconds and named 'time'"
+                )
+
+    def _places(self, stamps: NDArray[np.generic]) -> tuple[IntArray, float]:
+        """The row of each stamp, counted from the one after the `latest`, and the `stride`."""
         before, numbers_rows = self.latest, stamps.dtype.kind in "iu"
         # Row numbers may start again in each chunk.
         if (
@@ -73,7 +97,13 @@ class Stream(NamedTuple):
         ):
             before = stamps[:0]
         joined = np.concatenate([before, stamps])
-        steps = np.diff(seconds_of(joined)) / (1 if numbers_rows else self.dt)
+        steps, stride = np.diff(seconds_of(joined)), self.stride
+        if numbers_rows:
+            stride = float(steps[steps > 0].min(initial=stride))
+        elif stamps.dtype.kind == "M" and math.isclose(self.dt, BUSINESS_DAY, rel_tol=1e-6):
+            days = (joined.astype("M8[h]") + 12).astype("M8[D]")  # midnight in any time zone
+            steps = BUSINESS_DAY * np.busday_count(days[:-1], days[1:])
+        steps = steps / (stride if numbers_rows else self.dt)
         is_step = (np.abs(steps - 1) < _JITTER) | ((steps > 2 - _JITTER) & np.isfinite(steps))
         if not is_step.all():
             row = int(is_step.argmin())
@@ -89,7 +119,7 @@ class Stream(NamedTuple):
                 f"{clock.simplest():.9g} s: give that, or ignore the clock with .to_numpy()"
             )
         places = np.append(0, np.cumsum(steps.round())).astype(np.intp)
-        return places[len(before) :] - len(before)
+        return places[len(before) :] - len(before), stride
 
 
 def _stamps(chunk: object, labels: Names) -> NDArray[np.generic] | None:

@@ -4,11 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from koopspace.data._series import doubles
-from koopspace.typing import FloatArray, IntArray
+from koopspace.typing import BoolArray, FloatArray, IntArray
 
 # A limit holds so many times more samples than each of the next few levels. The peak of a rounded
 # sine holds up to 2.4 times more.
 _PILED, _LEVELS = 3, 3
+# It must also be unlikely, to this level, given the samples at so many levels below it.
+_CHANCE, _NEAR_LEVELS = 1e-4, 8
 # With a larger share of the rows at a limit, the plateaus are the signal.
 _MOST = 0.25
 # Values within this share of a channel's range differ only by rounding.
@@ -56,18 +58,38 @@ def clipped_rows(values: NDArray[np.generic]) -> IntArray:
     for sign, limits in (1, np.fmax.reduce(values)), (-1, np.fmin.reduce(values)):
         counts = np.sum([np.count_nonzero(chunk == limits, axis=0) for chunk in chunks], axis=0)
         for channel in np.flatnonzero((counts >= _PILED) & (counts < _MOST * len(values))):
-            if counts[channel] >= _PILED * _next_count(sign * values[:, channel].astype(float)):
-                rows = np.union1d(rows, np.flatnonzero(values[:, channel] == limits[channel]))
+            is_at_limit = values[:, channel] == limits[channel]
+            others = sign * values[~is_at_limit, channel].astype(float)
+            others = others[~np.isnan(others)]
+            if _is_piled(int(counts[channel]), others) and not _is_at_rest(is_at_limit, others):
+                rows = np.union1d(rows, np.flatnonzero(is_at_limit))
     return rows if len(rows) < _MOST * len(values) else rows[:0]
 
 
-def _next_count(column: NDArray[np.float64]) -> int:
-    """The most samples at any of the next few levels below the highest."""
-    level, most = np.nanmax(column), 0
-    alike = _ALIKE * (level - np.nanmin(column))
-    for _ in range(_LEVELS):
-        if not len(column := column[column < level - alike]):
-            break
-        level = column.max()
-        most = max(most, int(np.count_nonzero(column >= level - alike)))
-    return most
+def _is_piled(count: int, lower: FloatArray) -> bool:
+    """Whether `count` samples at the highest level are too many beside the `lower` ones."""
+    from scipy.special import pdtrc
+
+    if not len(lower):
+        return False
+    lower = np.sort(lower)[::-1]
+    drops = -np.diff(lower)
+    (ends,) = np.nonzero(drops > _ALIKE * np.ptp(lower))
+    if count < _PILED * np.diff(np.append(ends, len(drops))[:_LEVELS], prepend=-1).max():
+        return False
+    if not len(ends):
+        return True
+    # Whole numbers also tie by chance, as often as the samples near the top fill their levels.
+    last = ends[:_NEAR_LEVELS][-1] + 1
+    rate = last * drops[ends].min() / (lower[0] - lower[last])
+    return bool(pdtrc(count - 2, rate) < _CHANCE)
+
+
+def _is_at_rest(is_at_limit: BoolArray, others: FloatArray) -> bool:
+    """Whether a stay at the limit outlasts every swing of the `others`, as when a pump is off."""
+    is_above = others > np.median(others)
+    return _longest_run(is_at_limit) > max(_longest_run(is_above), _longest_run(~is_above))
+
+
+def _longest_run(flags: BoolArray) -> int:
+    return int(np.diff(np.flatnonzero(~flags), prepend=-1, append=len(flags)).max()) - 1

@@ -14,6 +14,7 @@ from koopspace.estimators._regressor import Estimator, Regressor
 from koopspace.estimators._sliding import sliding_fits
 from koopspace.estimators._stabilization import Stabilization, stabilization
 from koopspace.estimators._states import States, predicted_states
+from koopspace.estimators._stuck import unstuck
 from koopspace.estimators._transitions import Transitions, steps_of
 
 __all__ = [
@@ -43,4 +44,5 @@ __all__ = [
     "sliding_fits",
     "stabilization",
     "steps_of",
+    "unstuck",
 ]

@@ -9,7 +9,7 @@ from koopspace.data import Recording
 from koopspace.estimators._model import FittedModel, in_order
 from koopspace.estimators._transitions import Transitions
 from koopspace.spectra import SpectralMeasure
-from koopspace.typing import Array, FloatArray
+from koopspace.typing import Array, FloatArray, IntArray
 
 _LEVELS = (np.arange(16) + 0.5) / 16
 
@@ -25,16 +25,22 @@ _DEPENDENT = 1e-14
 _CLEAR = 2.5
 # This share of its frequency is added to the width of a line, since a limit cycle has none.
 _LEAST_WIDTH = 0.02
+# A mode keeps time if its phase over the whole recording is known to so many radians.
+_STEADY_PHASE = 0.3
 
 
 def with_atom_values(
     model: FittedModel, transitions: Transitions, values: Array | None
 ) -> FittedModel:
     """`model`, whose atoms carry what was measured on its `transitions`, or in these `values`."""
-    values = _eigenfunctions(model, transitions) if values is None else values
+    runs = _eigenfunctions(model, transitions) if values is None else [values]
+    values, ends = np.concatenate(runs), np.cumsum([len(run) for run in runs]) - 1
     spectrum = model.operator.spectrum()
     starts, sizes = spectrum.table.directions.starts, spectrum.multiplicities
     coupling, quantiles = _statistics(values, spectrum)
+    # Such a phase leaves no room for a change of frequency, and sensor noise would feign one.
+    duration = transitions.count * transitions.recording.dt
+    keeps_time = np.abs(model.standard_errors[starts].imag) * duration < _STEADY_PHASE
     shapes = model.modes[starts].astype(complex)
     for atom in np.flatnonzero(sizes > 1).tolist():
         span = spectrum.table.directions.span(atom)
@@ -44,7 +50,7 @@ def with_atom_values(
         "amplitude": np.hypot.reduceat(model.amplitudes, starts) / np.sqrt(sizes),
         "coupling": coupling,
         "value_quantiles": quantiles,
-        "shear": _shear(values, spectrum),
+        "shear": np.where(keeps_time, 0, _shear(values, ends, spectrum)),
         "standard_error": model.standard_errors[starts],
         "sensor_shape": in_order(shapes, model.names, transitions.recording.names),
     }
@@ -76,14 +82,14 @@ def _pieces(transitions: Transitions, rows: int, share: float) -> Transitions:
     return attrs.evolve(transitions, recording=recording, energies={})
 
 
-def _eigenfunctions(model: FittedModel, transitions: Transitions) -> Array:
-    """Their (rows, modes) values at the start of each transition, or of a sample of them."""
+def _eigenfunctions(model: FittedModel, transitions: Transitions) -> list[Array]:
+    """Runs of their (rows, modes) values at the start of each transition, or of a sample."""
     sample = _pieces(transitions, MAX_VALUES // _STRETCHES, MAX_VALUES / transitions.count)
     chunks = sample.values(model.operator.factors.right)
-    values = model._eigenfunctions(np.concatenate([rows[: -sample.lag] for rows, _ in chunks]))
     # The model has rescaled them, and a Jordan part is given in the spectrum's own scales.
     unmixing = model.operator.spectrum().left.inner(model.operator.factors.right)
-    return np.asarray(values / np.diag(unmixing @ model._eigenfunctions.matrix))
+    scales = np.diag(unmixing @ model._eigenfunctions.matrix)
+    return [model._eigenfunctions(rows[: -sample.lag]) / scales for rows, _ in chunks]
 
 
 def _statistics(values: Array, spectrum: SpectralMeasure) -> tuple[FloatArray, FloatArray]:
@@ -113,19 +119,21 @@ def _statistics(values: Array, spectrum: SpectralMeasure) -> tuple[FloatArray, F
     return np.arctan(np.sqrt(np.maximum(squares - 1, 0) + within**2)), quantiles
 
 
-def _shear(values: Array, spectrum: SpectralMeasure) -> FloatArray:
+def _shear(values: Array, ends: IntArray, spectrum: SpectralMeasure) -> FloatArray:
     """How each simple oscillation speeds up as it swells, in widths of its line, as an angle.
 
     A step is fitted as z ↦ z (a + b u), where u is |z|² at unit variance. Then Im(b / a) is the
-    further turn for one unit of u, and the angle of a is the turn of the eigenvalue itself.
+    further turn for one unit of u, and the angle of a is the turn of the eigenvalue itself. No step
+    starts at the `ends` of runs.
     """
     shear = np.zeros(len(spectrum))
     turns = (spectrum.multiplicities == 1) & (spectrum.eigenvalues.imag != 0)
-    if not turns.any() or len(values) < 3:
+    if not turns.any() or len(starts := np.delete(np.arange(len(values)), ends)) < 2:
         return shear
     z, eigenvalues = values.T[spectrum.table.directions.starts[turns]], spectrum.eigenvalues[turns]
     z = z / np.abs(z).max(axis=1, keepdims=True)
-    power, products = np.abs(z[:, :-1]) ** 2, z[:, 1:] * z[:, :-1].conj()
+    now = z.take(starts, axis=1)
+    power, products = np.abs(now) ** 2, z.take(starts + 1, axis=1) * now.conj()
     total = power.sum(axis=1)
     swell = power - (np.vecdot(power, power) / total)[:, None]
     a = products.sum(axis=1) / total

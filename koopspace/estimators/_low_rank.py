@@ -13,7 +13,6 @@ from koopspace.data import Collection, Recording, Steps
 from koopspace.errors import (
     EmptySpectrumError,
     FilteredModesWarning,
-    GlitchWarning,
     InvalidValueError,
     RankWarning,
     SizeLimitError,
@@ -26,6 +25,7 @@ from koopspace.estimators._notices import report
 from koopspace.estimators._paper import ridge_operator
 from koopspace.estimators._regressor import Regressor
 from koopspace.estimators._settings import choose_settings
+from koopspace.estimators._stuck import unstuck
 from koopspace.estimators._transitions import Transitions
 from koopspace.estimators._view import View
 from koopspace.features import Delay
@@ -73,15 +73,8 @@ class LowRankRegressor(Regressor):
     def _prepared(self, recording: Recording) -> Recording:
         if not self.debias:
             return super()._prepared(recording)
-        kept = recording.unstuck()
-        if count := kept.left_out - recording.left_out:
-            report(
-                f"left out {count:,} samples that seem clipped at the highest or lowest value of a "
-                "channel, or frozen as in padding: pass Recording(values, dt, keep_glitches=True) "
-                "if they are real",
-                GlitchWarning,
-            )
-        return kept
+        rows = 0 if self.features is None else self.features.memory(dt=recording.dt)
+        return unstuck(recording, window=rows)
 
     @property
     def _measures_atoms(self) -> bool:

@@ -51,11 +51,11 @@ def choose_settings(collection: Collection, dt: Steps, debias: bool | None) -> S
     recordings = read_members(collection, dt)
     if debias is False:
         return _for_gestures(recordings)
-    surveys = []
+    surveys, unstuck = [], [recording.unstuck() for recording in recordings]
     # The members are drawn at random, since a collection is often sorted or interleaved by class.
     for index in np.sort(np.random.default_rng(0).permutation(len(recordings))[:_MAX_SURVEYED]):
         with blaming(f"collection[{index}]"):
-            surveys.append(_survey(recordings[index]))
+            surveys.append(_survey(unstuck[index]))
     if not (rank := max(survey.rank for survey in surveys)):
         raise EmptySpectrumError(
             "no recording in collection has a mode that stands out from noise: record for longer, "
@@ -63,9 +63,9 @@ def choose_settings(collection: Collection, dt: Steps, debias: bool | None) -> S
         )
     if debias is None and are_gestures([survey.motion for survey in surveys]):
         return _for_gestures(recordings)
-    scaling, delay = _scaling(recordings), None
+    scaling, delay = _scaling(unstuck), None
     if any(survey.needs_delays for survey in surveys):
-        delay = _delay([mode for survey in surveys for mode in survey.modes], rank, recordings)
+        delay = _delay([mode for survey in surveys for mode in survey.modes], rank, unstuck)
     return Settings(rank=rank, features=scaling >> delay if scaling and delay else scaling or delay)
 
 

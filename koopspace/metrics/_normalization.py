@@ -11,7 +11,7 @@ from koopspace import _checks as check
 from koopspace._arrays import namespace
 from koopspace._checks import checked, optional
 from koopspace.errors import EmptySpectrumError, InvalidValueError
-from koopspace.spectra import SpectralMeasure, in_hertz, rounding_radius
+from koopspace.spectra import SpectralMeasure, damping_ratio, in_hertz, rounding_radius
 from koopspace.typing import BoolArray, ComplexArray, FloatArray
 
 STILL = 1e-9
@@ -217,10 +217,16 @@ class SharpnessWeights:
 
     def __call__(self, measure: SpectralMeasure, /) -> FloatArray:
         """One weight for each atom, up to a common factor."""
+        return self.weigh(measure.masses, measure.eigenvalues)
+
+    def weigh(self, masses: FloatArray, eigenvalues: ComplexArray) -> FloatArray:
+        """The same from arrays of any namespace, with each system's atoms on the last axis."""
+        xp = namespace(masses)
+        sizes = xp.abs(eigenvalues)
         # Only rounding decides the ratio of a mode at zero, so that one counts as a real mode.
-        sizes = np.abs(measure.eigenvalues)
-        ratios = np.where(sizes > STILL * sizes.max(), measure.damping_ratios, 1)
-        return np.asarray(measure.masses / (ratios**2 + self.least**2))
+        moves = sizes > STILL * xp.max(sizes, axis=-1, keepdims=True)
+        ratios = xp.where(moves, damping_ratio(eigenvalues), 1.0)
+        return masses / (ratios**2 + self.least**2)
 
 
 @final

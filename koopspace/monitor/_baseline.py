@@ -75,7 +75,8 @@ class Baseline:
     parts
         If there was only one, the fits of its quarters, which show how the system drifts.
     labels
-        The names or numbers of their columns, if they have any. A new record is put in this order.
+        The names or numbers of their columns, if they have any. A bare array is taken to be in this
+        order.
 
     Examples
     --------
@@ -146,10 +147,11 @@ class Baseline:
         """
         check.optional(check_estimator)(estimator, "estimator")
         check_metric(metric, "metric")
-        records = [as_read_by(estimator, record) for record in _read(healthy, dt)]
+        given = _read(healthy, dt)
         if estimator is None:
-            chosen = ReducedRank.from_data(records, debias=True)
+            chosen = ReducedRank.from_data(given, debias=True)
             estimator = attrs.evolve(chosen, rank=int(chosen.rank) + _SPARE_RANK)
+        records = [as_read_by(estimator, record) for record in given]
         fitter, systems = _Fitter(estimator, metric), []
         for index, record in enumerate(records):
             with blaming(f"healthy[{index}]" if len(records) > 1 else "healthy"):
@@ -160,7 +162,7 @@ class Baseline:
             metric=metric,
             systems=tuple(systems),
             parts=parts,
-            labels=first_labels(records),
+            labels=first_labels(given),
         )
 
     @cached_property
@@ -193,7 +195,8 @@ class Baseline:
         True
         """
         record = Recording.read(recording, dt, "recording")
-        record = record.aligned(self.reference.space.names or self.labels, "the healthy records")
+        record = record.aligned(self.labels or self.reference.space.names, "the healthy records")
+        record = as_read_by(self.estimator, record)
         channels = self.reference.spectrum().table.columns["sensor_shape"].shape[1]
         if record.channels != channels:
             raise SpaceMismatchError(

@@ -6,8 +6,8 @@ from contextlib import suppress
 import numpy as np
 
 from koopspace.data import Recording, Trajectory
-from koopspace.errors import EmptySpectrumError, GlitchWarning, InvalidValueError
-from koopspace.estimators import ReducedRank, Regressor, report
+from koopspace.errors import EmptySpectrumError, InvalidValueError
+from koopspace.estimators import ReducedRank, Regressor
 from koopspace.features import Delay, Standardize
 from koopspace.operators import Operator
 
@@ -32,18 +32,6 @@ def as_read_by(estimator: Regressor | None, record: Recording) -> Recording:
     """`record` with its channels in the order of learnt features, which its parts then keep."""
     features = None if estimator is None else estimator.features
     return record if features is None else record.aligned(features.channel_names, repr(features))
-
-
-def unstuck(record: Recording) -> Recording:
-    """`record` with gaps where a fit to the whole would have them, which its parts cannot tell."""
-    kept = record.unstuck()
-    if kept.left_out > record.left_out:
-        report(
-            "samples that seem clipped, or frozen as while a logger is off, were left out: pass "
-            "Recording(values, dt, keep_glitches=True) if they are real",
-            GlitchWarning,
-        )
-    return kept
 
 
 def between(record: Recording, start: float, stop: float) -> Recording | None:

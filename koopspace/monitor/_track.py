@@ -10,7 +10,7 @@ from koopspace import _checks as check
 from koopspace._blas import one_blas_thread
 from koopspace.data import Recording, Stream, Trajectory
 from koopspace.errors import InvalidValueError
-from koopspace.estimators import ReducedRank, Regressor, held_back, report, sliding_fits
+from koopspace.estimators import ReducedRank, Regressor, held_back, report, sliding_fits, unstuck
 from koopspace.metrics import TransportMetric
 from koopspace.monitor._linking import Links
 from koopspace.monitor._matching import check_estimator, check_metric, matching_metric
@@ -21,7 +21,6 @@ from koopspace.monitor._records import (
     live_part,
     one_record,
     open_estimator,
-    unstuck,
 )
 from koopspace.monitor._tracks import Tracks
 from koopspace.operators import Operator
@@ -270,6 +269,8 @@ def _advanced(
 ) -> tuple[_Progress, Tracks]:
     """`count` more windows, from the `rows` that a tracker holds."""
     rows, record = rows[: (count + progress.hops - 1) * progress.hop], None
+    if not progress.done:
+        stream.require_no_clock(rows)
     with _warning_once(), one_blas_thread():
         if not np.isnan(rows).any(axis=1).all():
             name = f"the stretch from sample {progress.done * progress.hop}"

@@ -200,6 +200,7 @@ class BaselineRecord(Record):
     metric: Annotated[Document | None, TRANSPORT_METRICS]
     systems: list[OperatorRecord]
     parts: list[OperatorRecord]
+    labels: Names = None
 
 
 ResultRecord: TypeAlias = (

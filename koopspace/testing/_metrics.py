@@ -17,6 +17,7 @@ from koopspace.metrics import (
     ModulusWeights,
     PerSample,
     PhysicalTime,
+    SharpnessWeights,
     System,
     TransportMetric,
 )
@@ -201,7 +202,7 @@ def _weights_ignore(metric: Metric, *, seconds: bool) -> bool:
     weighting = getattr(metric, "weighting", None)
     if isinstance(weighting, ModulusWeights):
         return (weighting.horizon is None) == seconds
-    return weighting is None
+    return isinstance(weighting, SharpnessWeights | None)
 
 
 def _claims_rate_invariance(metric: Metric) -> bool:

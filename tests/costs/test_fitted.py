@@ -282,3 +282,15 @@ def test_a_cost_reads_each_systems_own_multipliers():
     assert_allclose([metric(mean, a), metric(mean, b)], expected / 2, rtol=1e-5)
     with pytest.raises(ks.InvalidValueError, match="no dt"):
         metric(a, ks.SpectralMeasure.from_eigenpairs([-1], right=[1, 0], left=[1, 0]))
+
+
+def test_a_tone_in_sensor_noise_has_no_shear(rng):
+    for x in np.sin(2 * np.pi * 2.15 * TIME) + rng.normal(0, 0.3, (10, len(TIME))):
+        assert FIT(x, dt=DT).spectrum().atoms[0].shear == 0
+
+
+@pytest.mark.parametrize("samples", [36, 46])
+def test_the_joints_between_trials_are_no_shear(samples, rng):
+    z = np.exp((-0.3 + 2j * np.pi) * 0.05 * np.arange(samples))
+    hits = np.column_stack([z.real, z.imag]) + rng.normal(0, 0.1, (30, samples, 2))
+    assert abs(ks.ReducedRank(2)(hits, dt=0.05).spectrum().atoms[0].shear) < 0.1

@@ -198,6 +198,9 @@ def test_clipped_samples_are_left_out_and_add_no_mode(diffusion, as_counts):
         np.maximum(np.cos(np.arange(2000) / 7), 0),
         np.repeat(np.random.default_rng(0).normal(size=100), 20),
         np.column_stack([1 - 0.5 ** np.arange(200), 2 + 0.4 ** np.arange(200)]),
+        np.append(np.zeros(400), np.random.default_rng(0).normal(5, 1, 1600))[:, None]
+        + [0, 1] * np.sin(np.arange(2000))[:, None],  # a pump that starts late
+        np.random.default_rng(0).normal(0, 30, (2000, 500)).round(),  # ties by chance
     ],
 )
 def test_a_repeated_value_is_not_always_a_stuck_sensor(values):
@@ -216,3 +219,22 @@ def test_padding_is_left_out(mode, pads):
     start, stop = (int(mode == "edge" and pad > 0) for pad in pads)
     assert model.left_out == sum(pads) + start + stop
     assert_same_operator(model.operator, fit(x[start : len(x) - stop], dt=0.02))
+
+
+@pytest.mark.parametrize("window", [None, 0.6])
+def test_a_tone_that_is_clipped_in_every_cycle_is_still_fitted(window, rng):
+    x = np.minimum(
+        np.sin(2 * np.pi * 2.13 * np.arange(2000) / 100) + rng.normal(0, 0.01, 2000), 0.8
+    )
+    chosen = ks.ReducedRank.from_data([x], dt=0.01)
+    fit = ks.ReducedRank(2, features=ks.Delay(window)) if window else chosen
+    with pytest.warns(ks.errors.GlitchWarning, match="kept" if window else "left out"):
+        assert_allclose(fit(x, dt=0.01).spectrum().frequencies, [2.13, -2.13], atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::koopspace.errors.GlitchWarning")
+def test_heavy_clipping_of_an_oversampled_signal_adds_no_damping():
+    x = ks.datasets.Oscillators([2], decay_rates=0.5, diffusion=1).sample(60, dt=0.002, noise=0.01)
+    fit, limit = ks.ReducedRank(2, features=ks.Delay(0.3)), 1.3 * x.std()
+    whole, clipped = (fit(y, dt=0.002).spectrum().decay_rates for y in (x, x.clip(-limit, limit)))
+    assert_allclose(clipped, whole, rtol=0.15)

@@ -366,3 +366,12 @@ def test_the_coherent_line_of_a_chaotic_flow_is_found_beside_its_broad_peak():
     lines = [min(spectrum.atoms, key=lambda atom: atom.decay_rate) for spectrum in spectra]
     assert_allclose([abs(line.frequency) for line in lines], hertz[power.argmax()], rtol=0.02)
     assert np.median([line.decay_rate for line in lines]) < 0.1
+
+
+@pytest.mark.parametrize("holes", [[5], [3000, 3006]])
+def test_a_short_run_does_not_hide_a_tone(holes, rng):
+    background = red_noise(rng, 6000).ravel()
+    x = background / background.std() + 0.6 * np.sin(2 * np.pi * np.arange(6000) / 100)
+    x[holes] = np.nan
+    eigenvalues = ks.ReducedRank.from_data([x], dt=0.01).fit(x, dt=0.01).eigenvalues
+    assert np.abs(eigenvalues - 2j * np.pi).min() < 0.05

@@ -46,6 +46,7 @@ ALL_METRICS |= {
     "namespace": ks.Wasserstein(Portable()),
     "scipy": ks.Wasserstein(Special() + ks.Chordal() ** 0.5),
     "around": ks.Wasserstein(Around(in_numpy=True) + Around(in_numpy=False)),
+    "sharpness": ks.SGOT(weighting=ks.SharpnessWeights()),
     "lifetimes": ks.SGOT(weighting=ks.LifetimeWeights(2.0)),
     "own step": ks.SGOT(weighting=ks.ModulusWeights(), normalization=ks.PhysicalTime(unit=3)),
     "low order": ks.Wasserstein(ks.WeightedNorm([ks.Martin(), ks.EigenvalueDistance()], order=0.5)),

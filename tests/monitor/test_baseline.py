@@ -7,6 +7,7 @@ import scipy.stats
 from numpy.testing import assert_allclose
 
 import koopspace as ks
+from koopspace import storage
 from koopspace.monitor import Baseline
 from koopspace.monitor._comparison import on_a_line
 from koopspace.monitor._prediction import chances
@@ -197,3 +198,13 @@ def test_the_quarters_of_a_lone_record_are_read_in_the_estimators_order(rng):
 def test_the_values_of_a_dict_are_records(rng):
     days = {day: ambient(rng, 1000, [2.0], 0.03, [[1]]) for day in ("Monday", "Tuesday")}
     assert len(Baseline.from_data(days.values(), dt=DT).systems) == 2
+
+
+@pytest.mark.parametrize("estimator", [None, ks.ReducedRank(2, features=ks.Delay(0.2))], ids=repr)
+def test_a_bare_array_is_in_the_order_of_the_healthy_frames(estimator, rng, tmp_path):
+    x, new = (pd.DataFrame(ambient(rng, 2000, [2.0], 0.03, [[1, 0.5]]))[[1, 0]] for _ in range(2))
+    storage.save(tmp_path / "b.npz", Baseline.from_data(x, dt=DT, estimator=estimator))
+    baseline = storage.load(tmp_path / "b.npz", expect=Baseline)
+    values = [baseline.test(y, dt=DT).p_value for y in (new, new.to_numpy(), new[[0, 1]])]
+    assert values == pytest.approx([values[0]] * 3)
+    assert values[0] > 0.01

@@ -248,3 +248,32 @@ def test_a_learnt_estimator_finds_its_channels_by_name(overlap, rng):
     )
     assert swapped.space.names == ("a", "b")
     assert_allclose(swapped.to_matrix(), given.to_matrix(), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("prepared", "dt", "rows"),
+    [
+        (lambda f: f.set_axis(2 * np.arange(len(f))), DT, 100),
+        (lambda f: f.set_axis(["a", "b"], axis=1).assign(time=DT * np.arange(len(f))), DT, 1),
+        (lambda f: f.set_axis(pd.bdate_range("2020", periods=len(f))), 120_960, 5),
+        (lambda f: f[[1, 0]], DT, 100),
+    ],
+    ids=["strided", "single rows", "business days", "shuffled numbers"],
+)
+def test_a_tracker_reads_a_frame_as_track_does(prepared, dt, rows, rng):
+    frame = prepared(pd.DataFrame(ambient(rng, 1200, [2.0], 0.03, [[1, 0.3]])))
+    tracker = Tracker(dt=dt, window=600 * dt)
+    for start in range(0, len(frame), rows):
+        assert not len(tracker.update(frame.iloc[start : start + rows]))
+    found, expected = tracker.pending(), track(frame, dt=dt, window=600 * dt)
+    pd.testing.assert_frame_equal(found.to_frame(), expected.to_frame())
+    shapes = (tracks.operators[-1].spectrum().atoms[0].sensor_shape for tracks in (found, expected))
+    assert_allclose(*shapes)
+
+
+def test_a_tracker_refuses_a_counter_as_a_channel_and_a_row_as_a_series(rng):
+    frame = pd.DataFrame({"a": rng.normal(size=3000), "time_ms": 20 * np.arange(3000)})
+    with pytest.raises(ValueError, match="'time_ms' of the chunks looks like a clock"):
+        Tracker(dt=DT, window=600 * DT).update(frame)
+    with pytest.raises(TypeError, match="double brackets"):
+        Tracker(dt=DT, window=600 * DT).update(frame.iloc[0])

@@ -14,9 +14,12 @@ from koopspace.estimators._identification._autoregression import autoregression,
 from koopspace.estimators._identification._signal import Signal
 from koopspace.typing import Array, IntArray
 
-_LONGEST_HOLE, _ROUNDS, _MAX_MEMORY = 16, 6, 64
-# Up to so many holes, or one in so many rows, little is lost with the windows that touch them.
-_FEW, _FAR_APART = 8, 500
+# A hole has up to so many rows, or this share of its trial. Clipping makes its longest holes in the
+# largest swings, so cutting there would add damping.
+_LONGEST_HOLE, _LONGEST_SHARE = 128, 0.01
+_ROUNDS, _MAX_MEMORY = 6, 64
+# Up to so many holes, or one in so many rows and this share of all, cutting loses little.
+_FEW, _FAR_APART, _SLIGHT = 8, 500, 0.05
 # With a larger share of the rows missing, the draws would mostly confirm themselves.
 _TOO_MANY = 0.4
 _MAX_ENTRIES = 2**23
@@ -29,14 +32,15 @@ def filled(signal: Signal) -> Signal | None:
         ticks = (times - times[0]) / signal.dt
         if not np.allclose(ticks, rows := np.rint(ticks).astype(np.intp), rtol=0, atol=1e-6):
             return None
-        ends = np.flatnonzero(np.diff(rows) > _LONGEST_HOLE + 1) + 1
+        ends = np.flatnonzero(np.diff(rows) > max(_LONGEST_HOLE, _LONGEST_SHARE * rows[-1]) + 1) + 1
         for known, samples in zip(np.split(rows, ends), np.split(values, ends), strict=True):
             grid = np.arange(known[0], known[-1] + 1.0)
             trials.append(interpolated(known + 0.0, samples, grid))
             holes.append(np.delete(np.arange(len(grid)), known - known[0]))
     count, total = sum(map(len, holes)), sum(map(len, trials))
     separate = sum(np.count_nonzero(np.diff(missing, prepend=-1) > 1) for missing in holes)
-    if separate <= max(_FEW, total / _FAR_APART) or count > _TOO_MANY * total:
+    is_slight = separate <= total / _FAR_APART and count < _SLIGHT * total
+    if separate <= _FEW or is_slight or count > _TOO_MANY * total:
         return None
     mean, rng = np.concatenate(trials).mean(axis=0), np.random.default_rng(0)
     trials = [rows - mean for rows in trials]

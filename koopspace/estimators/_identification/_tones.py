@@ -63,6 +63,10 @@ def tones(given: Signal, found: Variates, known: Sequence[Mode]) -> Tones | None
     # A filter, which raises the floor, also bends the background. Only narrow peaks need it.
     if source.floor > given.floor and not has_peaks:
         source = given.averaged(white_cell(given))
+    # A run that is little longer than the background's memory says nothing of a tone.
+    least = 2 * max(fitted.order, _SMOOTH_MEMORY)
+    if min(source.lengths) <= least < max(source.lengths):
+        source = source.cut([(k, 0, rows) for k, rows in enumerate(source.lengths) if rows > least])
     signal = attrs.evolve(source, observed=None)
     if signal.count() * signal.width > _MAX_ENTRIES:
         return None

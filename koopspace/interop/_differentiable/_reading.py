@@ -27,6 +27,7 @@ from koopspace.metrics import (
     ModulusWeights,
     PerSample,
     PhysicalTime,
+    SharpnessWeights,
     TransportMetric,
 )
 from koopspace.spaces import CoordinateSpace, Space
@@ -36,7 +37,9 @@ Moving: TypeAlias = Eigenpairs[AnyArray] | TensorOperator[AnyArray]
 
 def is_traceable(metric: TransportMetric) -> bool:
     """Whether `read` knows the metric's weighting and normalisation."""
-    is_known = isinstance(metric.weighting, ModulusWeights | LifetimeWeights | None)
+    is_known = isinstance(
+        metric.weighting, ModulusWeights | LifetimeWeights | SharpnessWeights | None
+    )
     return is_known and isinstance(metric.normalization, PhysicalTime | PerSample)
 
 
@@ -83,6 +86,8 @@ def read(
         )
     elif isinstance(weighting, LifetimeWeights):
         masses = weighting.weigh(masses, -values.real)
+    elif isinstance(weighting, SharpnessWeights):
+        masses = weighting.weigh(masses, values)
     is_moving = spectra.has_moving_masses or weighting is not None
     return spectra._replace(masses=masses, has_moving_masses=is_moving)
 
