@@ -22,7 +22,7 @@ from koopspace.learn import SpectralClassifier
 GROUPS = {
     "Training rows guided the design": {
         "Handwriting": 0.585, "JapaneseVowels": None, "Libras": 0.928, "LSST": 0.674,
-        "OSULeaf": 0.967, "RacketSports": 0.901,
+        "OSULeaf": 0.967, "PLAID": None, "RacketSports": 0.901,
     },
     "Held out, multivariate": {
         "AtrialFibrillation": 0.2, "BasicMotions": 1.0, "Cricket": 1.0, "ERing": 0.989,
@@ -32,6 +32,7 @@ GROUPS = {
         "ACSF1": 0.91, "ArrowHead": 0.869, "GunPoint": 1.0, "ItalyPowerDemand": 0.970,
         "PickupGestureWiimoteZ": None,
     },
+    "Held out, and scored only once": {"Coffee": 1.0, "PigCVP": 0.952, "Trace": 1.0},
 }  # fmt: skip
 SIX = ["BasicMotions", "Cricket", "ERing", "Handwriting", "Libras", "RacketSports"]
 SETS = [*SIX, "StandWalkJump", "AtrialFibrillation", "JapaneseVowels"]

@@ -37,8 +37,11 @@ def test_an_operator_is_a_ridge_regression_on_delay_coordinates(rng, length, cha
     for operator, block in zip(found, z if channels == "each" else [np.hstack(z)], strict=True):
         time = (np.arange(len(block)) + 0.5) / len(block)
         rows = np.c_[block, abs(block), 0.3 * np.cos(np.pi * np.outer(time, range(3)))]
-        peer = Ridge(1.5 * np.sum(rows[:-1] ** 2) / rows.shape[1], fit_intercept=False)
-        assert_allclose(operator, peer.fit(rows[:-1], rows[1:]).coef_.T, atol=1e-12)
+        energies = np.sum(rows[:-1] ** 2, axis=0)
+        sizes = np.sqrt(energies + 0.1 * energies.mean())
+        penalties = np.diag(np.sqrt(1.5 * np.mean(energies / sizes) * sizes))
+        padded = np.vstack([rows[:-1], penalties]), np.vstack([rows[1:], 0 * penalties])
+        assert_allclose(operator, np.linalg.lstsq(*padded)[0], atol=1e-12)
 
 
 @pytest.mark.parametrize("stretch", [False, True])
@@ -94,11 +97,13 @@ def test_the_kernel_is_that_of_the_public_metric(rng):
     fitted = SpectralClassifier().fit(X, y)
     collection = list(map(samples, X))
     standardised = list(map(fitted._channels, collection))
-    views = [map(as_operator, term.embedding.operators(standardised)) for term in fitted._terms]
+    views = [[*map(as_operator, t.embedding.operators(standardised))] for t in fitted._terms]
     distances = fitted.metric_.pairwise(list(zip(*views, strict=True)))
     assert distances.sum() / 30 == pytest.approx(1)
     kernel = fitted._projected(collection, np.eye(6))  # the landmarks are in a random order
-    assert_allclose(kernel[:, kernel.argmax(axis=1)], np.exp(-fitted.gamma_ * distances))
+    each = [t.metric.pairwise(view) for t, view in zip(fitted._terms, views, strict=True)]
+    expected = np.tensordot(fitted.metric_.weights, np.exp(-fitted.gamma_ * np.array(each)), 1)
+    assert_allclose(kernel[:, kernel.argmax(axis=1)], expected)
 
 
 def test_held_out_predictions_equal_refits_under_the_best_penalty(rng):

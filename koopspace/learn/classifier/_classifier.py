@@ -38,7 +38,7 @@ class SpectralClassifier(SeriesClassifierMixin, SeriesEstimator):
     Each series is fitted through several views: delay embeddings of its level, its shape and its
     increments, with windows from two thirds of its length down to four samples. Two operators
     differ by η times a gap between their spectra, plus 1 − η times their squared Hilbert–Schmidt
-    distance. Up to sixteen views are summed, and a ridge regression on exp(−γ · distance) gives the
+    distance. A ridge regression on exp(−γ · distance), summed over up to sixteen views, gives the
     class. η, γ, the ridge and the weight of each view are chosen by leave-one-out error.
 
     Past 1,000 training series, each is compared only with a stratified sample of landmarks, so
@@ -194,7 +194,9 @@ class SpectralClassifier(SeriesClassifierMixin, SeriesEstimator):
         # Distances come from dot products, which lose digits far from the origin.
         self._origin = landmarks[0].copy()
         landmarks -= self._origin
-        self._landmarks, self._norms = landmarks, np.vecdot(landmarks, landmarks)
+        first = self._by_view(collection[:1])
+        self._edges = np.cumsum([part.shape[1] for part in first])[:-1]
+        self._landmarks = [(x, np.vecdot(x, x)) for x in np.hsplit(landmarks, self._edges)]
         kernel = self._kernel(landmarks)
         basis = whitening(kernel)
         features = [kernel @ basis]
@@ -216,15 +218,20 @@ class SpectralClassifier(SeriesClassifierMixin, SeriesEstimator):
         with run_jobs(operator.call, jobs, n_jobs=n_jobs, shared=[function, *others]) as results:
             return np.concatenate(list(results))
 
-    def _coordinates(self, collection: Sequence[Samples]) -> FloatArray:
-        """A row for each series, such that the squared distances of rows are those of `metric_`."""
+    def _by_view(self, collection: Sequence[Samples]) -> list[FloatArray]:
+        """For each view, a row for each series, whose squared distances are the view's."""
         series = list(map(self._channels, collection))
-        return np.hstack(
-            [t.metric.coordinates(t.embedding.operators(series), t.weight) for t in self._terms]
-        )
+        return [term.metric.coordinates(term.embedding.operators(series)) for term in self._terms]
+
+    def _coordinates(self, collection: Sequence[Samples]) -> FloatArray:
+        return np.hstack(self._by_view(collection))
 
     def _kernel(self, rows: FloatArray) -> FloatArray:
-        return np.exp(-self.gamma_ * squared_distances(rows, self._landmarks, self._norms))
+        """A sum over the views, so that a series that is odd in one is still known by the rest."""
+        views = zip(self._terms, np.hsplit(rows, self._edges), self._landmarks, strict=True)
+        return np.asarray(
+            sum(t.weight * np.exp(-self.gamma_ * squared_distances(x, *to)) for t, x, to in views)
+        )
 
     def _projected(self, collection: Sequence[Samples], matrix: FloatArray) -> FloatArray:
         """The similarities of each series to the landmarks, times `matrix`."""

@@ -67,7 +67,7 @@ class OperatorGap(Metric):
         first, second = self.coordinates(blocks)
         return float(np.sum((first - second) ** 2))
 
-    def coordinates(self, operators: FloatArray, weight: float = 1.0) -> FloatArray:
-        """A row for each series' blocks. Squared distances of rows are `weight` times this one."""
+    def coordinates(self, operators: FloatArray) -> FloatArray:
+        """A row for each series' blocks. The squared distance of two rows is this distance."""
         terms = (self.spectrum, power_sums(operators)), (self.matrix, operators)
-        return np.hstack([np.sqrt(weight * c) * x.reshape(len(x), -1) for c, x in terms])
+        return np.hstack([np.sqrt(c) * x.reshape(len(x), -1) for c, x in terms])

@@ -26,9 +26,10 @@ from koopspace.learn.classifier._samples import Samples, chunks, leading
 from koopspace.learn.classifier._view import WINDOW_SAMPLES, View, time_scales
 from koopspace.typing import BoolArray, FloatArray, IntArray
 
-# A ridge as large as the mean variance of an observable. It sends weakly excited directions to
-# zero, as a low rank would, but smoothly, so that noise moves the operator little.
-_RIDGE = 1.5
+# The ridge sends weakly excited directions to zero, as a low rank would, but smoothly, so that
+# noise moves the operator little. On each observable it follows the square root of its energy, plus
+# this share of the mean, so that fine detail is damped but not lost.
+_RIDGE, _LEAST_ENERGY = 1.5, 0.1
 _STEPS_PER_WINDOW = 8
 # The size of the constant and of each cosine of time, against 1 for a typical row of z.
 _ANCHOR = 0.3
@@ -186,11 +187,15 @@ class Embedding(HoldsArrays):
 def _regression(now: FloatArray, later: FloatArray) -> FloatArray:
     """The ridge regressions of a stack, solved in the rows or the columns: whichever are fewer."""
     rows, dim = now.shape[-2:]
+    energies = np.einsum("...ij,...ij->...j", now, now)[..., None, :]
+    scales = (energies + _LEAST_ENERGY * energies.mean(axis=-1, keepdims=True)) ** -0.25
+    now = now * scales
     gram = now @ now.mT if rows < dim else now.mT @ now
     diagonal = np.einsum("...ii->...i", gram)
     diagonal += _RIDGE / dim * diagonal.sum(axis=-1, keepdims=True)
     inverse = np.linalg.inv(gram)  # the ridge keeps its condition number below `dim`
-    return np.asarray(now.mT @ (inverse @ later) if rows < dim else inverse @ (now.mT @ later))
+    fitted = now.mT @ (inverse @ later) if rows < dim else inverse @ (now.mT @ later)
+    return np.asarray(scales.mT * fitted)
 
 
 @cache

@@ -24,7 +24,7 @@ _ROUNDING = 1e-16
 
 
 class Term(NamedTuple):
-    """One view's part in the distance between two series."""
+    """One view's part in the similarity of two series."""
 
     embedding: Embedding
     metric: OperatorGap
@@ -77,12 +77,13 @@ def _within(stack: FloatArray) -> FloatArray:
 
 
 def _combined(trials: Sequence[_Trial], targets: FloatArray) -> tuple[float, float, list[Term]]:
-    """The error, γ and terms of the weighted sum of these views."""
+    """The error, γ and terms of the weighted sum of these views' kernels."""
     shares = np.maximum([trial.error for trial in trials], 1e-3) ** _SHARPNESS
     kept = np.argsort(-shares, kind="stable")[:_MAX_VIEWS]
     kept = kept[shares[kept] >= _LEAST_WEIGHT * shares.max()]
     best, weights = [trials[index] for index in kept], shares[kept] / shares[kept].sum()
-    total = np.tensordot(weights, [trial.distances for trial in best], 1)
-    error, gamma = min((held_out_error(np.exp(-g * total), targets), g) for g in _GAMMAS)
+    distances = np.array([trial.distances for trial in best])
+    kernels = ((np.tensordot(weights, np.exp(-g * distances), 1), g) for g in _GAMMAS)
+    error, gamma = min((held_out_error(kernel, targets), g) for kernel, g in kernels)
     terms = [Term(t.embedding, t.metric, w) for t, w in zip(best, weights.tolist(), strict=True)]
     return error, gamma, terms
