@@ -17,14 +17,13 @@ from koopspace.typing import BoolArray, FloatArray, IntArray
 
 # How the false alarms are shared out among the kinds that a record can be tested for.
 _BUDGETS: dict[Kind, float] = {
-    "frequency": 0.45,
-    "all frequencies": 0.23,
-    "decay rate": 0.32,
-    "cost": 1,
+    "frequency": 0.4,
+    "all frequencies": 0.2,
+    "decay rate": 0.28,
+    "shape": 0.12,
+    "cost": 1.0,
 }
-# Those tests overlap, and allow for variation that is mostly not there, so that simulated records
-# use only five sixths of a budget. Shapes, and modes that come and go, use far less of theirs.
-_OVERDRAWN, _SHAPE_BUDGET, _PRESENCE_BUDGET = 1.2, 0.15, 0.02
+_PRESENCE_BUDGET = 0.02
 # Modes with about this share of the variance come and go by chance, with tails as heavy as this.
 _STRAY, _STRAY_FREEDOM = 0.02, 4
 _EVENNESS = 2
@@ -49,14 +48,13 @@ def findings(
     tests = list(_of_cost(spectrum, records, varied, modes, cost))
     if isinstance(cost, ShapeAngle):
         tests += _of_eigenvalues(spectrum, records, varied, modes)
-    total = sum(_BUDGETS.get(test.kind, 0) for test in tests) or 1
-    budgets = {kind: _OVERDRAWN * share / total for kind, share in _BUDGETS.items()}
+    scale = (1 - _PRESENCE_BUDGET) / (sum(_BUDGETS[test.kind] for test in tests) or 1)
     found = [
         Finding(
             test.kind,
             None if mode < 0 else spectrum.atoms[mode],
             float(change),
-            _among(chance, len(test.modes) / budgets.get(test.kind, _SHAPE_BUDGET)),
+            _among(chance, len(test.modes) / (scale * _BUDGETS[test.kind])),
         )
         for test in tests
         for mode, change, chance in zip(test.modes.tolist(), *test[2:], strict=True)
