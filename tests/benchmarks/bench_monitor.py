@@ -32,7 +32,7 @@ def timed(work):
 
 
 def false_alarms():
-    rng = np.random.default_rng(2027)
+    rng = np.random.default_rng(2028)
     for name, kind in studies.STATIONARY.items():
         share = np.mean(
             [v.p_value < 0.05 for v in studies.verdicts(kind, rng, baselines=30, each=10)]

@@ -375,3 +375,12 @@ def test_a_short_run_does_not_hide_a_tone(holes, rng):
     x[holes] = np.nan
     eigenvalues = ks.ReducedRank.from_data([x], dt=0.01).fit(x, dt=0.01).eigenvalues
     assert np.abs(eigenvalues - 2j * np.pi).min() < 0.05
+
+
+def test_many_driven_trials_of_one_cycle_each_give_their_modes(rng):
+    system = ks.datasets.Oscillators([2, 5], decay_rates=[0.5, 1], diffusion=1, channels=1)
+    for _ in range(5):
+        x = system.sample(120, dt=0.01, rng=rng)
+        trials = (x + rng.normal(0, 0.05 * x.std(), x.shape)).reshape(120, 100, 1)[:, :50]
+        operator = ks.ReducedRank.from_data([trials], dt=0.01)(trials, dt=0.01)
+        assert_eigenvalues(operator, system.eigenvalues(), 1.5)

@@ -13,6 +13,8 @@ from koopspace.estimators._identification._start import after_impact, start_from
 from koopspace.estimators._identification._subspace import MAX_ORDER, Variates, variates
 
 _MANY_LIFETIMES = 10
+# The first third of fading trials has over this many times their mean power.
+_FADING = 1.2
 # Instruments seldom miss a mode that lasts, and beside driven modes an addition is one of those.
 _ADDITIONS, _HARDLY_DRIVEN = 2, 1e-4
 
@@ -29,7 +31,7 @@ def finish(signal: Signal, found: Variates, modes: list[Mode], *, is_hidden: boo
     struck = after_impact(signal)
     # A few quiet rows can also start a steady record by accident.
     is_struck = struck is not signal and struck.is_early(max(struck.lengths) // 10)
-    is_early = found.layout.padding > 0 or is_struck or not modes
+    is_early = (found.layout.padding > 0 and not _is_level(signal)) or is_struck or not modes
     duration = struck.count() * struck.dt
     free = [m for m in modes if is_early or found.may_blend(m) or not _is_driven(m, duration)]
     driven = 1 - _variance(free) / _variance(modes) if modes else 0
@@ -96,6 +98,17 @@ class _Attempt:
         if split is None or (split.driven and self.signal.observed):
             return []
         return split.free + split.driven
+
+
+def _is_level(signal: Signal) -> bool:
+    """Whether many trials are about as loud at their ends as at their starts.
+
+    Then a past takes much of their energy only because they are short.
+    """
+    if not signal.is_many_trials:
+        return False
+    start = signal.head(max(signal.lengths) // 3 + 1)
+    return start.energy() / start.count() < _FADING * signal.energy() / signal.count()
 
 
 def _variance(modes: list[Mode]) -> float:

@@ -18,7 +18,7 @@ _CHUNK_ROWS = 1024
 # A signal is kept in memory up to this many entries, or if it has at most this shape.
 _HELD_ENTRIES = 2**19
 _HELD_ROWS, _HELD_WIDTH = 2**15, 512
-_EARLY_SHARE = 0.2
+_EARLY_SHARE, _MANY_TRIALS = 0.2, 8
 # Windows are drawn in stretches of so many, so that most are still followed by their next.
 _STRETCH = 64
 
@@ -190,6 +190,11 @@ class Signal:
     def is_early(self, rows: int) -> bool:
         """Whether much of the energy lies in the first `rows` rows of the trials."""
         return self.head(rows).energy() > _EARLY_SHARE * self.energy()
+
+    @property
+    def is_many_trials(self) -> bool:
+        """Whether even the longest trial is a small part of the rows."""
+        return self.count() >= _MANY_TRIALS * max(self.lengths)
 
     def _runs(self, length: int, span: int) -> Iterator[tuple[int, int]]:
         """Runs of about equal length that cover the windows of one trial."""

@@ -202,6 +202,9 @@ def variates(
     ):
         return exact
     horizon = max(fitted.order, math.ceil(least / signal.width))
+    # Short trials leave the autoregression few windows in which to see how far memory reaches.
+    if is_hidden and signal.is_many_trials and 2 * fitted.rows < signal.count():
+        horizon = max(horizon, max(signal.lengths) // 3)
     layout = _layout(signal, horizon, lag, is_hidden=is_hidden)
     moments = signal.moments(layout.span, center=center, padding=layout.padding)
     return variates_of(moments, signal, layout, fitted, is_hidden=is_hidden, center=center)
