@@ -195,25 +195,26 @@ class LifetimeWeights:
 @final
 @frozen
 class SharpnessWeights:
-    """A `weighting` that divides each atom's weight by ζ² + `least`², where ζ is its damping ratio.
+    """A `weighting` that favours resonances, over both a broad background and steady lines.
 
-    That follows the height of a resonance in a power spectrum. Where broad modes overlap, no two
-    fits split them alike, while a sharp peak is found every time. It has no unit of time and gives
-    every atom some weight, so a metric stays a metric.
+    It multiplies each atom's weight by (|ζ| + r / 10) / (ζ² + r²)^1.5, for its damping ratio ζ.
+    Where broad modes overlap, no two fits split them alike, while a peak is found every time. A
+    steady line, such as mains hum or a pulse, is mostly interference that comes and goes. Every
+    atom keeps some weight and there is no unit of time, so a metric stays a metric.
 
     Parameters
     ----------
-    least
-        Damping ratios well below this count alike, so that undamped modes do not take all.
+    ratio
+        r. Modes with 0.6 of this damping ratio count most, and undamped ones a quarter as much.
 
     Examples
     --------
     >>> operator = ks.Operator.from_ode(np.diag([-1, 5j]), dt=0.1)
     >>> ks.SGOT(weighting=ks.SharpnessWeights()).measure(operator).weights.round(2)
-    array([0.99, 0.01])
+    array([0.91, 0.09])
     """
 
-    least: float = field(default=0.1, validator=checked(check.positive))
+    ratio: float = field(default=0.1, validator=checked(check.positive))
 
     def __call__(self, measure: SpectralMeasure, /) -> FloatArray:
         """One weight for each atom, up to a common factor."""
@@ -226,7 +227,7 @@ class SharpnessWeights:
         # Only rounding decides the ratio of a mode at zero, so that one counts as a real mode.
         moves = sizes > STILL * xp.max(sizes, axis=-1, keepdims=True)
         ratios = xp.where(moves, damping_ratio(eigenvalues), 1.0)
-        return masses / (ratios**2 + self.least**2)
+        return masses * (xp.abs(ratios) + self.ratio / 10) / (ratios**2 + self.ratio**2) ** 1.5
 
 
 @final

@@ -144,9 +144,8 @@ def test_a_faint_likeness_of_shapes_is_not_drowned_by_scattered_eigenvalues(rng)
 
 def test_sharpness_weights_follow_the_damping_ratio_and_take_zero_for_a_real_mode():
     measure = flow(np.diag([0, -2, -3 + 4j, 7j])).spectrum()
-    expected = 1 / np.array(
-        [{0: 1.04, 4: 0.4, 7: 0.04}[round(z.imag)] for z in measure.eigenvalues]
-    )
+    by_frequency = {0: 1.02 / 1.04**1.5, 4: 0.62 / 0.4**1.5, 7: 2.5}
+    expected = np.array([by_frequency[round(z.imag)] for z in measure.eigenvalues])
     metric = ks.SGOT(weighting=ks.SharpnessWeights(0.2))
     assert_allclose(metric.measure(measure).weights, expected / expected.sum())
 
