@@ -9,7 +9,7 @@ import koopspace as ks
 ROOT = Path(ks.__file__).parent
 # Python's own, and the state of other libraries' models that has no public name.
 FOREIGN = {"_getframe", "_replace", "_asdict", "_fields"}
-FOREIGN_IN_ADAPTERS = {"_d", "_lag", "_pre_post_processing", "_pre_processing_output", "_sub_dmd"}
+FOREIGN_IN_ADAPTERS = {"_d", "_lag", "_pre_post_processing", "_pre_processing_output"}
 
 
 def nodes_by_package():

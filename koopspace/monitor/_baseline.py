@@ -275,7 +275,7 @@ class _Fitter:
         """The fit, whose atoms carry their errors in `cost`, from the halves of a noise floor."""
         system = self.estimator.fit(record).operator
         require_atoms(system.spectrum(), "the fit")
-        if "standard_error" not in system.spectrum().table.columns.names:
+        if "standard_error" not in system.spectrum().table.columns:
             raise InvalidValueError(
                 f"a record of {len(record)} samples is too short to tell the errors of its modes: "
                 "record for longer"

@@ -72,7 +72,7 @@ def fit_or_none(estimator: Regressor, part: Recording | None) -> Operator | None
         return None
     with suppress(EmptySpectrumError):
         operator = estimator.fit(part).operator
-        return operator if "standard_error" in operator.spectrum().table.columns.names else None
+        return operator if "standard_error" in operator.spectrum().table.columns else None
     return None
 
 

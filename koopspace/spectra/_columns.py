@@ -33,6 +33,9 @@ class AtomColumns(HoldsArrays):
     def __repr__(self) -> str:
         return f"<AtomColumns {list(self.names)}>"
 
+    def __contains__(self, name: str) -> bool:
+        return name in self.names
+
     def __getitem__(self, name: str) -> Array:
         if name in _FITTED and name not in self.names:
             raise InvalidValueError(

@@ -232,7 +232,7 @@ class Fit:
         atoms = self.spectrum.table
         if not len(atoms):
             return atoms.eigenvalues, atoms.eigenvalues
-        if "standard_error" in atoms.columns.names:
+        if "standard_error" in atoms.columns:
             return atoms.eigenvalues, atoms.columns["standard_error"].astype(complex)
         model: Any = None
         # The method may be missing, or be another library's with other arguments.

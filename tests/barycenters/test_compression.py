@@ -23,7 +23,9 @@ def test_the_cost_of_compression_is_what_the_metric_measures(systems, metric):
     assert small.points.shape == (12, 2)
     assert np.array_equal(modes.right.points, small.points)
     assert np.array_equal(modes.left.points, small.points)
-    assert_allclose(modes.left.inner(modes.right), np.eye(4), atol=1e-10)
+    # An inner product sums kernel values of up to 1, times coefficients in the hundreds.
+    terms = np.outer(*(np.abs(side.array).sum(axis=0) for side in (modes.left, modes.right)))
+    assert_allclose(modes.left.inner(modes.right), np.eye(4), atol=4 * np.spacing(1) * terms.max())
     assert_allclose(small.objective, objective(small.operator, systems, [1, 2, 1], metric))
     assert_allclose(small.excess, small.objective - mean.objective)
     assert small.distance == metric(small.operator, mean.operator) > 0

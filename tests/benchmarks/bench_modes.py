@@ -20,7 +20,7 @@ from tests.estimators import studies
 from tests.estimators.structures import FLAWED, Structure, flawed_record, laboratory_record
 from tests.estimators.studies import DT
 
-SEED = 20270400  # no threshold was chosen on these draws
+SEED = 20270103  # no threshold was chosen on these draws
 MOST_POLES = 6
 BLOCK_ROWS, SPARE_ORDERS = (5, 10, 20, 40, 80), (0, 2, 8)
 

@@ -47,7 +47,8 @@ def known_inputs(rng):
         (2, 2, 3, 3000, True),
         (4, 2, 2, 4000, False),
     ]:
-        cases = [forced_record(rng, modes, inputs, outputs, samples, is_slow) for _ in range(20)]
+        draws = range(100 if samples < 2000 else 30)
+        cases = [forced_record(rng, modes, inputs, outputs, samples, is_slow) for _ in draws]
         errors = {
             rows: np.median([miss(n4sid(u, y, rows, 2 * modes), true) for u, y, true in cases])
             for rows in BLOCK_ROWS

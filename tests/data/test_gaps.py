@@ -233,8 +233,9 @@ def test_a_tone_that_is_clipped_in_every_cycle_is_still_fitted(window, rng):
 
 
 @pytest.mark.filterwarnings("ignore::koopspace.errors.GlitchWarning")
-def test_heavy_clipping_of_an_oversampled_signal_adds_no_damping():
-    x = ks.datasets.Oscillators([2], decay_rates=0.5, diffusion=1).sample(60, dt=0.002, noise=0.01)
+def test_heavy_clipping_of_an_oversampled_channel_adds_no_damping():
+    system = ks.datasets.Oscillators([2], decay_rates=0.5, diffusion=1, channels=1)
+    x = system.sample(60, dt=0.002, noise=0.01)
     fit, limit = ks.ReducedRank(2, features=ks.Delay(0.3)), 1.3 * x.std()
     whole, clipped = (fit(y, dt=0.002).spectrum().decay_rates for y in (x, x.clip(-limit, limit)))
     assert_allclose(clipped, whole, rtol=0.15)
