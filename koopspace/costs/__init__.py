@@ -23,7 +23,7 @@ from koopspace.costs._declarations import (
 )
 from koopspace.costs._expressions import Capped, Combination, Power, Scaled, Sum
 from koopspace.costs._factors import as_field, complement, or_tensor, tensor_in
-from koopspace.costs._fitted import Coupling, ModalAssurance, ValueDistribution
+from koopspace.costs._fitted import Coupling, ModalAssurance, Shear, ValueDistribution
 from koopspace.costs._laws import ALL_LAWS, NO_LAWS, PSEUDOMETRIC, Law
 from koopspace.costs._names import named_terms, with_terms
 from koopspace.costs._norms import Maximum, WeightedNorm
@@ -54,6 +54,7 @@ __all__ = [
     "ProjectorDistance",
     "Reads",
     "Scaled",
+    "Shear",
     "Slopes",
     "Sum",
     "Symmetry",

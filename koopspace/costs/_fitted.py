@@ -56,6 +56,25 @@ class Coupling(_ColumnCost):
 
 @final
 @frozen
+class Shear(_ColumnCost):
+    """The absolute difference between two atoms' `shear`, in radians.
+
+    It tells a hardening spring, which speeds up as it swells, from a linear one.
+
+    Examples
+    --------
+    >>> a = ks.Operator.from_ode([[-1 + 2j]], dt=0.1)
+    >>> ks.Wasserstein(ks.Shear())(a.with_columns(shear=[0]), a.with_columns(shear=[0.5]))
+    0.5
+    """
+
+    def evaluate(self, pairs: AtomPairs) -> FloatArray:
+        """The cost."""
+        return np.abs(pairs.source.shear - pairs.target.shear)
+
+
+@final
+@frozen
 class ValueDistribution(_ColumnCost):
     """The root-mean-square difference between two atoms' `value_quantiles`.
 

@@ -3,7 +3,6 @@
 from functools import cached_property
 from typing import final
 
-import numpy as np
 from attrs import field, frozen
 
 from koopspace import _checks as check
@@ -16,6 +15,7 @@ from koopspace.costs import (
     GroundCost,
     Law,
     Reads,
+    Shear,
     Symmetry,
     ValueDistribution,
     WeightedNorm,
@@ -70,35 +70,15 @@ class _LineGap(GroundCost):
 
 
 @final
-@frozen
-class _ShearGap(GroundCost):
-    """The absolute difference in `shear`, which tells a hardening spring from a linear one."""
-
-    @property
-    def laws(self) -> Law:
-        """A pseudometric."""
-        return PSEUDOMETRIC
-
-    @property
-    def reads(self) -> Reads:
-        """A further column."""
-        return Reads.COLUMNS
-
-    def evaluate(self, pairs: AtomPairs) -> FloatArray:
-        """The cost."""
-        return np.abs(pairs.source.shear - pairs.target.shear)
-
-
-@final
 @frozen(kw_only=True, repr=False)
 class IntrinsicDistance(TransportMetric):
     """Transport on what no change of coordinates alters: eigenvalues, couplings, values, shear.
 
     It compares fitted systems whose sensors, neurons or dimensions do not correspond, exactly and
     with no search for an alignment. Its cost is the Euclidean norm of `Coupling`,
-    `ValueDistribution`, the difference in `shear`, and two terms for the eigenvalues: their gap in
-    widths of their spectral lines, |λ − λ'| / |λ + λ̄'|, and a quarter of `EigenvalueDistance`.
-    Use `from_data` to choose the unit of time.
+    `ValueDistribution`, `Shear` and two terms for the eigenvalues: their gap in widths of their
+    spectral lines, |λ − λ'| / |λ + λ̄'|, and a quarter of `EigenvalueDistance`. Use `from_data` to
+    choose the unit of time.
 
     Parameters
     ----------
@@ -162,7 +142,7 @@ class IntrinsicDistance(TransportMetric):
     def cost(self) -> GroundCost:
         """The weighted norm. In a sum, the noise of terms that show nothing would add in full."""
         gaps = _LineGap(self.resolution), EigenvalueDistance()
-        terms = *gaps, Coupling(), ValueDistribution(), _ShearGap()
+        terms = *gaps, Coupling(), ValueDistribution(), Shear()
         first, *others = self._weights
         factors = first, _PLAIN_SHARE * first, *others
         return WeightedNorm(terms, weights=tuple(factor**2 for factor in factors), order=2)

@@ -35,7 +35,7 @@ def test_a_built_in_cost_obeys_its_laws(cost):
 
 
 @pytest.mark.parametrize(
-    "cost", [ks.ModalAssurance(), ks.Coupling(), ks.ValueDistribution()], ids=repr
+    "cost", [ks.ModalAssurance(), ks.Coupling(), ks.Shear(), ks.ValueDistribution()], ids=repr
 )
 def test_a_cost_on_fitted_values_obeys_its_laws(cost):
     report = kt.check_ground_cost(cost, tolerance=TOLERANCE, examples=share(25, least=15))

@@ -36,7 +36,7 @@ def configured():
     norm = ks.WeightedNorm([eigenvalue, ks.Martin(eps=1e-3)], weights=[0.1, 3], order=1.5)
     costs = [eigenvalue, *shapes, ks.Martin(eps=1e-3), norm, ks.Maximum(*shapes)]
     costs += [norm + shapes[0], 0.3 * norm, norm**0.5, norm.capped(2)]
-    costs += [ks.Coupling(), ks.ValueDistribution()]
+    costs += [ks.Coupling(), ks.Shear(), ks.ValueDistribution()]
     costs += [ks.ModalAssurance(channels=each) for each in (["x", "y"], [2, 0], "shared")]
     limits = ks.PhysicalTime(max_frequency=3, max_decay_rate=10, unit=0.5)
     weighting = ks.ModulusWeights(horizon=0.5)
