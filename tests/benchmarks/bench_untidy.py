@@ -21,7 +21,10 @@ def miss(found, true):
 
 
 def default_fit(recording):
-    return ks.ReducedRank.from_data([recording]).fit(recording).eigenvalues
+    try:
+        return ks.ReducedRank.from_data([recording]).fit(recording).eigenvalues
+    except ks.errors.EmptySpectrumError:  # a refusal counts as a miss of every mode
+        return np.zeros(0)
 
 
 def n4sid(u, y, rows, order):
