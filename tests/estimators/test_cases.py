@@ -384,3 +384,14 @@ def test_many_driven_trials_of_one_cycle_each_give_their_modes(rng):
         trials = (x + rng.normal(0, 0.05 * x.std(), x.shape)).reshape(120, 100, 1)[:, :50]
         operator = ks.ReducedRank.from_data([trials], dt=0.01)(trials, dt=0.01)
         assert_eigenvalues(operator, system.eigenvalues(), 1.5)
+
+
+def test_a_ring_down_at_random_times_survives_a_first_guess_that_is_pruned_away():
+    rng = np.random.default_rng(20270104)
+    for _ in range(23):  # the last draw is such a record
+        poles, times = Structure.draw(rng, 2, 6).poles, rng.exponential(0.02, 1000).cumsum()
+        x = (np.exp(np.outer(times, poles)) @ (rng.normal(size=(2, 6, 2)) @ [1, 1j])).real
+        x += 0.01 * x.std() * rng.normal(size=x.shape)
+    recording = ks.Recording(x, times=times)
+    operator = ks.ReducedRank.from_data([recording])(recording)
+    assert_eigenvalues(operator, np.append(poles, poles.conj()), 0.01)

@@ -14,6 +14,8 @@ def reweighted(fit: Fit) -> Fit:
 
     The variance is taken to be a + b E + c E², where E is the envelope of the exponentials.
     """
+    if not len(fit.rates):  # pruning has left nothing for the noise to follow
+        return fit
     trials = fit.trials
     envelopes = [
         np.sqrt(np.abs(b.unweighted) ** 2 @ np.sum(np.abs(b.amplitudes) ** 2, axis=(1, 2)))
