@@ -355,7 +355,10 @@ class EstimatorTrial:
         return self.shape_tolerance or max(least, self._tolerance / self._fit.separation)
 
     def _agree(self, first: Fit, second: Fit, circumstance: str) -> None:
-        self._close(first.eigenvalues, second.eigenvalues, "it found", f"but {circumstance}")
+        # The second recording may be the worse conditioned.
+        tolerance = max(self._tolerance, self._tolerance_on(second.trajectory, first.truth.rank))
+        found = first.eigenvalues, second.eigenvalues
+        self._close(*found, "it found", f"but {circumstance}", tolerance=tolerance)
         if first.is_determined:
             self._aligned(first.shapes, second.shapes, f"from the one {circumstance}")
 

@@ -52,18 +52,23 @@ def known_inputs(rng):
     ]:
         draws = range(100 if samples < 2000 else 30)
         cases = [forced_record(rng, modes, inputs, outputs, samples, is_slow) for _ in draws]
-        errors = {
-            rows: np.median([miss(n4sid(u, y, rows, 2 * modes), true) for u, y, true in cases])
+        # Errors span decades from one system to the next, so each is set against its own peer's.
+        found = [np.exp(default_fit(ks.Recording(y, 1, inputs=u))) for u, y, _ in cases]
+        logs = {
+            rows: np.log(
+                [
+                    miss(ours, true) / miss(n4sid(u, y, rows, 2 * modes), true)
+                    for ours, (u, y, true) in zip(found, cases, strict=True)
+                ]
+            )
             for rows in BLOCK_ROWS
         }
-        rows = min(errors, key=errors.get)
-        ours = np.median(
-            [miss(np.exp(default_fit(ks.Recording(y, 1, inputs=u))), true) for u, y, true in cases]
-        )
+        rows = max(logs, key=lambda rows: logs[rows].mean())
+        ratio, doubt = np.exp(logs[rows].mean()), logs[rows].std() / len(cases) ** 0.5
         kind = "binary" if is_slow else "white"
         work = f"{modes} modes, {inputs} {kind} inputs, {samples:,} × {outputs}"
-        value = f"median error {ours:.2g}, against {errors[rows]:.2g} for N4SID, {rows} block rows"
-        yield Figure(work, value, missed=ours > errors[rows])
+        value = f"{ratio:.2f} (± {doubt:.0%}) of the error of N4SID at its best, {rows} block rows"
+        yield Figure(work, value, missed=ratio > 1)
         u, y, _ = cases[0]
         fit = ks.ReducedRank.from_data([ks.Recording(y, 1, inputs=u)])
         seconds = best_time(lambda: fit.fit(ks.Recording(y, 1, inputs=u)))
