@@ -11,10 +11,10 @@ from koopspace._checks import checked
 from koopspace.costs._base import GroundCost
 from koopspace.costs._declarations import Reads
 from koopspace.costs._laws import PSEUDOMETRIC, Law
-from koopspace.data import channel_order
+from koopspace.data import Names, channel_order
 from koopspace.errors import InvalidValueError, SpaceMismatchError
 from koopspace.spectra import CANCELLATION, AtomArray, AtomPairs, Atoms
-from koopspace.typing import Array, BoolArray, FloatArray
+from koopspace.typing import Array, FloatArray, IntArray
 
 
 class _ColumnCost(GroundCost):
@@ -198,26 +198,34 @@ class ModalAssurance(_ColumnCost):
 
     def _on(self, side: AtomArray, labels: Sequence[object]) -> tuple[Array, FloatArray]:
         """The shapes of one side on `labels`, and a mask of those that each atom's system has."""
-        shapes, masks = [], []
-        for table in side.tables:
-            own = table.columns["sensor_shape"].reshape(len(table), -1)
-            by_name = isinstance(labels[0], str) and (table.space.names or self.channels)
-            if isinstance(labels[0], str) and not by_name:  # they may be shuffled column numbers
-                order = channel_order(None, tuple(map(str, labels)), "the two systems")
-                own = own if order is None else own[:, order]
-            keys = (table.space.names or ()) if by_name else range(own.shape[1])
-            wanted = labels if by_name or self.channels else range(len(labels))
-            places: dict[object, int] = {key: index for index, key in enumerate(keys)}
-            positions = np.array([places.get(label, -1) for label in wanted])
-            has: BoolArray = positions >= 0
-            if self.channels != "shared" and not has.all():
-                raise InvalidValueError(
-                    f"{self!r} met a system without the channel {wanted[int(has.argmin())]!r}: it "
-                    f"has {own.shape[1]}, named {table.space.names}; list only those that all have"
-                )
-            shapes.append(own[:, positions] * has)
-            masks.append(np.broadcast_to(has, shapes[-1].shape))
-        return side.arranged(shapes), side.arranged(masks).astype(float)
+        owns = [table.columns["sensor_shape"].reshape(len(table), -1) for table in side.tables]
+        layouts = [(t.space.names, own.shape[1]) for t, own in zip(side.tables, owns, strict=True)]
+        places = {layout: self._places(*layout, labels) for layout in dict.fromkeys(layouts)}
+        if len(places) == 1:  # as is usual, so that all the tables are read at once
+            (positions,) = places.values()
+            shapes = side.arranged(owns)[..., positions]
+            masks = np.broadcast_to(positions >= 0, shapes.shape)
+        else:
+            each = [(own, places[layout]) for own, layout in zip(owns, layouts, strict=True)]
+            shapes = side.arranged([own[:, at] for own, at in each])
+            masks = side.arranged([np.tile(at >= 0, (len(own), 1)) for own, at in each])
+        return shapes * masks, masks.astype(float)
+
+    def _places(self, names: Names, count: int, labels: Sequence[object]) -> IntArray:
+        """Where each of `labels` is among `count` channels with these `names`, or else −1."""
+        by_name = isinstance(labels[0], str) and (names or self.channels)
+        if isinstance(labels[0], str) and not by_name:  # they may be shuffled column numbers
+            order = channel_order(None, tuple(map(str, labels)), "the two systems")
+            return np.arange(count) if order is None else order
+        keys = (names or ()) if by_name else range(count)
+        places: dict[object, int] = {key: index for index, key in enumerate(keys)}
+        positions = np.array([places.get(label, -1) for label in labels])
+        if self.channels != "shared" and positions.min() < 0:
+            raise InvalidValueError(
+                f"{self!r} met a system without the channel {labels[int(positions.argmin())]!r}: "
+                f"it has {count}, named {names}; list only those that all have"
+            )
+        return positions
 
 
 def _small_angles(a: Array, b: Array) -> FloatArray:
