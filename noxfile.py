@@ -13,6 +13,18 @@ TORCH = "torch==2.13.0"
 NEWEST_PYTHON = nox.project.python_versions(PROJECT)[-1]
 OLDEST_PYTHON = nox.project.python_versions(PROJECT)[0]
 QUICK = "not slow and not torch and not jax"
+# Other versions run the quick tests with fewer examples, and without the type checkers or the
+# statistical studies, whose code the rest call too. In full, CI would take over 20 minutes.
+STUDIES = (
+    "barycenters/test_optimality.py",
+    "consumers",
+    "estimators/test_invariance.py",
+    "estimators/test_laws.py",
+    "estimators/test_trust.py",
+    "learn/test_dictionary.py",
+    "testing/test_faults.py",
+)
+BRIEF = "-m", QUICK, "--hypothesis-profile=brief", *(f"--ignore=tests/{x}" for x in STUDIES)
 USES = {
     "jax": "import koopspace.interop.jax",
     "learn": "import koopspace.learn",
@@ -61,8 +73,8 @@ def tests(session: nox.Session) -> None:
 @nox.session(python=NEWEST_PYTHON)
 def newest(session: nox.Session) -> None:
     """The quick tests on the newest Python that we support, which gets the newest NumPy."""
-    install(session, "tests", "types")
-    pytest(session, "-m", QUICK)
+    install(session, "tests")
+    pytest(session, *BRIEF)
 
 
 @nox.session(python=OLDEST_PYTHON, venv_backend="uv")
@@ -70,7 +82,7 @@ def lowest(session: nox.Session) -> None:
     """The quick tests on the oldest Python, with each dependency at its lowest declared version."""
     tools = nox.project.dependency_groups(PROJECT, "tests")
     session.install("--resolution=lowest-direct", "-e", EXTRAS, *tools)
-    pytest(session, "-m", QUICK, "--ignore=tests/consumers")  # those need today's stubs
+    pytest(session, *BRIEF)
 
 
 @nox.session

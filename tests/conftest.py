@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 os.environ.setdefault("MPLBACKEND", "Agg")
 
 _seeded = {"deadline": None, "derandomize": True, "suppress_health_check": [HealthCheck.too_slow]}
+settings.register_profile("brief", max_examples=8, **_seeded)
 settings.register_profile("quick", max_examples=40, **_seeded)
 settings.register_profile("slow", max_examples=10_000, **_seeded)
 settings.load_profile("quick")
