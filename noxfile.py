@@ -14,14 +14,19 @@ NEWEST_PYTHON = nox.project.python_versions(PROJECT)[-1]
 OLDEST_PYTHON = nox.project.python_versions(PROJECT)[0]
 QUICK = "not slow and not torch and not jax"
 # Other versions run the quick tests with fewer examples, and without the type checkers or the
-# statistical studies, whose code the rest call too. In full, CI would take over 20 minutes.
+# longest studies, whose code the rest call too. In full, CI would take over 20 minutes.
 STUDIES = (
+    "barycenters/test_cases.py",
     "barycenters/test_optimality.py",
     "consumers",
+    "estimators/test_cases.py",
     "estimators/test_invariance.py",
     "estimators/test_laws.py",
     "estimators/test_trust.py",
     "learn/test_dictionary.py",
+    "monitor/test_baseline.py",
+    "test_examples.py",
+    "testing/test_checks.py",
     "testing/test_faults.py",
 )
 BRIEF = "-m", QUICK, "--hypothesis-profile=brief", *(f"--ignore=tests/{x}" for x in STUDIES)

@@ -101,7 +101,8 @@ class Stream(NamedTuple):
         if numbers_rows:
             stride = float(steps[steps > 0].min(initial=stride))
         elif stamps.dtype.kind == "M" and math.isclose(self.dt, BUSINESS_DAY, rel_tol=1e-6):
-            days = (joined.astype("M8[h]") + 12).astype("M8[D]")  # midnight in any time zone
+            # Midnight in any time zone then falls on its own weekday.
+            days = (joined.astype("M8[h]") + np.timedelta64(12, "h")).astype("M8[D]")
             steps = BUSINESS_DAY * np.busday_count(days[:-1], days[1:])
         steps = steps / (stride if numbers_rows else self.dt)
         is_step = (np.abs(steps - 1) < _JITTER) | ((steps > 2 - _JITTER) & np.isfinite(steps))
