@@ -19,6 +19,7 @@ from koopspace.data._recording import Recording, Trajectory, labels_of
 from koopspace.data._rows import as_rows, real_rows
 from koopspace.data._sampling import nearest_whole, whole_above, windows
 from koopspace.data._series import Observed, Series
+from koopspace.data._source import trials_of
 from koopspace.data._states import read_states
 from koopspace.data._stream import Stream
 
@@ -48,6 +49,7 @@ __all__ = [
     "real_rows",
     "sample_rows",
     "trial_chunks",
+    "trials_of",
     "whole_above",
     "windows",
     "with_steps",

@@ -118,7 +118,7 @@ def estimate_of(
             "the modes of trajectory are parallel within rounding in these features, whose sizes "
             "are too far apart: put Standardize.from_data(collection) in front of them"
         ) from error
-    nearest = nearest_modes(operator, kept)
+    nearest = _nearest_modes(operator, kept)
     errors = np.array([mode.error for mode in kept])[nearest]
     # The eigenfunctions read a whole window, and so also hold the forcing within it.
     is_smeared = view.delay is not None and found.is_driven
@@ -137,7 +137,7 @@ def estimate_of(
     )
 
 
-def nearest_modes(operator: Operator, kept: Sequence[Mode]) -> IntArray:
+def _nearest_modes(operator: Operator, kept: Sequence[Mode]) -> IntArray:
     """For each atom of `operator`, which of `kept` it is, or is the conjugate of."""
     eigenvalues = operator.spectrum().eigenvalues
     if operator.is_real:

@@ -18,6 +18,7 @@ from koopspace.estimators._identification import (
     identify,
     search_variates,
 )
+from koopspace.estimators._stuck import unstuck
 from koopspace.estimators._view import View
 from koopspace.typing import BoolArray, ComplexArray, FloatArray, IntArray
 
@@ -94,7 +95,7 @@ def stabilization(
     if seconds == []:
         raise InvalidValueError("lags is empty: give at least one, or leave it out")
     with one_blas_thread():
-        signal = View.of_channels(Recording.read(trajectory, dt)).signal
+        signal = View.of_channels(unstuck(Recording.read(trajectory, dt))).signal
         first = search_variates(signal, Search(is_hidden=True))[0]
         most = max_order or min(first.order + 20, MAX_ORDER)
         seconds = seconds or [first.signal.dt * steps for steps in (1, 2, 4)]

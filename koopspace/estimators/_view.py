@@ -92,7 +92,7 @@ class View:
     @staticmethod
     def of_channels(recording: Recording) -> "View":
         """Read `recording` with no features."""
-        transitions = Transitions.of(recording.unstuck(), None, recording.channels, 1)
+        transitions = Transitions.of(recording, None, recording.channels, 1)
         transitions.require(2)
         return View.of(transitions, CoordinateSpace(recording.channels), center=True)
 

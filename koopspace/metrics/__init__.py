@@ -5,6 +5,7 @@ from koopspace.metrics._intrinsic import IntrinsicDistance
 from koopspace.metrics._metric import BatchedMetric, Metric, as_operator, as_systems
 from koopspace.metrics._normalization import (
     AmplitudeWeights,
+    EigenvalueWeights,
     LifetimeWeights,
     ModulusWeights,
     Normalization,
@@ -38,6 +39,7 @@ __all__ = [
     "AmplitudeWeights",
     "Batch",
     "BatchedMetric",
+    "EigenvalueWeights",
     "HilbertSchmidt",
     "IntrinsicDistance",
     "LifetimeWeights",

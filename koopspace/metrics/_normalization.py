@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import final
 
 import numpy as np
@@ -131,9 +132,28 @@ class PerSample(Normalization):
         return in_unit(measure, _step(measure, self))
 
 
+class EigenvalueWeights(ABC):
+    """A `weighting` with one formula in the eigenvalues, which a loss can differentiate."""
+
+    __slots__ = ()
+
+    def __call__(self, measure: SpectralMeasure, /) -> FloatArray:
+        """One weight for each atom, up to a common factor."""
+        return self.weigh(measure.masses, measure.eigenvalues, lambda: _step(measure, self))
+
+    @abstractmethod
+    def weigh(
+        self, masses: FloatArray, eigenvalues: ComplexArray, step: Callable[[], float]
+    ) -> FloatArray:
+        """The same from arrays of any namespace, with each system's atoms on the last axis.
+
+        `step` gives the systems' `dt`, or raises if they have none.
+        """
+
+
 @final
 @frozen(kw_only=True)
-class ModulusWeights:
+class ModulusWeights(EigenvalueWeights):
     """A `weighting` that multiplies each atom's weight by |ν|, so that fleeting modes count less.
 
     Parameters
@@ -151,20 +171,18 @@ class ModulusWeights:
 
     horizon: float | None = field(default=None, validator=checked(optional(check.positive)))
 
-    def __call__(self, measure: SpectralMeasure, /) -> FloatArray:
-        """One weight for each atom, up to a common factor."""
-        return self.weigh(measure.masses, measure.decay_rates, self.horizon or _step(measure, self))
-
-    def weigh(self, masses: FloatArray, decay_rates: FloatArray, dt: float) -> FloatArray:
-        """The same from arrays of any namespace, with each system's atoms on the last axis."""
+    def weigh(
+        self, masses: FloatArray, eigenvalues: ComplexArray, step: Callable[[], float]
+    ) -> FloatArray:
+        """The masses times |ν|, over the largest |ν|."""
         xp = namespace(masses)
-        decays = xp.where(masses > 0, decay_rates * (self.horizon or dt), xp.inf)
+        decays = xp.where(masses > 0, -eigenvalues.real * (self.horizon or step()), xp.inf)
         return masses * xp.exp(xp.min(decays, axis=-1, keepdims=True) - decays)
 
 
 @final
 @frozen
-class LifetimeWeights:
+class LifetimeWeights(EigenvalueWeights):
     """A `weighting` that multiplies each atom's weight by its lifetime, 1 / |decay rate|.
 
     Fleeting modes, which differ most between two fits of one system, then count for little.
@@ -183,18 +201,16 @@ class LifetimeWeights:
 
     longest: float = field(validator=checked(check.positive))
 
-    def __call__(self, measure: SpectralMeasure, /) -> FloatArray:
-        """One weight for each atom, up to a common factor."""
-        return self.weigh(measure.masses, measure.decay_rates)
-
-    def weigh(self, masses: FloatArray, decay_rates: FloatArray) -> FloatArray:
-        """The same from arrays of any namespace."""
-        return masses / (1 + self.longest * abs(decay_rates))
+    def weigh(
+        self, masses: FloatArray, eigenvalues: ComplexArray, step: Callable[[], float]
+    ) -> FloatArray:
+        """The masses times the lifetimes, over `longest`."""
+        return masses / (1 + self.longest * abs(eigenvalues.real))
 
 
 @final
 @frozen
-class SharpnessWeights:
+class SharpnessWeights(EigenvalueWeights):
     """A `weighting` that favours resonances, over both a broad background and steady lines.
 
     It multiplies each atom's weight by (|ζ| + r / 10) / (ζ² + r²)^1.5, for its damping ratio ζ.
@@ -216,12 +232,10 @@ class SharpnessWeights:
 
     ratio: float = field(default=0.1, validator=checked(check.positive))
 
-    def __call__(self, measure: SpectralMeasure, /) -> FloatArray:
-        """One weight for each atom, up to a common factor."""
-        return self.weigh(measure.masses, measure.eigenvalues)
-
-    def weigh(self, masses: FloatArray, eigenvalues: ComplexArray) -> FloatArray:
-        """The same from arrays of any namespace, with each system's atoms on the last axis."""
+    def weigh(
+        self, masses: FloatArray, eigenvalues: ComplexArray, step: Callable[[], float]
+    ) -> FloatArray:
+        """The masses times that function of the damping ratios."""
         xp = namespace(masses)
         sizes = xp.abs(eigenvalues)
         # Only rounding decides the ratio of a mode at zero, so that one counts as a real mode.

@@ -1,6 +1,6 @@
 """What healthy records look like, and whether a new one is like them."""
 
-from collections.abc import Iterator, Sequence, Sized, ValuesView
+from collections.abc import Iterator, Sequence, ValuesView
 from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
@@ -22,6 +22,7 @@ from koopspace.data import (
     check_names,
     first_labels,
     read_members,
+    trials_of,
 )
 from koopspace.errors import InvalidValueError, SpaceMismatchError
 from koopspace.estimators import ReducedRank, Regressor, blaming, halves, held_back
@@ -234,11 +235,7 @@ def _read(healthy: Trajectory | Collection, dt: Steps) -> list[Recording]:
     """The records, with their channels in one order."""
     if isinstance(healthy, Iterator | ValuesView):
         healthy = list(healthy)
-    is_list = isinstance(healthy, list | tuple) and not any(
-        _is_sample(x, len(healthy)) for x in healthy[:1]
-    )
-    is_many = is_list or (isinstance(healthy, np.ndarray) and healthy.ndim == 3)
-    records = read_members(cast("Collection", healthy if is_many else [healthy]), dt)
+    records = read_members(cast("Collection", trials_of(healthy, "healthy") or [healthy]), dt)
     names, first = first_labels(records), records[0]
     for index, record in enumerate(records):
         if record.channels != first.channels:
@@ -247,12 +244,6 @@ def _read(healthy: Trajectory | Collection, dt: Steps) -> list[Recording]:
                 f"{first.channels}: each record must be (time, channels), of the same sensors"
             )
     return [record.aligned(names, "the first named record") for record in records]
-
-
-def _is_sample(member: object, count: int) -> bool:
-    """Whether this member of a list of `count` is a number, or a row of a table that is tall."""
-    is_flat = isinstance(member, list | tuple | np.ndarray) and all(map(np.isscalar, member[:1]))
-    return np.isscalar(member) or (is_flat and len(cast("Sized", member)) <= count)
 
 
 @final

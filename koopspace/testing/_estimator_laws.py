@@ -245,7 +245,7 @@ class EstimatorTrial:
         alive = fit.trajectory[:, :1] * np.linspace(1, 0, len(fit.trajectory))[:, None]
         self._only_if_it_takes(np.hstack([fit.trajectory, alive]), "further channel")
         padded = np.pad(fit.trajectory, [(0, 0), (0, 1)]) + self.recording.scale / 2
-        tolerance = max(self._tolerance, self._tolerance_on(padded, fit.truth.rank + 1))
+        tolerance = self._tolerance_beside(padded, fit.truth.rank + 1)
         found = Fit.of(self.estimator, padded, fit.dt, fit.truth).eigenvalues
         self._close(
             fit.eigenvalues,
@@ -324,6 +324,10 @@ class EstimatorTrial:
     def _tolerance(self) -> float:
         return self._tolerance_on(self._fit.trajectory, self._fit.truth.rank)
 
+    def _tolerance_beside(self, trajectory: Array, rank: int) -> float:
+        """That for a comparison with a second recording, which may be the worse conditioned."""
+        return max(self._tolerance, self._tolerance_on(trajectory, rank))
+
     def _tolerance_on(self, trajectory: Array, rank: int) -> float:
         if self.eigenvalue_tolerance or self._kind == "nonlinear":
             return self._floor
@@ -355,8 +359,7 @@ class EstimatorTrial:
         return self.shape_tolerance or max(least, self._tolerance / self._fit.separation)
 
     def _agree(self, first: Fit, second: Fit, circumstance: str) -> None:
-        # The second recording may be the worse conditioned.
-        tolerance = max(self._tolerance, self._tolerance_on(second.trajectory, first.truth.rank))
+        tolerance = self._tolerance_beside(second.trajectory, first.truth.rank)
         found = first.eigenvalues, second.eigenvalues
         self._close(*found, "it found", f"but {circumstance}", tolerance=tolerance)
         if first.is_determined:

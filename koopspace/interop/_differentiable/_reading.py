@@ -22,14 +22,7 @@ from koopspace.interop._differentiable._decomposition import decompose
 from koopspace.interop._differentiable._eigenpairs import columns_of, merged
 from koopspace.interop._differentiable._spectra import Spectra, of_any_atoms, of_simple_atoms
 from koopspace.interop._differentiable._systems import Eigenpairs, TensorOperator
-from koopspace.metrics import (
-    LifetimeWeights,
-    ModulusWeights,
-    PerSample,
-    PhysicalTime,
-    SharpnessWeights,
-    TransportMetric,
-)
+from koopspace.metrics import EigenvalueWeights, PerSample, PhysicalTime, TransportMetric
 from koopspace.spaces import CoordinateSpace, Space
 
 Moving: TypeAlias = Eigenpairs[AnyArray] | TensorOperator[AnyArray]
@@ -37,9 +30,7 @@ Moving: TypeAlias = Eigenpairs[AnyArray] | TensorOperator[AnyArray]
 
 def is_traceable(metric: TransportMetric) -> bool:
     """Whether `read` knows the metric's weighting and normalisation."""
-    is_known = isinstance(
-        metric.weighting, ModulusWeights | LifetimeWeights | SharpnessWeights | None
-    )
+    is_known = isinstance(metric.weighting, EigenvalueWeights | None)
     return is_known and isinstance(metric.normalization, PhysicalTime | PerSample)
 
 
@@ -80,14 +71,8 @@ def read(
         arguments, results = [(values, 1), (masses, 1)], [(float, (spectra.size,))]
         kept = partial(_within_limits, normalization, name)
         masses = masses * backend.on_host(kept, spectra.batch, arguments, results)[0]
-    if isinstance(weighting := metric.weighting, ModulusWeights):
-        masses = weighting.weigh(
-            masses, -values.real, weighting.horizon or _required_step(dt, weighting, name)
-        )
-    elif isinstance(weighting, LifetimeWeights):
-        masses = weighting.weigh(masses, -values.real)
-    elif isinstance(weighting, SharpnessWeights):
-        masses = weighting.weigh(masses, values)
+    if isinstance(weighting := metric.weighting, EigenvalueWeights):
+        masses = weighting.weigh(masses, values, partial(_required_step, dt, weighting, name))
     is_moving = spectra.has_moving_masses or weighting is not None
     return spectra._replace(masses=masses, has_moving_masses=is_moving)
 
