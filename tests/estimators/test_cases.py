@@ -395,3 +395,12 @@ def test_a_ring_down_at_random_times_survives_a_first_guess_that_is_pruned_away(
     recording = ks.Recording(x, times=times)
     operator = ks.ReducedRank.from_data([recording])(recording)
     assert_eigenvalues(operator, np.append(poles, poles.conj()), 0.01)
+
+
+def test_a_trial_shorter_than_the_memory_of_the_background_is_no_obstacle_to_a_tone():
+    rng = np.random.default_rng(337)
+    structure = Structure.draw(rng, 3, 1, damping=(0.005, 0.02))
+    x = structure.ambient(rng, 3000, 0.02, 0.3).values + 0.5 * np.sin(0.3 * np.c_[:3000])
+    model = ks.ReducedRank(features=ks.Delay(0.5)).fit([x[90:], x[:90]], dt=0.02)
+    poles = np.append(structure.poles, 15j)
+    assert_within_errors(model, np.append(poles, poles.conj()))

@@ -13,6 +13,7 @@ def test_a_steel_frame_needs_no_settings(public_data):
     is_found, damping, extra = studies.steel_frame(data)
     assert is_found.mean() >= 0.97
     assert np.nanmedian(damping / data["damping_ratio"]) == pytest.approx(1, abs=0.2)
+    assert np.nanmax(damping) / np.nanmin(damping) < 1.05  # the frame has one damping ratio
     assert extra.max() <= 1
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from koopspace.estimators._identification._bridges import without_bridges
 from koopspace.estimators._identification._filling import filled
 from koopspace.estimators._identification._finish import finish
-from koopspace.estimators._identification._levelling import keeps, levelled
+from koopspace.estimators._identification._levelling import confirmed, levelled
 from koopspace.estimators._identification._modes import Mode, free_response
-from koopspace.estimators._identification._screening import is_clear, is_sharp, screened
+from koopspace.estimators._identification._screening import is_clear, screened
 from koopspace.estimators._identification._signal import Signal
 from koopspace.estimators._identification._subspace import Variates, variates
 from koopspace.estimators._identification._tones import tones
@@ -196,10 +196,10 @@ def _refitted(
         return new, _by_instruments(new, signal, search)[0]
 
     # The level of an interpolated signal only shows how densely it was sampled.
-    is_doubtful = search.is_linear and not signal.overlap and not all(map(is_sharp, modes))
-    if is_doubtful and (even := levelled(found.signal, found.autoregression.order)):
+    may_level = search.is_linear and not signal.overlap
+    if may_level and (even := levelled(found.signal, found.autoregression.order)):
         new, others = again(even, 0)
-        if keeps(others, modes):
+        if others := confirmed(others, modes, signal.count() * signal.dt):
             found, modes = new, others
     if search.is_hidden and found.is_hasty(modes):
         longer, more = again(found.signal, 2 * found.layout.past * signal.width)

@@ -13,13 +13,13 @@ import numpy as np
 
 from koopspace.estimators._identification._autoregression import innovation
 from koopspace.estimators._identification._modes import Mode
-from koopspace.estimators._identification._screening import is_sharp
+from koopspace.estimators._identification._screening import FAINT, is_sharp, screened
 from koopspace.estimators._identification._signal import Signal
 from koopspace.typing import Array, FloatArray
 
 # The level is measured in blocks of at least this many rows, and in at most this many blocks.
 _BLOCK_ROWS, _MAX_BLOCKS = 48, 2**13
-_MAX_MEMORY, _BRIEF = 32, 5
+_MAX_MEMORY, _BRIEF, _ROUNDS = 32, 5, 3
 # A stretch ends where the variance changes by this factor.
 _STEP = 3.0
 # Levels are left alone until they cost this factor in the effective number of rows.
@@ -32,8 +32,17 @@ def levelled(signal: Signal, memory: int) -> Signal | None:
 
     The noise is what so many rows of `memory` do not predict.
     """
+    even = None
+    # Loud bursts spoil that prediction, and so hide faint ones until they are out of the way.
+    for _ in range(_ROUNDS):
+        if not (better := _levelled_once(even or signal, min(memory, _MAX_MEMORY))):
+            break
+        even = better
+    return even
+
+
+def _levelled_once(signal: Signal, memory: int) -> Signal | None:
     size = max(_BLOCK_ROWS, signal.count() // _MAX_BLOCKS)
-    memory = min(memory, _MAX_MEMORY)
     # The level of a short trial is mere chance.
     if sum(length for length in signal.lengths if length < memory + size) > signal.count() / 10:
         return None
@@ -55,7 +64,7 @@ def levelled(signal: Signal, memory: int) -> Signal | None:
     # A brief burst would still stand out wherever the spectrum is low, and little is lost with it.
     is_kept = (np.array(rows) > _BRIEF * size) | (np.array(levels) < _STEP * usual)
     gains = 1 / np.sqrt(np.maximum(levels, usual))[is_kept]
-    pieces = signal.cut(list(compress(stretches, is_kept)))
+    pieces = attrs.evolve(signal.cut(list(compress(stretches, is_kept))), is_levelled=True)
 
     def scaled(factor: float) -> Signal:
         return attrs.evolve(pieces, read=lambda k, *span: factor * gains[k] * pieces.read(k, *span))
@@ -72,7 +81,10 @@ def _variances(trial: Signal, columns: Array, size: int) -> FloatArray:
     squares = np.concatenate([np.mean(np.abs(rows @ columns) ** 2, axis=1) for rows in batches])
     size = min(size, len(squares))
     blocks = squares[: len(squares) // size * size].reshape(-1, size)
-    highs = np.pad(np.partition(blocks, 7 * size // 8)[:, 7 * size // 8], 1, constant_values=1e-12)
+    highs = np.partition(blocks, 7 * size // 8)[:, 7 * size // 8]
+    # A burst at the very end, such as the edge of a filter, is in too few windows for a quantile.
+    highs[-1] = max(highs[-1], squares[blocks.size - size // 8 - 1 :].mean())
+    highs = np.pad(highs, 1, constant_values=1e-12)
     return np.asarray(np.maximum(np.maximum(highs[:-2], highs[2:]), highs[1:-1] + 1e-12))
 
 
@@ -88,14 +100,25 @@ def _breaks(variances: FloatArray) -> list[int]:
     return [*breaks, len(variances)]
 
 
-def keeps(modes: Sequence[Mode], before: Sequence[Mode]) -> bool:
-    """Whether the `modes` of a levelled signal hold each sharp and lasting one from `before`.
+def confirmed(modes: Sequence[Mode], before: Sequence[Mode], duration: float) -> list[Mode]:
+    """The `modes` of a levelled signal, or none unless they hold each sharp one from `before`.
 
-    If not, the level followed the state, as in a nonlinear system, and is part of the dynamics.
+    If not, the level followed the state, as in a nonlinear system, and is part of the dynamics. Or
+    the mode was over within the bursts that were left out.
     """
-    values = np.array([mode.eigenvalue for mode in modes])
-    return len(modes) > 0 and all(
-        np.abs(values - old.eigenvalue).min() < _APART * abs(old.error)
-        for old in before
-        if is_sharp(old) and old.decay_rate * old.dt * _BLOCK_ROWS < 1
-    )
+    # The quiet also uncovers traces: a filter's ringing, and the error of the mean times each gain.
+    trace = FAINT**2 * sum(mode.variance for mode in modes)
+    kept = [m for m in modes if m.variance > trace or any(_holds(m, old) for old in before)]
+    new, old = (screened(each, duration=duration, is_hidden=True) for each in (kept, before))
+    lasting = (m for m in old if not m.is_broad or m.decay_rate * m.dt * _BLOCK_ROWS < 1)
+    is_whole = kept and all(any(_holds(x, m) for x in new) for m in lasting if is_sharp(m))
+    return kept if is_whole else []
+
+
+def _holds(new: Mode, old: Mode) -> bool:
+    """Whether `new` agrees with `old`, and is not far vaguer."""
+    gap, reach = abs(new.eigenvalue - old.eigenvalue), _APART * abs(old.error)
+    # A few impacts make the error of a peak too small. A far sharper one need only overlap it.
+    if _APART * abs(new.error) < abs(old.error) and not old.is_broad:
+        reach = max(reach, 2 * new.decay_rate)
+    return gap < reach and abs(new.error) < _APART * abs(old.error)

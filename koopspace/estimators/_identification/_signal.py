@@ -44,6 +44,8 @@ class Signal:
         How many of the last columns are known inputs.
     observed
         For each trial, its times in seconds and its rows at those, if they are uneven or have gaps.
+    is_levelled
+        Whether the trials are stretches of longer ones, scaled so that none outweighs the rest.
     """
 
     read: Callable[[int, int, int], Array]
@@ -55,6 +57,7 @@ class Signal:
     cost: int = 1
     inputs: int = 0
     observed: Sequence[tuple[FloatArray, Array]] | None = None
+    is_levelled: bool = False
 
     @staticmethod
     def of(trials: Sequence[Array], dt: float, overlap: int = 0) -> "Signal":

@@ -302,6 +302,9 @@ def _layout(signal: Signal, horizon: int, lag: int, *, is_hidden: bool) -> Layou
     """The windows for this `horizon`, cut down to what the trials have room for."""
     longest, width = max(signal.lengths), signal.width
     most = max(min(signal.count() // ((4 if signal.overlap else 8) * width), _longest(signal)), 1)
+    if signal.is_levelled:  # the usual stretch must hold many windows
+        usual = np.quantile(signal.lengths, 0.5, weights=signal.lengths, method="inverted_cdf")
+        most = min(most, max(int(usual) // 4, 1))
     past = min(math.ceil(_STRETCH * horizon) + is_hidden, max(most, min(2, longest // 8)))
     past = 1 if signal.overlap and not is_hidden else past
     future = max(min(past, longest // 3), 1) if is_hidden else 1
@@ -310,8 +313,10 @@ def _layout(signal: Signal, horizon: int, lag: int, *, is_hidden: bool) -> Layou
         return Layout(0, 0, 1)
     gap = signal.overlap + min(lag - 1, room // 2)
     past = min(past, longest - future - 1 - gap)
-    # A start that would otherwise serve only as a past gets a past of zeros.
-    return Layout(past, gap, future, padding=(past - 1) * signal.is_early(past + gap))
+    # A start that would otherwise serve only as a past gets a past of zeros. That predicts it
+    # badly, which the stretches between impacts, each nearly free of noise, cannot afford.
+    is_early = not signal.is_levelled and signal.is_early(past + gap)
+    return Layout(past, gap, future, padding=(past - 1) * is_early)
 
 
 def _redundancy(signal: Signal) -> float:

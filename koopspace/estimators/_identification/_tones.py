@@ -64,7 +64,7 @@ def tones(given: Signal, found: Variates, known: Sequence[Mode]) -> Tones | None
     if source.floor > given.floor and not has_peaks:
         source = given.averaged(white_cell(given))
     # A run that is little longer than the background's memory says nothing of a tone.
-    least = 2 * max(fitted.order, _SMOOTH_MEMORY)
+    least = max(2 * max(fitted.order, _SMOOTH_MEMORY), len(fitted.errors))
     if min(source.lengths) <= least < max(source.lengths):
         source = source.cut([(k, 0, rows) for k, rows in enumerate(source.lengths) if rows > least])
     signal = attrs.evolve(source, observed=None)
@@ -72,7 +72,7 @@ def tones(given: Signal, found: Variates, known: Sequence[Mode]) -> Tones | None
         return None
     if source is not found.signal:
         fitted = autoregression(signal, _SMOOTH_MEMORY, center=True)
-    if min(signal.lengths) <= 2 * fitted.order:
+    if min(signal.lengths) <= max(2 * fitted.order, len(fitted.errors)):
         return None
     # Beside driven peaks, a line on an oscillation is more likely to be another such peak.
     closed = _narrow_bands([mode for mode in known if has_peaks and mode.eigenvalue.imag], signal)
