@@ -17,6 +17,7 @@ from koopspace.data import Recording, Trajectory
 from koopspace.errors import InvalidValueError, SizeLimitError
 from koopspace.estimators import Regressor, held_back, predicted_states
 from koopspace.metrics import Transport, TransportMetric
+from koopspace.monitor._excitation import borne_out, is_unevenly_driven
 from koopspace.monitor._law import Law
 from koopspace.monitor._matching import check_estimator, check_metric, matching_metric
 from koopspace.monitor._records import between, fit_or_none, one_record, open_estimator
@@ -32,8 +33,8 @@ MAX_SAMPLES = 2_000_000
 _LEAST_SAMPLES = 256
 # Waveforms are read in so many principal components of the channels.
 _COMPONENTS = 4
-# Analogues have less skill than the first on a linear system, and than the second on several.
-_FAINT, _CLEAR = 0.06, 0.5
+# Analogues have less skill than these on a linear system, on one that is struck, and on several.
+_FAINT, _STRUCK, _CLEAR = 0.03, 0.2, 0.4
 
 
 @final
@@ -174,13 +175,16 @@ def _steps(record: Recording) -> list[float]:
     law = Law.of(found)
     if record.input_count:  # energies and waveforms would also change with the inputs
         return search([law], is_linear=True)
-    if (waveforms := Recurrence.of(found)) and _is_nonlinear(waveforms, law):
+    waveforms = Recurrence.of(found)
+    skill, error = waveforms.skill() if waveforms else (0.0, 0.0)
+    is_uneven = skill < _STRUCK and is_unevenly_driven(found)
+    if waveforms and not is_uneven and _is_nonlinear(waveforms, law, skill, error):
         return search([waveforms], is_linear=False)
-    return search(list(filter(None, [law, Law.of_windows(found)])), is_linear=True)
+    steps = search(list(filter(None, [law, Law.of_windows(found)])), is_linear=True)
+    return borne_out(record, steps) if is_uneven else steps
 
 
-def _is_nonlinear(waveforms: Recurrence, law: Law) -> bool:
-    skill, error = waveforms.skill()
+def _is_nonlinear(waveforms: Recurrence, law: Law, skill: float, error: float) -> bool:
     if skill < max(_FAINT, 2 * error):
         return False
     if skill > _CLEAR:

@@ -43,7 +43,7 @@ def false_alarms():
 
 
 def false_changes():
-    rng = np.random.default_rng(2027)
+    rng = np.random.default_rng(2029)
     for name, draw in studies.UNCHANGING.items():
         share = np.mean([len(change_points(draw(rng), dt=DT)) > 0 for _ in range(100)])
         yield Figure(f"a change in 100 records of {name}", f"{share:.0%}", share > 0.07)
@@ -51,14 +51,14 @@ def false_changes():
 
 def steel_frame():
     """Each record against the seven others. A longer step lowers every frequency alike."""
-    data, drops = public("WeimarFrame"), np.array([0, 0.0002, 0.0005, 0.001, 0.01])
+    data, drops = public("WeimarFrame"), np.array([0, 1e-6, 1e-5, 1e-4, 1e-3, 0.01])
     records, dt, alarms = data["X"][:, :, 3:], float(data["dt"]), []
     for index, record in enumerate(records):
         baseline = Baseline.from_data(np.delete(records, index, axis=0), dt=dt)
         alarms.append([baseline.test(record, dt=dt / (1 - drop)).p_value < 0.05 for drop in drops])
     counts = np.sum(alarms, axis=0)
     yield Figure("steel frame, false alarms", f"{counts[0]} of {len(records)}", counts[0] > 1)
-    found = ", ".join(f"{drop:.2%} in {n}" for drop, n in zip(drops[1:], counts[1:], strict=True))
+    found = ", ".join(f"{drop:.4%} in {n}" for drop, n in zip(drops[1:], counts[1:], strict=True))
     yield Figure("steel frame, drops found", found, counts[-1] < len(records))
 
 

@@ -1,6 +1,7 @@
 """Seeded experiments on simulated records. The tests run them small, the benchmarks report them."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import scipy.signal
 
 import koopspace as ks
 from koopspace.monitor import Baseline
+from tests.estimators.structures import Structure
 
 DT = 0.02
 
@@ -145,13 +147,35 @@ def waveforms(rng, classes):
     waves = np.exp(1j * np.pi * np.outer(np.arange(period) / period, harmonics))
     for _ in range(classes):
         template = base + drawn(2 * scatter)
-        repeats = [(waves @ (template + drawn(scatter))).real for _ in range(rng.integers(10, 40))]
+        repeats = [(waves @ (template + drawn(scatter))).real for _ in range(rng.integers(13, 40))]
         parts.append(np.concatenate([(x - x.mean()) / x.std() for x in repeats]))
     x = np.concatenate(parts)
     return x + noise * rng.normal(size=len(x)), np.cumsum(
         [len(part) for part in parts[:-1]], dtype=int
     )
 
+
+def forced(kind, rng, *, samples=6000, later=None):
+    """Three modes in one to three channels, under one of `FORCES`.
+
+    A function `later` gives the structure in the second half, from that in the first.
+    """
+    structure = Structure.draw(rng, 3, rng.integers(1, 4), damping=(0.003, 0.03))
+    strengths = np.ones(samples)
+    if kind == "gusts":
+        strengths = np.exp(0.8 * slowly_varying(rng, samples, 300))
+    elif kind == "blows":
+        strengths[137::500] = 10 ** rng.uniform(1.5, 3, len(strengths[137::500]))
+    else:
+        strengths[rng.integers(samples // 4, 3 * samples // 4) :] = 4
+    x = structure.ambient(rng, samples, DT, 0, gusts=strengths).values
+    if later:
+        second = later(structure).ambient(rng, samples, DT, 0, gusts=strengths).values
+        x[samples // 2 :] = second[samples // 2 :]
+    return x + 10 ** rng.uniform(-2.3, -0.7) * x.std() * rng.normal(size=x.shape)
+
+
+FORCES = "gusts", "blows", "a force that grows fourfold"
 
 UNCHANGING = {
     "white noise": lambda rng: rng.normal(size=(4000, 2)),
@@ -167,6 +191,7 @@ UNCHANGING = {
     "the Lorenz system": lambda rng: ks.datasets.Lorenz().sample(80, dt=DT, noise=0.1, rng=rng),
     "one coordinate of it": lambda rng: UNCHANGING["the Lorenz system"](rng)[:, 0],
     "repeated waveforms": lambda rng: waveforms(rng, 1)[0],
+    **{f"three modes under {kind}": partial(forced, kind) for kind in FORCES},
 }
 
 

@@ -1,5 +1,6 @@
 import pickle
 
+import attrs
 import numpy as np
 import pandas as pd
 import pytest
@@ -74,6 +75,26 @@ def test_a_louder_record_is_no_change(rng):
     x = in_turn(rng, [2], 4000)
     x[2000:] *= 3
     assert not len(change_points(x, dt=DT))
+
+
+@pytest.mark.parametrize("force", studies.FORCES)
+def test_a_change_of_the_structure_is_found_under_an_uneven_force(force, rng):
+    def stiffer(structure):
+        return attrs.evolve(structure, poles=1.2 * structure.poles)
+
+    draws = [change_points(studies.forced(force, rng, later=stiffer), dt=DT) for _ in range(3)]
+    assert sum(studies.errors(found.indices, [3000], 300) for found in draws) <= 1
+
+
+def test_a_long_silence_under_gusts_is_a_change(rng):
+    x = studies.forced("gusts", rng, samples=24_000)
+    x[10_000:12_500] = 0.01 * x.std() * rng.normal(size=x[:2500].shape)
+    assert_allclose(change_points(x, dt=DT).indices, [10_000, 12_500], atol=100)
+
+
+def test_a_steel_frame_that_is_struck_again_and_again_does_not_change(public_data):
+    data = public_data("WeimarFrame")
+    assert not any(len(change_points(x, dt=float(data["dt"]))) for x in data["X"])
 
 
 def test_a_side_with_no_mode_has_no_transport(rng):

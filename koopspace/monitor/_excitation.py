@@ -1,0 +1,108 @@
+"""Telling a change of a resonant structure from a change of what drives it.
+
+Gusts and blows move energy between modes, and each mode against the noise of the sensors. Every
+description of the samples then changes, but the modes do not.
+"""
+
+from functools import cache
+from itertools import compress, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from koopspace.data import Recording
+from koopspace.estimators import Regressor, States, held_back
+from koopspace.monitor._comparison import STEADINESS, pairing
+from koopspace.monitor._matching import ShapeAngle, matching_metric, scales_of
+from koopspace.monitor._records import between, fit_or_none, open_estimator
+from koopspace.monitor._search import whitened
+from koopspace.operators import Operator
+from koopspace.typing import BoolArray, FloatArray
+
+# In blocks of so many rows, an uneven signal has a power that scatters by this share.
+_BLOCK, _UNEVEN = 200, 0.35
+# A resonance has a damping ratio under this, and those of a structure have this share of variance.
+_SHARP, _MOST = 0.06, 0.6
+_DELAYS = 64
+# A mode has changed if by so many errors, which are at least this share of its half-width. Its
+# shape errs by at most so many radians for each half-width by which its eigenvalue does.
+_APART, _SLIGHT, _TURN = 3.5, 0.05, 0.4
+# A mode with this share of the variance is missed on the other side, unless that may lie between
+# two blows: it is under this share of the record, and under so many samples.
+_STRONG, _BRIEF, _BRIEF_SAMPLES = 0.25, 1 / 8, 2000
+
+
+def is_unevenly_driven(found: States) -> bool:
+    """Whether most of the record is resonance, under a force whose strength varies."""
+    if not _is_uneven(seen := whitened(found.components, 0)):
+        return False
+    states = whitened(found.states)
+    step = np.linalg.lstsq(states[:-1], states[1:])[0]
+    multipliers, vectors = np.linalg.eig(step)
+    is_sharp = 1 - np.abs(multipliers) < _SHARP * np.abs(np.angle(multipliers))
+    if not (is_sharp.any() and _is_uneven(states[1:] - states[:-1] @ step)):
+        return False
+    ringing = whitened(states @ vectors[:, is_sharp])
+    return bool(np.sum((ringing.T @ seen) ** 2) > _MOST * len(seen) * np.sum(seen**2))
+
+
+def _is_uneven(rows: FloatArray) -> bool:
+    blocks = np.array_split(np.vecdot(rows, rows), max(len(rows) // _BLOCK, 1))
+    powers = [block.mean() for block in blocks]
+    return bool(np.std(powers) > _UNEVEN * np.mean(powers))
+
+
+class _Side(NamedTuple):
+    operator: Operator | None
+    seconds: float
+    is_long: bool
+
+
+def borne_out(record: Recording, steps: list[float]) -> list[float]:
+    """Those changes at `steps` across which the modes differ by more than their errors."""
+    estimator = open_estimator(record, most=_DELAYS)
+    end = record.trials[-1].offset + len(record.trials[-1])
+    brief = min(_BRIEF * end, _BRIEF_SAMPLES)
+
+    @cache
+    def side(start: float, stop: float) -> _Side:
+        with held_back():
+            fit = fit_or_none(estimator, between(record, start, stop))
+        # One fit cannot show that a faint mode is there every time.
+        fit = fit and fit.with_columns(**{STEADINESS: np.zeros(len(fit.spectrum()))})
+        return _Side(fit, (stop - start) * record.dt, stop - start > brief)
+
+    while steps:
+        sides = [side(*ends) for ends in pairwise([0, *steps, end])]
+        evidence = [_evidence(*two, estimator) for two in pairwise(sides)]
+        if (is_kept := _is_spared(np.array(evidence))).all():
+            break
+        steps = list(compress(steps, is_kept))
+    return steps
+
+
+def _evidence(first: _Side, second: _Side, estimator: Regressor) -> float:
+    """How far the modes of two sides differ. From 1, that is a change."""
+    if first.operator is None or second.operator is None:
+        bare, other = (first, second) if first.operator is None else (second, first)
+        return float(bare.is_long and other.operator is not None)
+    scales = scales_of(estimator)
+    pairs = pairing(first.operator, second.operator, matching_metric(None, estimator), scales)
+    (rows,) = np.nonzero(pairs.atoms >= 0)
+    a, b, columns = first.operator.spectrum(), second.operator.spectrum(), pairs.atoms[rows]
+    widths = np.maximum(np.abs(a.decay_rates[rows]), np.abs(b.decay_rates[columns]))
+    own, others = (np.abs(x.table.columns["standard_error"]) ** 2 for x in (a, b))
+    errors = np.sqrt((own[rows] + others[columns]) / 2 + pairs.slack[rows])
+    # A side that holds a blow or two claims errors below what its length can resolve.
+    errors += _SLIGHT * widths + 1 / min(first.seconds, second.seconds)
+    turns = ShapeAngle(scales).matrix(a, b)[rows, columns] * widths / _TURN
+    moves = np.maximum(np.abs(a.eigenvalues[rows] - b.eigenvalues[columns]), turns) / errors
+    lost, new = pairs.vanished.max() / _STRONG, pairs.appeared.max() / _STRONG
+    lone = min(lost, new), lost * second.is_long, new * first.is_long
+    return float(max(moves.max(initial=0) / _APART, *lone))
+
+
+def _is_spared(evidence: FloatArray) -> BoolArray:
+    """All changes but those that fail worse than their neighbours, which then get longer sides."""
+    padded = np.pad(evidence, 1, constant_values=np.inf)
+    return (evidence >= 1) | (evidence > padded[2:]) | (evidence >= padded[:-2])
