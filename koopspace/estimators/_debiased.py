@@ -103,8 +103,11 @@ def estimate_of(
 
     Only `with_values` does it read the signal again, for the states of the modes.
     """
-    dt, patterns = view.signal.dt, np.vstack([rows[mode] for mode in kept])
-    others = [part for mode, part in rows.items() if mode not in kept]
+    dt, window = view.signal.dt, view.delay.window if view.delay else 0.0
+    # A mode that grows along the window would leave the others no digits.
+    shrunk = {mode: math.exp(min(mode.decay_rate, 0) * window) for mode in rows}
+    patterns = np.vstack([rows[mode] * shrunk[mode] for mode in kept])
+    others = [part * shrunk[mode] for mode, part in rows.items() if mode not in kept]
     right, left = view.lift(_duals(patterns, others, shrinkage), patterns.conj().T)
     core = scipy.linalg.block_diag(*(_real_core(m, m.advance(np.array([dt]))[0]) for m in kept))
     try:
@@ -124,6 +127,7 @@ def estimate_of(
     is_smeared = view.delay is not None and found.is_driven
     modes = amplitudes = values = None
     mixing = operator.spectrum().left.inner(right)
+    mixing = mixing * [shrunk[mode] for mode in kept for _ in range(mode.rank)]
     if is_smeared and with_values:
         values = _values(found, kept, mixing)
     if (shapes := view.channels(kept, is_driven=found.is_driven)) is not None:

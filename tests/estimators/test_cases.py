@@ -404,3 +404,10 @@ def test_a_trial_shorter_than_the_memory_of_the_background_is_no_obstacle_to_a_t
     model = ks.ReducedRank(features=ks.Delay(0.5)).fit([x[90:], x[:90]], dt=0.02)
     poles = np.append(structure.poles, 15j)
     assert_within_errors(model, np.append(poles, poles.conj()))
+
+
+def test_a_mode_may_grow_past_all_precision_within_the_delay(rng):
+    t = np.arange(1500.0)
+    x = np.sin(0.2 * t) + 0.5 * np.exp(0.1 * (t - t[-1])) + 0.01 * rng.normal(size=len(t))
+    model = ks.ReducedRank(features=ks.Delay(500)).fit(x, dt=1)
+    assert_within_errors(model, [0.1, 0.2j, -0.2j])
