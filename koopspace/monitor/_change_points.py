@@ -17,7 +17,7 @@ from koopspace.data import Recording, Trajectory
 from koopspace.errors import InvalidValueError, SizeLimitError
 from koopspace.estimators import Regressor, held_back, predicted_states
 from koopspace.metrics import Transport, TransportMetric
-from koopspace.monitor._excitation import borne_out, is_unevenly_driven
+from koopspace.monitor._excitation import borne_out, is_unevenly_driven, loudness_varies
 from koopspace.monitor._law import Law
 from koopspace.monitor._matching import check_estimator, check_metric, matching_metric
 from koopspace.monitor._records import between, fit_or_none, one_record, open_estimator
@@ -181,7 +181,12 @@ def _steps(record: Recording) -> list[float]:
     if waveforms and not is_uneven and _is_nonlinear(waveforms, law, skill, error):
         return search([waveforms], is_linear=False)
     steps = search(list(filter(None, [law, Law.of_windows(found)])), is_linear=True)
-    return borne_out(record, steps) if is_uneven else steps
+    if is_uneven:
+        return borne_out(record, steps)
+    # A short record leaves the skill in doubt. Waveforms are safe to try unless its energy wanders.
+    if waveforms and skill > 0 and error > _FAINT / 2 and not loudness_varies(found):
+        return max(steps, search([waveforms], is_linear=False), key=len)
+    return steps
 
 
 def _is_nonlinear(waveforms: Recurrence, law: Law, skill: float, error: float) -> bool:

@@ -20,7 +20,7 @@ from koopspace.operators import Operator
 from koopspace.typing import BoolArray, FloatArray
 
 # In blocks of so many rows, an uneven signal has a power that scatters by this share.
-_BLOCK, _UNEVEN = 200, 0.35
+_BLOCK, _LEAST_BLOCKS, _UNEVEN = 200, 6, 0.35
 # A resonance has a damping ratio under this, and those of a structure have this share of variance.
 _SHARP, _MOST = 0.06, 0.6
 _DELAYS = 64
@@ -32,11 +32,16 @@ _APART, _SLIGHT, _TURN = 3.5, 0.05, 0.4
 _STRONG, _BRIEF, _BRIEF_SAMPLES = 0.25, 1 / 8, 2000
 
 
+def loudness_varies(found: States) -> bool:
+    """Whether the power of the leading components is uneven."""
+    return _is_uneven(whitened(found.components, 0))
+
+
 def is_unevenly_driven(found: States) -> bool:
     """Whether most of the record is resonance, under a force whose strength varies."""
-    if not _is_uneven(seen := whitened(found.components, 0)):
+    if not loudness_varies(found):
         return False
-    states = whitened(found.states)
+    states, seen = whitened(found.states), whitened(found.components, 0)
     step = np.linalg.lstsq(states[:-1], states[1:])[0]
     multipliers, vectors = np.linalg.eig(step)
     is_sharp = 1 - np.abs(multipliers) < _SHARP * np.abs(np.angle(multipliers))
@@ -47,7 +52,7 @@ def is_unevenly_driven(found: States) -> bool:
 
 
 def _is_uneven(rows: FloatArray) -> bool:
-    blocks = np.array_split(np.vecdot(rows, rows), max(len(rows) // _BLOCK, 1))
+    blocks = np.array_split(np.vecdot(rows, rows), max(len(rows) // _BLOCK, _LEAST_BLOCKS))
     powers = [block.mean() for block in blocks]
     return bool(np.std(powers) > _UNEVEN * np.mean(powers))
 
