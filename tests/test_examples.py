@@ -1,6 +1,7 @@
 """Every script in docs/examples runs with no arguments, and shows what it says it shows."""
 
 import contextlib
+import csv
 import io
 import runpy
 from functools import cache
@@ -78,9 +79,11 @@ def test_the_modal_analysis_finds_the_chain_within_its_errors(run):
     [
         (["left", "right"], {}, "--dt 0.05"),
         (["time", "left", "right"], {"sep": ";", "decimal": ","}, "--sep ; --decimal ,"),
-        (["date", "left", "right", "note"], {}, "--dates date --columns date left right"),
+        (["date", "left", "right", "note"], {}, "--dates date --columns left right"),
+        (["ms", "left", "right"], {}, "--clock ms --unit ms"),
+        (["left"], {"quoting": csv.QUOTE_NONE, "na_rep": " "}, "--dt 0.05"),
     ],
-    ids=["no clock", "seconds", "dates"],
+    ids=["no clock", "seconds", "dates", "milliseconds", "blank lines"],
 )
 def test_the_tutorial_reads_a_readers_file_with_a_gap(
     columns, layout, options, tmp_path, monkeypatch
@@ -90,6 +93,7 @@ def test_the_tutorial_reads_a_readers_file_with_a_gap(
     frame = pd.DataFrame(x, columns=["left", "right"]).assign(
         time=0.05 * np.arange(len(x)),
         date=pd.date_range("2024-03-01", periods=len(x), freq="50ms"),
+        ms=50 * np.arange(len(x)),
         note="calm",
     )
     monkeypatch.chdir(tmp_path)
@@ -98,6 +102,7 @@ def test_the_tutorial_reads_a_readers_file_with_a_gap(
     names = runpy.run_path(str(DOCS / "examples" / "tutorial.py"), run_name="__main__")
     plt.close("all")
     assert_allclose(np.abs(names["mean"].spectrum().frequencies), [3, 3], atol=0.05)
+    assert len(names["x"]) == len(x)
     assert not names["floor"].is_significant(names["plan"].distance)
 
 

@@ -12,8 +12,10 @@ from koopspace import monitor, plot
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("file", nargs="?", help="a .npy array, or a CSV file under one row of names")
 parser.add_argument("--dt", type=float, help="seconds between rows, if no column tells the time")
-parser.add_argument("--columns", nargs="+", help="the columns to read; by default all")
+parser.add_argument("--columns", nargs="+", help="the channels: names, or numbers from 0 in .npy")
 parser.add_argument("--dates", metavar="COLUMN", help="a column of ISO 8601 dates")
+parser.add_argument("--clock", metavar="COLUMN", help="a column of times, in --unit")
+parser.add_argument("--unit", default="s", choices=["D", "h", "m", "s", "ms", "us", "ns"])
 parser.add_argument("--sep", default=",", help="the character between fields")
 parser.add_argument("--decimal", default=".", help="the decimal mark")
 options = parser.parse_args()
@@ -23,16 +25,26 @@ if options.file is None:
     dt, shaken = 0.02, {"decay_rates": [0.2, 0.4], "channels": 2, "diffusion": 1.0}
     states = [ks.datasets.Oscillators([2.0, hertz], **shaken) for hertz in (5.0, 4.6)]
     x = np.vstack([state.sample(300, dt=dt, noise=0.5, rng=k) for k, state in enumerate(states)])
-elif options.file.endswith(".npy"):
-    x = np.load(options.file)
 else:
     import pandas as pd
 
     # The frame goes in whole, so that koopspace finds its clock, its names and its gaps.
-    x = pd.read_csv(options.file, sep=options.sep, decimal=options.decimal, usecols=options.columns)
+    if options.file.endswith(".npy"):
+        x = pd.DataFrame(np.load(options.file)).rename(columns=str)
+    else:
+        layout = {"skip_blank_lines": False, "skipinitialspace": True, "index_col": False}
+        x = pd.read_csv(options.file, sep=options.sep, decimal=options.decimal, **layout)
+    if unknown := {*(options.columns or ()), options.dates, options.clock} - {*x.columns, None}:
+        parser.error(f"the file has no column {sorted(unknown)}, only {list(x.columns)}")
     if options.dates:
-        x[options.dates] = pd.to_datetime(x[options.dates], format="ISO8601", utc=True)
-print(ks.Recording(x, dt), end="\n\n")
+        x.index = pd.to_datetime(x.pop(options.dates), format="ISO8601", utc=True)
+    if options.clock:
+        x.index = pd.to_timedelta(x.pop(options.clock), options.unit)
+    x = x.filter(options.columns) if options.columns else x
+try:
+    print(ks.Recording(x, dt), end="\n\n")
+except ks.KoopspaceError as error:
+    parser.error(f"{error}. Here, that is what --dt, --columns and --clock are for")
 
 changes = monitor.change_points(x, dt=dt)
 print(changes, end="\n\n")
@@ -47,7 +59,9 @@ systems = ks.fit_many(fit, parts, dt=dt)
 metric = ks.SGOT.from_data(systems)
 plan = metric.transport(systems[0], systems[1])
 floor = ks.noise_floor(fit, parts[0], metric=metric, dt=dt)
-print(plan, f"Noise alone would give about {floor.value:.2g}.", sep="\n", end="\n\n")
+verdict = "differ" if floor.is_significant(plan.distance) else "do not differ significantly"
+which = "The first two parts" if len(changes) else "The two halves"
+print(plan, f"Noise alone gives about {floor.value:.2g}. {which} {verdict}.\n", sep="\n")
 
 mean = ks.barycenter(systems).operator
 print(mean.spectrum())
