@@ -177,7 +177,7 @@ def _steps(record: Recording) -> list[float]:
         return search([law], is_linear=True)
     waveforms = Recurrence.of(found)
     skill, error = waveforms.skill() if waveforms else (0.0, 0.0)
-    is_uneven = skill < _STRUCK and is_unevenly_driven(found)
+    is_uneven = skill - error < _STRUCK and is_unevenly_driven(found)
     if waveforms and not is_uneven and _is_nonlinear(waveforms, law, skill, error):
         return search([waveforms], is_linear=False)
     steps = search(list(filter(None, [law, Law.of_windows(found)])), is_linear=True)

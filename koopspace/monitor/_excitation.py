@@ -4,6 +4,7 @@ Gusts and blows move energy between modes, and each mode against the noise of th
 description of the samples then changes, but the modes do not.
 """
 
+from contextlib import suppress
 from functools import cache
 from itertools import compress, pairwise
 from typing import NamedTuple
@@ -11,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from koopspace.data import Recording
+from koopspace.errors import InvalidValueError
 from koopspace.estimators import Regressor, States, held_back
 from koopspace.monitor._comparison import STEADINESS, pairing
-from koopspace.monitor._matching import ShapeAngle, matching_metric, scales_of
+from koopspace.monitor._matching import ShapeAngle, is_listed, matching_metric, scales_of
 from koopspace.monitor._records import between, fit_or_none, open_estimator
 from koopspace.monitor._search import whitened
 from koopspace.operators import Operator
@@ -23,10 +25,12 @@ from koopspace.typing import BoolArray, FloatArray
 _BLOCK, _LEAST_BLOCKS, _UNEVEN = 200, 6, 0.35
 # A resonance has a damping ratio under this, and those of a structure have this share of variance.
 _SHARP, _MOST = 0.06, 0.6
+# A steady segment has a median power of this share of the mean, and one with blows less.
+_STEADY = 0.7
 _DELAYS = 64
 # A mode has changed if by so many errors, which are at least this share of its half-width. Its
 # shape errs by at most so many radians for each half-width by which its eigenvalue does.
-_APART, _SLIGHT, _TURN = 3.5, 0.05, 0.4
+_APART, _SLIGHT, _TURN = 3.5, 0.05, 0.33
 # A mode with this share of the variance is missed on the other side, unless that may lie between
 # two blows: it is under this share of the record, and under so many samples.
 _STRONG, _BRIEF, _BRIEF_SAMPLES = 0.25, 1 / 8, 2000
@@ -52,15 +56,22 @@ def is_unevenly_driven(found: States) -> bool:
 
 
 def _is_uneven(rows: FloatArray) -> bool:
+    powers = _powers(rows)
+    return bool(powers.std() > _UNEVEN * powers.mean())
+
+
+def _powers(rows: FloatArray) -> FloatArray:
     blocks = np.array_split(np.vecdot(rows, rows), max(len(rows) // _BLOCK, _LEAST_BLOCKS))
-    powers = [block.mean() for block in blocks]
-    return bool(np.std(powers) > _UNEVEN * np.mean(powers))
+    return np.array([block.mean() for block in blocks])
 
 
 class _Side(NamedTuple):
+    """The fit of a segment, if it has a mode."""
+
     operator: Operator | None
     seconds: float
     is_long: bool
+    is_steady: bool
 
 
 def borne_out(record: Recording, steps: list[float]) -> list[float]:
@@ -71,11 +82,15 @@ def borne_out(record: Recording, steps: list[float]) -> list[float]:
 
     @cache
     def side(start: float, stop: float) -> _Side:
-        with held_back():
-            fit = fit_or_none(estimator, between(record, start, stop))
+        part, fit = between(record, start, stop), None
+        with held_back(), suppress(InvalidValueError):
+            fit = fit_or_none(estimator, part)
         # One fit cannot show that a faint mode is there every time.
         fit = fit and fit.with_columns(**{STEADINESS: np.zeros(len(fit.spectrum()))})
-        return _Side(fit, (stop - start) * record.dt, stop - start > brief)
+        rows = np.vstack([run.samples() for run in part.trials]) if part and fit else None
+        powers = np.zeros(1) if rows is None else _powers(whitened(rows / scales_of(estimator), 0))
+        is_steady = bool(np.median(powers) > _STEADY * powers.mean())
+        return _Side(fit, (stop - start) * record.dt, stop - start > brief, is_steady)
 
     while steps:
         sides = [side(*ends) for ends in pairwise([0, *steps, end])]
@@ -90,7 +105,7 @@ def _evidence(first: _Side, second: _Side, estimator: Regressor) -> float:
     """How far the modes of two sides differ. From 1, that is a change."""
     if first.operator is None or second.operator is None:
         bare, other = (first, second) if first.operator is None else (second, first)
-        return float(bare.is_long and other.operator is not None)
+        return float(other.operator is not None and (bare.is_long or other.is_steady))
     scales = scales_of(estimator)
     pairs = pairing(first.operator, second.operator, matching_metric(None, estimator), scales)
     (rows,) = np.nonzero(pairs.atoms >= 0)
@@ -100,11 +115,13 @@ def _evidence(first: _Side, second: _Side, estimator: Regressor) -> float:
     errors = np.sqrt((own[rows] + others[columns]) / 2 + pairs.slack[rows])
     # A side that holds a blow or two claims errors below what its length can resolve.
     errors += _SLIGHT * widths + 1 / min(first.seconds, second.seconds)
-    turns = ShapeAngle(scales).matrix(a, b)[rows, columns] * widths / _TURN
-    moves = np.maximum(np.abs(a.eigenvalues[rows] - b.eigenvalues[columns]), turns) / errors
+    moves = np.abs(a.eigenvalues[rows] - b.eigenvalues[columns]) / errors
+    # A faulty sensor turns every shape a little.
+    turns = ShapeAngle(scales).matrix(a, b)[rows, columns] * widths / errors * is_listed(a)[rows]
+    change = max(moves.max(initial=0), np.linalg.norm(turns) / _TURN)
     lost, new = pairs.vanished.max() / _STRONG, pairs.appeared.max() / _STRONG
     lone = min(lost, new), lost * second.is_long, new * first.is_long
-    return float(max(moves.max(initial=0) / _APART, *lone))
+    return float(max(change / _APART, *lone))
 
 
 def _is_spared(evidence: FloatArray) -> BoolArray:

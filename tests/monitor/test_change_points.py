@@ -92,6 +92,20 @@ def test_a_long_silence_under_gusts_is_a_change(rng):
     assert_allclose(change_points(x, dt=DT).indices, [10_000, 12_500], atol=100)
 
 
+def test_a_machine_that_is_switched_on_and_off_changes_each_time(rng):
+    is_on = np.c_[:8000] // 800 % 2
+    x = ambient(rng, 8000, studies.HERTZ, 0.02, studies.SHAPES, noise=0) * is_on
+    found = change_points(x + 0.05 * rng.normal(size=x.shape), dt=DT)
+    assert_allclose(found.indices, 800 * np.arange(1, 10), atol=20)
+
+
+def test_a_segment_that_is_constant_within_rounding_is_a_change(rng):
+    x = studies.forced("gusts", rng)
+    x[4000:] = 1 + 3e-16 * rng.normal(size=x[4000:].shape)
+    found = change_points(x, dt=DT)
+    assert_allclose(found.indices, [4000], atol=60)
+
+
 def test_a_steel_frame_that_is_struck_again_and_again_does_not_change(public_data):
     data = public_data("WeimarFrame")
     assert not any(len(change_points(x, dt=float(data["dt"]))) for x in data["X"])

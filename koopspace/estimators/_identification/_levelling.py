@@ -12,8 +12,14 @@ import attrs
 import numpy as np
 
 from koopspace.estimators._identification._autoregression import innovation
-from koopspace.estimators._identification._modes import Mode
-from koopspace.estimators._identification._screening import FAINT, is_sharp, screened
+from koopspace.estimators._identification._modes import Mode, nearest
+from koopspace.estimators._identification._screening import (
+    FAINT,
+    is_clear,
+    is_sharp,
+    screened,
+    whole_variance,
+)
 from koopspace.estimators._identification._signal import Signal
 from koopspace.typing import Array, FloatArray
 
@@ -109,10 +115,25 @@ def confirmed(modes: Sequence[Mode], before: Sequence[Mode], duration: float) ->
     # The quiet also uncovers traces: a filter's ringing, and the error of the mean times each gain.
     trace = FAINT**2 * sum(mode.variance for mode in modes)
     kept = [m for m in modes if m.variance > trace or any(_holds(m, old) for old in before)]
+    kept = [_as_loud(mode, before) for mode in kept]
     new, old = (screened(each, duration=duration, is_hidden=True) for each in (kept, before))
-    lasting = (m for m in old if not m.is_broad or m.decay_rate * m.dt * _BLOCK_ROWS < 1)
-    is_whole = kept and all(any(_holds(x, m) for x in new) for m in lasting if is_sharp(m))
+    is_whole = kept and all(any(_holds(x, m) for x in new) for m in filter(_is_beyond_doubt, old))
     return kept if is_whole else []
+
+
+def _is_beyond_doubt(mode: Mode) -> bool:
+    """Whether `mode` is sharp, and either outlasts a burst or is a well-measured peak."""
+    is_peak = not mode.is_broad and _APART * abs(mode.error) < mode.decay_rate
+    return is_sharp(mode) and (is_peak or mode.decay_rate * mode.dt * _BLOCK_ROWS < 1)
+
+
+def _as_loud(mode: Mode, before: Sequence[Mode]) -> Mode:
+    """`mode` at the size that it had `before`, since a brief one loses most with the bursts."""
+    old = nearest(before or [mode], mode)
+    if not (_holds(mode, old) and is_clear(old) and old.rank == mode.rank):
+        return mode
+    gain = math.sqrt(whole_variance(old) / whole_variance(mode))
+    return attrs.evolve(mode, shape=gain * mode.shape, variance=gain**2 * mode.variance)
 
 
 def _holds(new: Mode, old: Mode) -> bool:
@@ -120,5 +141,5 @@ def _holds(new: Mode, old: Mode) -> bool:
     gap, reach = abs(new.eigenvalue - old.eigenvalue), _APART * abs(old.error)
     # A few impacts make the error of a peak too small. A far sharper one need only overlap it.
     if _APART * abs(new.error) < abs(old.error) and not old.is_broad:
-        reach = max(reach, 2 * new.decay_rate)
-    return gap < reach and abs(new.error) < _APART * abs(old.error)
+        reach = np.clip(2 * new.decay_rate, reach, _APART * reach)
+    return bool(gap < reach) and abs(new.error) < _APART * abs(old.error)
