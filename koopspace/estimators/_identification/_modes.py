@@ -115,7 +115,7 @@ def modes_of(model: Realization) -> list[Mode]:
         group = values[members]
         is_own = is_real and group.imag.min() <= 0 <= group.imag.max()
         if is_own or not is_real or group.imag.min() > 0:
-            basis = _invariant_rows(triangle, vectors, np.isin(position, members))
+            basis = _invariant_rows(triangle, vectors, alone[members].any(axis=0))
             if mode := _mode(model, members, basis, duals[:, members], is_own=is_own):
                 modes.append(mode)
     return modes
@@ -191,11 +191,12 @@ def _nilpotent(matrix: Array, noise: float, most: int) -> tuple[Array, Array]:
     """
     matrix, done = matrix.copy(), 0
     turn = np.eye(len(matrix), dtype=matrix.dtype)
-    while done < len(matrix):
+    while done < len(matrix) - 1:
         _, gains, sources = np.linalg.svd(matrix[done:, done:])
         sources, null = sources[::-1], int(np.clip(np.sum(gains <= noise), 1, most))
         matrix[done:], turn[done:] = sources @ matrix[done:], sources @ turn[done:]
         matrix[:, done:] = matrix[:, done:] @ sources.conj().T
         matrix[done:, done : done + null] = 0
         done += null
+    matrix[done:, done:] = 0
     return matrix, turn
