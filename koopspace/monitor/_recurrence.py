@@ -112,9 +112,8 @@ def _readings(windows: FloatArray) -> Iterator[FloatArray]:
     # Whitening a whole window only half way shows its finer features, but not mostly noise.
     yield whitened(windows.reshape(count, -1), 0.5)
     yield whitened(windows[:, _DETAIL].reshape(count, -1))
-    shapes = (windows[:, _SHAPE] - windows[:, _SHAPE].mean(axis=1, keepdims=True)).reshape(
-        count, -1
-    )
+    middles = windows[:, _SHAPE]
+    shapes = (middles - middles.mean(axis=1, keepdims=True)).reshape(count, -1)
     yield whitened(shapes / np.linalg.norm(shapes, axis=1, keepdims=True), 0)
 
 

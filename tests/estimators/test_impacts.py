@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import koopspace as ks
 from tests.estimators.reference import assert_within_errors
-from tests.estimators.structures import Structure
+from tests.estimators.structures import Structure, flawed_record
 
 FIT = ks.ReducedRank(features=ks.Delay(0.5))
 
@@ -42,3 +42,9 @@ def test_amplitudes_include_the_moments_after_each_impact(rng):
     model = FIT.fit(record.values, dt=0.02)
     amplitudes = model.amplitudes[structure.misses(model.eigenvalues)[0]]
     assert_allclose(2**0.5 * amplitudes, record.paths.real.std(axis=0), rtol=0.1)
+
+
+def test_the_accidental_peaks_of_a_burst_do_not_keep_it_in_the_fit():
+    rng = np.random.default_rng(9)
+    records = (flawed_record("a burst", rng) for _ in range(7))
+    assert [len(FIT(record.values, dt=0.02).spectrum()) for record in records] == [4] * 7

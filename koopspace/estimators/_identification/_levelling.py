@@ -31,6 +31,8 @@ _STEP = 3.0
 # Levels are left alone until they cost this factor in the effective number of rows.
 _UNEVEN = 2.0
 _APART = 3
+# The peaks that a burst leaves by accident err by more than this share of their half-widths.
+_PRECISE = 0.05
 
 
 def levelled(signal: Signal, memory: int) -> Signal | None:
@@ -123,7 +125,7 @@ def confirmed(modes: Sequence[Mode], before: Sequence[Mode], duration: float) ->
 
 def _is_beyond_doubt(mode: Mode) -> bool:
     """Whether `mode` is sharp, and either outlasts a burst or is a well-measured peak."""
-    is_peak = not mode.is_broad and _APART * abs(mode.error) < mode.decay_rate
+    is_peak = not mode.is_broad and abs(mode.error) < _PRECISE * mode.decay_rate
     return is_sharp(mode) and (is_peak or mode.decay_rate * mode.dt * _BLOCK_ROWS < 1)
 
 
