@@ -149,6 +149,6 @@ def slow(session: nox.Session) -> None:
 @nox.session(venv_backend="venv")
 def benchmarks(session: nox.Session) -> None:
     """Timings beside POT, kooplearn, PyDMD and aeon. `-- pairwise` runs one file."""
-    session.install(TORCH)
+    session.install(TORCH, "jax")
     install(session, "benchmarks")
     session.run("python", "-m", "tests.benchmarks", *session.posargs)

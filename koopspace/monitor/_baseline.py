@@ -11,6 +11,7 @@ import numpy as np
 from attrs import field, frozen
 
 from koopspace import _checks as check
+from koopspace._blas import one_blas_thread
 from koopspace._checks import checked
 from koopspace.costs import GroundCost
 from koopspace.data import (
@@ -262,6 +263,7 @@ class _Fitter:
     def cost(self) -> GroundCost:
         return self.metric.cost if self.metric else ShapeAngle(scales_of(self.estimator))
 
+    @one_blas_thread()
     def measured(self, record: Recording, *, splits: int) -> Operator:
         """The fit, whose atoms carry their errors in `cost`, from the halves of a noise floor."""
         system = self.estimator.fit(record).operator
