@@ -38,7 +38,7 @@ from koopspace.monitor._matching import (
     matching_metric,
     scales_of,
 )
-from koopspace.monitor._records import as_read_by, between
+from koopspace.monitor._records import as_read_by, between, end_of
 from koopspace.monitor._verdict import Verdict
 from koopspace.operators import Operator
 from koopspace.spectra import require_atoms
@@ -296,7 +296,7 @@ class _Fitter:
         """The fits of consecutive parts, or none if the record fades or is too short for that."""
         if record.trial_count > 1:  # trials share no clock
             return ()
-        edges = np.linspace(0, record.trials[-1].offset + len(record.trials[-1]), _PARTS + 1)
+        edges = np.linspace(0, end_of(record), _PARTS + 1)
         quarters = filter(None, (between(record, *ends) for ends in pairwise(edges)))
         with suppress(InvalidValueError), held_back():
             parts = tuple(self.measured(part, splits=3) for part in quarters)

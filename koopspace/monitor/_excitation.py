@@ -6,17 +6,18 @@ description of the samples then changes, but the modes do not.
 
 from contextlib import suppress
 from functools import cache
-from itertools import compress, pairwise
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from koopspace.data import Recording
 from koopspace.errors import InvalidValueError
-from koopspace.estimators import Regressor, States, held_back
+from koopspace.estimators import States, held_back
+from koopspace.metrics import TransportMetric
 from koopspace.monitor._comparison import STEADINESS, pairing
 from koopspace.monitor._matching import ShapeAngle, is_listed, matching_metric, scales_of
-from koopspace.monitor._records import between, fit_or_none, open_estimator
+from koopspace.monitor._records import between, end_of, fit_or_none, open_estimator
 from koopspace.monitor._search import whitened
 from koopspace.operators import Operator
 from koopspace.typing import BoolArray, FloatArray
@@ -43,9 +44,9 @@ def loudness_varies(found: States) -> bool:
 
 def is_unevenly_driven(found: States) -> bool:
     """Whether most of the record is resonance, under a force whose strength varies."""
-    if not loudness_varies(found):
+    if not _is_uneven(seen := whitened(found.components, 0)):
         return False
-    states, seen = whitened(found.states), whitened(found.components, 0)
+    states = whitened(found.states)
     step = np.linalg.lstsq(states[:-1], states[1:])[0]
     multipliers, vectors = np.linalg.eig(step)
     is_sharp = 1 - np.abs(multipliers) < _SHARP * np.abs(np.angle(multipliers))
@@ -65,6 +66,12 @@ def _powers(rows: FloatArray) -> FloatArray:
     return np.array([block.mean() for block in blocks])
 
 
+def _is_steady(part: Recording, scales: FloatArray) -> bool:
+    rows = np.vstack([run.samples() for run in part.trials])
+    powers = _powers(whitened(rows / scales, 0))
+    return bool(np.median(powers) > _STEADY * powers.mean())
+
+
 class _Side(NamedTuple):
     """The fit of a segment, if it has a mode."""
 
@@ -76,8 +83,8 @@ class _Side(NamedTuple):
 
 def borne_out(record: Recording, steps: list[float]) -> list[float]:
     """Those changes at `steps` across which the modes differ by more than their errors."""
-    estimator = open_estimator(record, most=_DELAYS)
-    end = record.trials[-1].offset + len(record.trials[-1])
+    estimator, end = open_estimator(record, most=_DELAYS), end_of(record)
+    metric, scales = matching_metric(None, estimator), scales_of(estimator)
     brief = min(_BRIEF * end, _BRIEF_SAMPLES)
 
     @cache
@@ -87,27 +94,27 @@ def borne_out(record: Recording, steps: list[float]) -> list[float]:
             fit = fit_or_none(estimator, part)
         # One fit cannot show that a faint mode is there every time.
         fit = fit and fit.with_columns(**{STEADINESS: np.zeros(len(fit.spectrum()))})
-        rows = np.vstack([run.samples() for run in part.trials]) if part and fit else None
-        powers = np.zeros(1) if rows is None else _powers(whitened(rows / scales_of(estimator), 0))
-        is_steady = bool(np.median(powers) > _STEADY * powers.mean())
+        is_steady = part is not None and fit is not None and _is_steady(part, scales)
         return _Side(fit, (stop - start) * record.dt, stop - start > brief, is_steady)
 
+    @cache
+    def evidence(start: float, step: float, stop: float) -> float:
+        return _evidence(side(start, step), side(step, stop), metric, scales)
+
     while steps:
-        sides = [side(*ends) for ends in pairwise([0, *steps, end])]
-        evidence = [_evidence(*two, estimator) for two in pairwise(sides)]
-        if (is_kept := _is_spared(np.array(evidence))).all():
+        weights = list(map(evidence, [0, *steps], steps, [*steps[1:], end]))
+        if (is_kept := _is_spared(np.array(weights))).all():
             break
         steps = list(compress(steps, is_kept))
     return steps
 
 
-def _evidence(first: _Side, second: _Side, estimator: Regressor) -> float:
+def _evidence(first: _Side, second: _Side, metric: TransportMetric, scales: FloatArray) -> float:
     """How far the modes of two sides differ. From 1, that is a change."""
     if first.operator is None or second.operator is None:
         bare, other = (first, second) if first.operator is None else (second, first)
         return float(other.operator is not None and (bare.is_long or other.is_steady))
-    scales = scales_of(estimator)
-    pairs = pairing(first.operator, second.operator, matching_metric(None, estimator), scales)
+    pairs = pairing(first.operator, second.operator, metric, scales)
     (rows,) = np.nonzero(pairs.atoms >= 0)
     a, b, columns = first.operator.spectrum(), second.operator.spectrum(), pairs.atoms[rows]
     widths = np.maximum(np.abs(a.decay_rates[rows]), np.abs(b.decay_rates[columns]))

@@ -34,6 +34,11 @@ def as_read_by(estimator: Regressor | None, record: Recording) -> Recording:
     return record if features is None else record.aligned(features.channel_names, repr(features))
 
 
+def end_of(record: Recording) -> float:
+    """The steps from the beginning to the end of the last run."""
+    return record.trials[-1].offset + len(record.trials[-1])
+
+
 def between(record: Recording, start: float, stop: float) -> Recording | None:
     """The runs from `start` up to `stop` steps after the beginning, if there are any."""
     runs = []

@@ -138,7 +138,8 @@ def _links(readings: Sequence[_Singles], pieces: IntArray) -> tuple[FloatArray, 
     count = len(pieces)
     order, owners = np.arange(count), np.arange(count).repeat(_PIECE // _STRIDE)
     is_far = np.abs(order[:, None] - order) > max(_SPAN // _PIECE, _NEAR * count)
-    found = [_analogues(rows[pieces], ~is_far[owners]) for rows in readings]
+    is_barred = ~is_far[owners]
+    found = [_analogues(rows[pieces], is_barred) for rows in readings]
     pairs = count * owners + np.array(found)
     links = np.bincount(pairs.ravel(), minlength=count**2).reshape(count, count)
     links = links + links.T
