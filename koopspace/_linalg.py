@@ -132,6 +132,11 @@ def real_if_close(matrix: Array) -> Array:
     return matrix.real.copy() if (np.abs(matrix.imag) <= REAL_WITHIN * size).all() else matrix
 
 
+def frobenius_norm(matrix: Array) -> float:
+    """The root of the sum of squares. Unlike NumPy's, it neither overflows nor underflows."""
+    return float(scipy.linalg.norm(matrix.ravel(), check_finite=False))
+
+
 def is_diagonal(matrix: Array) -> bool:
     """Whether every entry off the diagonal is zero."""
     return bool(np.count_nonzero(matrix) == np.count_nonzero(matrix.diagonal()))

@@ -5,9 +5,9 @@ same biorthogonal vectors, as two dense matrices do, so that only their cores ar
 """
 
 import numpy as np
-import scipy.linalg
 
 from koopspace._checks import EPS, SINGLE_EPS
+from koopspace._linalg import frobenius_norm
 from koopspace.errors import InvalidValueError
 from koopspace.spaces import Factors
 from koopspace.typing import Array
@@ -21,7 +21,7 @@ def total(a: Factors, b: Factors, precision: float, *, same_vectors: bool) -> tu
     if not same_vectors:
         a, b = a.orthonormalized(), b.orthonormalized()
     with np.errstate(over="ignore"):
-        terms = size(a.core) + size(b.core)
+        terms = frobenius_norm(a.core) + frobenius_norm(b.core)
         result = (
             a.with_core(a.core + b.core) if same_vectors else Factors.sum_of_orthonormal([a, b])
         )
@@ -34,17 +34,13 @@ def product(
     """The product a b."""
     with np.errstate(over="ignore", invalid="ignore"):
         if same_vectors:
-            terms = size(np.abs(a.core) @ np.abs(b.core))
+            terms = frobenius_norm(np.abs(a.core) @ np.abs(b.core))
             return _after_cancellation(a.with_core(a.core @ b.core), terms, precision)
         bound = np.abs(a.core) @ a.left.inner_magnitudes(b.right) @ np.abs(b.core)
-        terms, result = size(a.right.norms()[:, None] * bound * b.left.norms()), a.compose(b)
+        terms = frobenius_norm(a.right.norms()[:, None] * bound * b.left.norms())
+        result = a.compose(b)
     require_finite(result.core)
     return _after_cancellation(result.compressed(floor=30 * EPS * terms), terms, precision)
-
-
-def size(core: Array) -> float:
-    """The Frobenius norm, which here neither overflows nor underflows."""
-    return float(scipy.linalg.norm(core.ravel(), check_finite=False))
 
 
 def require_finite(core: Array) -> Array:
@@ -57,7 +53,7 @@ def require_finite(core: Array) -> Array:
 def _after_cancellation(result: Factors, terms: float, precision: float) -> tuple[Factors, float]:
     """Rounding errors follow the size of the `terms`, and must not be read as atoms."""
     noise = terms * (SINGLE_EPS if precision >= SINGLE_EPS else 30 * EPS)
-    remainder = size(require_finite(result.core))
+    remainder = frobenius_norm(require_finite(result.core))
     if remainder <= noise:
         return result.with_core(np.zeros(result.core.shape)), precision
     if terms > _ORDINARY_LOSS * remainder:

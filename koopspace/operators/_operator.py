@@ -12,7 +12,7 @@ from attrs import frozen
 
 from koopspace import _checks as check
 from koopspace._checks import EPS
-from koopspace._linalg import exponential, real_if_close
+from koopspace._linalg import exponential, frobenius_norm, real_if_close
 from koopspace._tables import Table, table_of
 from koopspace.errors import EmptySpectrumError, InvalidValueError
 from koopspace.operators import _arithmetic, _spectral
@@ -319,7 +319,7 @@ class Operator(OperatorBase):
 
     def norm(self) -> float:
         """The Hilbert–Schmidt norm."""
-        return _arithmetic.size(self.factors.orthonormalized().core)
+        return frobenius_norm(self.factors.orthonormalized().core)
 
     def operator_norm(self) -> float:
         """The largest singular value."""

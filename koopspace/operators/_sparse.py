@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 
 from koopspace import _checks as check
+from koopspace._linalg import frobenius_norm
 from koopspace.errors import EmptySpectrumError, InvalidTypeError, InvalidValueError
-from koopspace.operators._arithmetic import size
 from koopspace.typing import Array
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ def _eigenpairs(
         return image - known @ (known.conj().T @ image)
 
     start = np.random.default_rng(known.shape[1]).standard_normal(len(known))
-    scale, left_over = size(operator.matvec(start)), size(deflated(start))
+    scale, left_over = frobenius_norm(operator.matvec(start)), frobenius_norm(deflated(start))
     if left_over <= 30 * check.EPS * scale:
         return np.zeros(count), np.zeros((len(known), count))
     # ARPACK's tolerance is absolute for small values, so it works at a scale near 1.
@@ -136,7 +136,7 @@ def _project(
         image = operator @ basis
         core = duals.conj().T @ image
         # The nearly parallel eigenvectors of a Jordan block span its subspace to fewer digits.
-        error = size(image - basis @ core) / size(core)
+        error = frobenius_norm(image - basis @ core) / frobenius_norm(core)
         if error <= _MAX_ERROR:
             return basis, core, duals, max(precision, error)
     raise InvalidValueError(

@@ -8,6 +8,7 @@ import scipy.linalg
 from attrs import frozen
 
 from koopspace._frozen import HoldsArrays
+from koopspace._linalg import frobenius_norm
 from koopspace.errors import InvalidValueError, SizeLimitError
 from koopspace.spaces._coordinates import CoordinateSpace
 from koopspace.spaces._vectors import Space, Vectors
@@ -122,7 +123,7 @@ class Factors(HoldsArrays):
     def sum_of_orthonormal(terms: "Sequence[Factors]") -> "Factors":
         """`sum`, for terms that are `orthonormalized` already."""
         noise = sum(
-            float(np.linalg.norm(term.core)) * max(term.right.resolution(), term.left.resolution())
+            frobenius_norm(term.core) * max(term.right.resolution(), term.left.resolution())
             for term in terms
         )
         total = Factors(

@@ -113,3 +113,10 @@ def test_arpack_converges_on_a_tiny_matrix():
 def test_arpack_is_not_trusted_on_an_ill_conditioned_chain():
     with pytest.raises(ks.InvalidValueError, match=r"ill-conditioned|ARPACK"):
         ks.Operator.from_sparse(scipy.sparse.csr_array(birth_death(220)), rank=2, dt=1)
+
+
+@pytest.mark.parametrize("scale", [1e-170, 1e160])
+def test_a_sum_keeps_its_terms_where_their_squares_leave_floating_point(scale, rng):
+    a, b = (ks.Operator.from_factors(*rng.normal(size=(2, 5, 2)), dt=1) for _ in range(2))
+    total = scale * a + scale * b
+    assert_allclose(total.to_matrix() / scale, a.to_matrix() + b.to_matrix(), atol=1e-12)
