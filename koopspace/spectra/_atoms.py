@@ -126,14 +126,17 @@ class Atoms(HoldsArrays):
         array([-2.+0.j, -1.+0.j])
         """
         steps = [atom.dt for atom in members]
+        right = Vectors.concatenate([atom.right for atom in members])
         table = Atoms.build(
             np.array([atom.eigenvalue for atom in members]),
             np.array([atom.multiplicity for atom in members]),
-            Vectors.concatenate([atom.right for atom in members]),
+            right,
             Vectors.concatenate([atom.left for atom in members]),
             {i: atom.nilpotent_core for i, atom in enumerate(members) if atom.nilpotent_core.any()},
             [atom.jordan_blocks for atom in members],
-            AtomColumns.concatenate([atom.columns.take(None) for atom in members]),
+            AtomColumns.concatenate(
+                [_columns_on(atom, right.space).take(None) for atom in members]
+            ),
         )
         return table if None in steps else attrs.evolve(table, steps=np.array(steps))
 
@@ -144,23 +147,17 @@ class Atoms(HoldsArrays):
             return tables[0]
         offsets = np.cumsum([0, *map(len, tables)]).tolist()
         steps = [table.steps for table in tables if table.steps is not None]
+        joined = MapStack.concatenate([table.directions for table in tables])
         return Atoms(
             np.concatenate([table.eigenvalues for table in tables]),
-            MapStack.concatenate([table.directions for table in tables]),
+            joined,
             np.concatenate([table.norms for table in tables]),
             tuple(offsets[i] + atom for i, table in enumerate(tables) for atom in table.defective),
             tuple(chain.from_iterable(table.nilpotent_cores for table in tables)),
             tuple(chain.from_iterable(table.jordan_blocks for table in tables)),
-            AtomColumns.concatenate([table._columns_on(tables[0].space) for table in tables]),
+            AtomColumns.concatenate([_columns_on(table, joined.right.space) for table in tables]),
             np.concatenate(steps) if len(steps) == len(tables) else None,
         )
-
-    def _columns_on(self, space: Space) -> AtomColumns:
-        """The further columns, with sensor shapes in the order of the channels of `space`."""
-        order = channel_order(self.space.names, space.names, "the two systems")
-        if order is None:
-            return self.columns
-        return self.columns.mapped("sensor_shape", lambda shapes: shapes[:, order])
 
     def __len__(self) -> int:
         return len(self.eigenvalues)
@@ -338,6 +335,14 @@ class Atoms(HoldsArrays):
     def generator(self) -> Array:
         """The matrix of the generator on `right`: a block λI + n for each atom."""
         return block_generator(self.eigenvalues, self.multiplicities, self.nilpotents)
+
+
+def _columns_on(atoms: Atoms | SpectralAtom, space: Space) -> AtomColumns:
+    """The further columns, with sensor shapes in the order of the channels of `space`."""
+    order = channel_order(atoms.space.names, space.names, "the two systems")
+    if order is None:
+        return atoms.columns
+    return atoms.columns.mapped("sensor_shape", lambda shapes: shapes[..., order])
 
 
 def block_generator(

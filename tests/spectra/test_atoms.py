@@ -110,3 +110,19 @@ def test_unmerged_eigenpairs_are_one_atom_each():
     basis = np.eye(3)
     measure = ks.SpectralMeasure.from_eigenpairs([-1, -2, -1], right=basis, left=basis, merge=False)
     assert measure.eigenvalues.tolist() == [-1, -2, -1]
+
+
+@pytest.mark.parametrize(
+    "join", [ks.Atoms.concatenate, lambda ts: ks.Atoms.from_members([t.members[0] for t in ts])]
+)
+def test_joined_sensor_shapes_follow_the_names_of_their_channels(join):
+    shape = {"a": 1, "b": 2, "c": 3}
+
+    def table(names):
+        vector, space = [shape[name] for name in names], ks.CoordinateSpace(3, names=list(names))
+        operator = ks.Operator.from_factors(vector, vector, dt=1, space=space)
+        return operator.spectrum().table.with_columns(sensor_shape=[vector])
+
+    joined = join([table("abc"), table("cab")])
+    assert joined.space.names == ("a", "b", "c")
+    assert_array_equal(joined.columns["sensor_shape"], [[1, 2, 3], [1, 2, 3]])
