@@ -8,11 +8,7 @@ import numpy as np
 from koopspace import _checks as check
 from koopspace.errors import InvalidValueError
 from koopspace.features import Projection
-from koopspace.spaces import (
-    CoordinateSpace,
-    Space,
-    Vectors,
-)
+from koopspace.spaces import CoordinateSpace, Space, Vectors
 from koopspace.typing import Array, ArrayLike
 
 Rewrite: TypeAlias = Callable[[Vectors], Vectors]
@@ -61,6 +57,8 @@ def _require_invertible(condition: float) -> None:
 
 
 def _rebased(space: CoordinateSpace, basis: Array, gram: Array) -> CoordinateSpace:
+    # Without features the names are those of the coordinates, which a full matrix mixes.
+    keeps_names = space.features is not None or basis.ndim == 1
     return CoordinateSpace(
         space.dim,
         gram,
@@ -68,4 +66,5 @@ def _rebased(space: CoordinateSpace, basis: Array, gram: Array) -> CoordinateSpa
         channels=space.channels,
         dt=space.dt,
         summands=space.summands,
+        names=space.names if keeps_names else None,
     )

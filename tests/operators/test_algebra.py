@@ -215,3 +215,25 @@ def test_memory_is_proportional_to_the_factors(rng, dim):
 def test_misuse_is_refused(misuse, error, message):
     with pytest.raises(error, match=message):
         misuse(step(rotation(1)))
+
+
+def test_rescaled_channels_are_still_matched_by_name(rng):
+    matrix, scales, order = rng.normal(size=(3, 3)), np.array([1, -2, 3]), [2, 0, 1]
+    a, b = (
+        ks.Operator.from_matrix(
+            matrix[np.ix_(i, i)], dt=1, space=ks.CoordinateSpace(3, names=np.array(list("xyz"))[i])
+        ).change_basis(scales[i])
+        for i in ([0, 1, 2], order)
+    )
+    assert d(a, b) < 1e-12
+
+
+def test_features_in_another_basis_are_not_compared_across_orders_of_channels(rng):
+    matrix, basis = rng.normal(size=(2, 4, 4))
+    space = ks.Delay(2).space(2, dt=1)
+    a, b = (
+        ks.Operator.from_matrix(matrix, dt=1, space=space.with_names(names)).change_basis(basis)
+        for names in (("x", "y"), ("y", "x"))
+    )
+    with pytest.raises(ks.SpaceMismatchError):
+        d(a, b)
