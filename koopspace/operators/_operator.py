@@ -369,7 +369,8 @@ class Operator(OperatorBase):
         return self._from_measure(measure, dt, self.precision)
 
     def _require_same_step(self, other: "Operator") -> None:
-        if abs(self.dt - other.dt) > 1e-12 * self.dt:  # 0.1 + 0.2 and 0.3 are the same step
+        # Ten digits, as for spaces: a step taken from time stamps has lost the others.
+        if not math.isclose(self.dt, other.dt, rel_tol=1e-10):
             raise InvalidValueError(
                 f"dt differs ({self.dt} and {other.dt}): resample one operator before adding them"
             )

@@ -237,3 +237,10 @@ def test_features_in_another_basis_are_not_compared_across_orders_of_channels(rn
     )
     with pytest.raises(ks.SpaceMismatchError):
         d(a, b)
+
+
+def test_a_step_taken_from_time_stamps_is_the_nominal_one():
+    times = 6000 + 0.05 * np.arange(2)
+    a, b = step([[0.5]], 0.05), step([[0.25]], times[1] - times[0])
+    assert a.dt != b.dt
+    assert_allclose((a - b).to_matrix(), [[0.25]])
