@@ -19,6 +19,8 @@ Check = Callable[[object, str], T]
 
 EPS = float(np.finfo(np.float64).eps)
 SINGLE_EPS = float(np.finfo(np.float32).eps)
+ROUNDING = 30 * EPS
+"""The relative error that a product or a factorisation of small matrices may leave."""
 
 
 def describe(value: object) -> str:

@@ -6,7 +6,7 @@ same biorthogonal vectors, as two dense matrices do, so that only their cores ar
 
 import numpy as np
 
-from koopspace._checks import EPS, SINGLE_EPS
+from koopspace._checks import ROUNDING, SINGLE_EPS
 from koopspace._linalg import frobenius_norm
 from koopspace.errors import InvalidValueError
 from koopspace.spaces import Factors
@@ -40,7 +40,7 @@ def product(
         terms = frobenius_norm(a.right.norms()[:, None] * bound * b.left.norms())
         result = a.compose(b)
     require_finite(result.core)
-    return _after_cancellation(result.compressed(floor=30 * EPS * terms), terms, precision)
+    return _after_cancellation(result.compressed(floor=ROUNDING * terms), terms, precision)
 
 
 def require_finite(core: Array) -> Array:
@@ -52,7 +52,7 @@ def require_finite(core: Array) -> Array:
 
 def _after_cancellation(result: Factors, terms: float, precision: float) -> tuple[Factors, float]:
     """Rounding errors follow the size of the `terms`, and must not be read as atoms."""
-    noise = terms * (SINGLE_EPS if precision >= SINGLE_EPS else 30 * EPS)
+    noise = terms * (SINGLE_EPS if precision >= SINGLE_EPS else ROUNDING)
     remainder = frobenius_norm(require_finite(result.core))
     if remainder <= noise:
         return result.with_core(np.zeros(result.core.shape)), precision

@@ -11,7 +11,7 @@ import scipy.linalg
 from attrs import frozen
 
 from koopspace import _checks as check
-from koopspace._checks import EPS
+from koopspace._checks import ROUNDING
 from koopspace._linalg import exponential, frobenius_norm, real_if_close
 from koopspace._tables import Table, table_of
 from koopspace.errors import EmptySpectrumError, InvalidValueError
@@ -132,7 +132,7 @@ class Operator(OperatorBase):
     @cached_property
     def svd(self) -> Factors:
         """T between orthonormal vectors, with its singular values above rounding as the core."""
-        return self.factors.compressed(relative_floor=30 * EPS)
+        return self.factors.compressed(relative_floor=ROUNDING)
 
     def to_matrix(self) -> Array:
         """The matrix that acts on coefficient vectors. It refuses dimensions above 10,000."""

@@ -43,7 +43,7 @@ def leading_factors(matrix: MatrixLike, rank: int) -> tuple[Array, Array, Array,
         if not values.any():
             raise EmptySpectrumError("matrix is zero, so it has no leading modes")
         moduli = np.sort(np.abs(values))[::-1]
-        moduli[moduli <= max(30 * check.EPS, precision) * moduli[0]] = 0
+        moduli[moduli <= max(check.ROUNDING, precision) * moduli[0]] = 0
         cuts = np.flatnonzero(moduli[1:] < (1 - _TIE) * moduli[:-1]) + 1
         if len(cuts := cuts[cuts >= min(rank, int(np.count_nonzero(moduli)))]):
             level, limit = float(moduli[cuts[0] - 1] + moduli[cuts[0]]) / 2, rank + _EXTRA_MODES[-1]
@@ -91,7 +91,7 @@ def _eigenpairs(
 
     start = np.random.default_rng(known.shape[1]).standard_normal(len(known))
     scale, left_over = frobenius_norm(operator.matvec(start)), frobenius_norm(deflated(start))
-    if left_over <= 30 * check.EPS * scale:
+    if left_over <= check.ROUNDING * scale:
         return np.zeros(count), np.zeros((len(known), count))
     # ARPACK's tolerance is absolute for small values, so it works at a scale near 1.
     dtype = np.result_type(operator.dtype, np.float64)

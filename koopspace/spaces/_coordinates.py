@@ -236,7 +236,7 @@ class CoordinateSpace(Space):
         return np.asarray(np.hypot.reduce(np.abs(array)))  # slower, but squares nothing
 
     def _resolution(self, units: Vectors) -> float:
-        return 30 * check.EPS
+        return check.ROUNDING
 
     def _input_dim(self, vectors: Vectors) -> int:
         return self.dim

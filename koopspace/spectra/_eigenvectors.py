@@ -103,7 +103,7 @@ def orthogonal_pair(eigenvalue: complex) -> InvalidValueError:
 def rounding_radius(values: Array, precision: float) -> FloatArray:
     """How far rounding may have moved each of these computed eigenvalues."""
     sizes = np.abs(values)
-    floor = 30 * check.EPS * sizes.max(axis=-1, initial=0, keepdims=True)
+    floor = check.ROUNDING * sizes.max(axis=-1, initial=0, keepdims=True)
     return np.asarray(max(_EQUAL_WITHIN, 4 * precision) * sizes + floor)
 
 
@@ -121,7 +121,7 @@ def eigenvalue_errors(values: Array, right: Vectors, left: Vectors, precision: f
         return radius
     operator = Factors(right, np.diag(values), left @ np.linalg.pinv(right.inner(left)))
     size = np.linalg.norm(operator.orthonormalized().core)
-    errors = max(30 * check.EPS, precision) * size * operator.left.norms()
+    errors = max(check.ROUNDING, precision) * size * operator.left.norms()
     np.maximum(radius, np.minimum(errors, widest), out=radius)
     shifts = values - values[equal_groups(values, radius)]
     # Calling two values equal must not change the operator, as it would for a Jordan block.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from koopspace._checks import EPS
+from koopspace._checks import EPS, ROUNDING
 from koopspace._linalg import exponential, is_diagonal, real_if_close
 from koopspace._warnings import warn
 from koopspace.errors import ConditioningWarning
@@ -123,7 +123,7 @@ def are_plainly_simple(
 
 
 def _rounding(size: int, precision: float) -> float:
-    return max(EPS * max(30, size), precision)
+    return max(ROUNDING, EPS * size, precision)
 
 
 def _by_schur_form(
