@@ -6,7 +6,7 @@ import numbers
 import reprlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import attrs
 import numpy as np
@@ -115,6 +115,19 @@ def items(values: Iterable[T], name: str) -> tuple[T, ...]:
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise InvalidTypeError(f"{name} must be a list or other collection, got {describe(values)}")
     return tuple(values)
+
+
+def list_of(check: Check[None], what: str) -> Check[tuple[Any, ...]]:
+    """The check for a list or tuple of at least one of `what`, each of which passes `check`."""
+
+    def check_all(value: object, name: str) -> tuple[Any, ...]:
+        if not isinstance(value, tuple | list) or not value:
+            raise InvalidValueError(f"{name} must be a list of {what}, got {describe(value)}")
+        for index, member in enumerate(value):
+            check(member, f"{name}[{index}]")
+        return tuple(value)
+
+    return check_all
 
 
 def checked(check: Check[object]) -> Callable[[object, "attrs.Attribute[T]", T], None]:

@@ -18,7 +18,7 @@ from koopspace.costs._declarations import (
 )
 from koopspace.costs._factors import Factor, or_tensor
 from koopspace.costs._laws import ALL_LAWS, NO_LAWS, PSEUDOMETRIC, Law
-from koopspace.errors import InvalidCostError, InvalidValueError, SpaceMismatchError
+from koopspace.errors import InvalidCostError, SpaceMismatchError
 from koopspace.spectra import AtomArray, AtomPairs, Atoms, SpectralMeasure
 from koopspace.typing import BoolArray, FloatArray
 
@@ -208,15 +208,7 @@ class GroundCost(ABC):
 
 
 check_cost: Final[check.Check[None]] = check.instance(GroundCost, "Chordal()")
-
-
-def check_costs(value: object, name: str) -> tuple[GroundCost, ...]:
-    """At least one cost."""
-    if not isinstance(value, tuple | list) or not value:
-        raise InvalidValueError(f"{name} must be a list of costs, got {check.describe(value)}")
-    for index, cost in enumerate(value):
-        check_cost(cost, f"{name}[{index}]")
-    return tuple(value)
+check_costs: Final[check.Check[tuple[GroundCost, ...]]] = check.list_of(check_cost, "costs")
 
 
 def quotient(numerator: FloatArray, denominator: FloatArray) -> FloatArray:

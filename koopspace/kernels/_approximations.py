@@ -25,7 +25,7 @@ from koopspace.data import (
 )
 from koopspace.errors import InvalidValueError, SizeLimitError
 from koopspace.kernels._builtin import RadialKernel
-from koopspace.spaces import FeatureMap, Kernel, gram_cholesky, gram_matrix
+from koopspace.spaces import FeatureMap, Kernel, check_kernel, gram_cholesky, gram_matrix
 from koopspace.typing import ArrayLike, FloatArray, IntArray, Seed
 
 MAX_LANDMARKS = 10_000
@@ -33,8 +33,6 @@ MAX_LANDMARKS = 10_000
 
 _CANDIDATES = 4000
 _STRIP = 1024
-
-_check_kernel = check.instance(Kernel, "GaussianKernel(1.0)")
 
 
 @final
@@ -70,7 +68,7 @@ class Nystroem(HoldsArrays, FeatureMap):
     def __init__(
         self, kernel: Kernel, landmarks: ArrayLike, *, channel_names: Iterable[str] | None = None
     ) -> None:
-        _check_kernel(kernel, "kernel")
+        check_kernel(kernel, "kernel")
         points = real_rows(landmarks, "landmarks").copy()
         _landmark_count(len(points), "the number of landmarks")
         self.__attrs_init__(kernel, points, check_names(channel_names, "channel_names"))
@@ -117,7 +115,7 @@ class Nystroem(HoldsArrays, FeatureMap):
         >>> ks.Nystroem.from_data([series], kernel=ks.GaussianKernel(1.0), landmarks=20)
         Nystroem(GaussianKernel(length_scale=1.0), <20 landmarks>)
         """
-        _check_kernel(kernel, "kernel")
+        check_kernel(kernel, "kernel")
         count, random = _landmark_count(landmarks, "landmarks"), check.generator(rng, "rng")
         recordings = read_collection(collection, after=after, dt=dt)
         pool = sample_rows(recordings, max(_CANDIDATES, 2 * count), after=after, rng=random)

@@ -14,7 +14,7 @@ from koopspace._tables import PrintsAsTable
 from koopspace.errors import InvalidTypeError, InvalidValueError
 from koopspace.operators import _spectral
 from koopspace.spaces import CoordinateSpace, Factors, Space, Vectors
-from koopspace.spectra import SpectralMeasure, check_space, paired_vectors
+from koopspace.spectra import SpectralMeasure, check_measure, check_space, paired_vectors
 from koopspace.typing import Array, ArrayLike
 
 
@@ -310,7 +310,7 @@ class OperatorBase(HoldsArrays, PrintsAsTable):
         >>> ks.Operator.from_spectrum(measure, dt=2).to_matrix()
         array([[0.25]])
         """
-        check.instance(SpectralMeasure, "operator.spectrum()")(measure, "measure")
+        check_measure(measure, "measure")
         check_space(space, "space")
         measure.space.require_same(space or measure.space, "measure and space")
         return cls._from_measure(measure, check.positive(dt, "dt"), EPS)

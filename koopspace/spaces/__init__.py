@@ -1,9 +1,15 @@
 """Hilbert spaces of observables, their vectors and maps, and what defines a space."""
 
-from koopspace.spaces._coordinates import Chain, CoordinateSpace, FeatureMap
+from koopspace.spaces._coordinates import Chain, CoordinateSpace, FeatureMap, check_feature_map
 from koopspace.spaces._direct_sum import direct_sum
 from koopspace.spaces._factors import MAX_DENSE_DIM, Factors
-from koopspace.spaces._kernel import DirectSumKernel, Kernel, gram_cholesky, gram_matrix
+from koopspace.spaces._kernel import (
+    DirectSumKernel,
+    Kernel,
+    check_kernel,
+    gram_cholesky,
+    gram_matrix,
+)
 from koopspace.spaces._kernel_space import KernelSpace
 from koopspace.spaces._vectors import Space, Vectors
 
@@ -18,6 +24,8 @@ __all__ = [
     "KernelSpace",
     "Space",
     "Vectors",
+    "check_feature_map",
+    "check_kernel",
     "direct_sum",
     "gram_cholesky",
     "gram_matrix",

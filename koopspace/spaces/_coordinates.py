@@ -6,7 +6,7 @@ The two share a module because each names the other: a map defines a space, whic
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import final
+from typing import Final, final
 
 import numpy as np
 import scipy.linalg
@@ -332,16 +332,13 @@ class FeatureMap(ABC):
         return Chain((self, other))
 
 
+check_feature_map: Final[check.Check[None]] = check.instance(FeatureMap, "Delay(1.0)")
+
+
 def _flat_steps(value: object, name: str) -> tuple[FeatureMap, ...]:
-    if not isinstance(value, tuple | list) or not value:
-        raise InvalidValueError(
-            f"{name} must be a list of feature maps, got {check.describe(value)}"
-        )
-    steps: list[FeatureMap] = []
-    for index, step in enumerate(value):
-        check.instance(FeatureMap, "Delay(1.0)")(step, f"{name}[{index}]")
-        steps.extend(step.steps if isinstance(step, Chain) else [step])
-    return tuple(steps)
+    maps = check.list_of(check_feature_map, "feature maps")(value, name)
+    groups = (each.steps if isinstance(each, Chain) else (each,) for each in maps)
+    return tuple(step for group in groups for step in group)
 
 
 @final

@@ -2,11 +2,12 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import final
+from typing import Final, final
 
 import numpy as np
 from attrs import frozen
 
+from koopspace import _checks as check
 from koopspace._linalg import PivotedCholesky
 from koopspace.errors import InvalidValueError
 from koopspace.typing import FloatArray
@@ -46,6 +47,9 @@ class Kernel(ABC):
         Operators on the same named channels in two orders can then be compared.
         """
         return False
+
+
+check_kernel: Final[check.Check[None]] = check.instance(Kernel, "GaussianKernel(1.0)")
 
 
 @final

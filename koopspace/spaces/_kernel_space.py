@@ -13,7 +13,7 @@ from koopspace._checks import checked, optional
 from koopspace.data import Names, check_names, listed, real_rows
 from koopspace.errors import InvalidValueError, SpaceMismatchError
 from koopspace.spaces._coordinates import CoordinateSpace
-from koopspace.spaces._kernel import Kernel
+from koopspace.spaces._kernel import Kernel, check_kernel
 from koopspace.spaces._vectors import Space, Vectors, as_columns
 from koopspace.typing import Array, ArrayLike, FloatArray, IntArray
 
@@ -45,7 +45,7 @@ class KernelSpace(Space):
     array([1.    , 0.6065])
     """
 
-    kernel: Kernel = field(validator=checked(check.instance(Kernel, "GaussianKernel(1.0)")))
+    kernel: Kernel = field(validator=checked(check_kernel))
     domain: CoordinateSpace | None = field(
         default=None,
         kw_only=True,

@@ -27,7 +27,7 @@ from koopspace.spectra._geometry import (
     SimpleAngles,
 )
 from koopspace.spectra._jordan import jordan_blocks, scaled_exponential
-from koopspace.spectra._measure import SpectralMeasure
+from koopspace.spectra._measure import SpectralMeasure, check_measure
 from koopspace.spectra._pairs import AtomPairs, deferred, require_atoms
 from koopspace.spectra._stack import CANCELLATION, MapStack, block_sums, cross_grams, distances
 from koopspace.spectra.dunford._factors import decompose_biorthogonal, decompose_factors
@@ -54,6 +54,7 @@ __all__ = [
     "are_plainly_simple",
     "as_vectors",
     "block_sums",
+    "check_measure",
     "check_space",
     "conjugate_positions",
     "cross_grams",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import final
+from typing import Final, final
 
 import attrs
 import numpy as np
@@ -328,7 +328,7 @@ class SpectralMeasure(HoldsArrays, PrintsAsTable):
 
     def isclose(self, other: "SpectralMeasure", *, atol: float = 1e-9) -> bool:
         """Whether the atoms can be matched so that λ, θ, N and weight agree within `atol`."""
-        check.instance(SpectralMeasure, "operator.spectrum()")(other, "other")
+        check_measure(other, "other")
         atol = check.non_negative(atol, "atol")
         self.space.require_same(other.space, "the two measures")
         if not len(self) or not len(other):
@@ -353,3 +353,6 @@ class SpectralMeasure(HoldsArrays, PrintsAsTable):
         columns = self.frequencies, self.decay_rates, self.weights, self.table.jordan_blocks
         header = "frequency (Hz)", "decay rate (1/s)", "weight", "Jordan blocks"
         return Table(self._title(), header, list(zip(*columns, strict=True)))
+
+
+check_measure: Final[check.Check[None]] = check.instance(SpectralMeasure, "operator.spectrum()")

@@ -7,13 +7,12 @@ from typing import final
 import numpy as np
 from attrs import frozen
 
-from koopspace import _checks as check
 from koopspace._arrays import Namespace, namespace
 from koopspace.errors import EmptySpectrumError
 from koopspace.spectra._atom_array import AtomArray
 from koopspace.spectra._atoms import Atoms
 from koopspace.spectra._geometry import EQUAL_SHAPES, Geometry, LazyGeometry, ShapeGeometry
-from koopspace.spectra._measure import SpectralMeasure
+from koopspace.spectra._measure import SpectralMeasure, check_measure
 from koopspace.typing import FloatArray
 
 
@@ -120,13 +119,10 @@ def deferred(build: Callable[[], Geometry], tables: Iterable[Atoms]) -> Geometry
     return LazyGeometry(lambda name: built()[name], any(table.defective for table in tables))
 
 
-_check_measure = check.instance(SpectralMeasure, "operator.spectrum()")
-
-
 def require_atoms(measure: SpectralMeasure, name: str) -> None:
     """Refuse all but a measure with an atom: an empty one is no probability measure."""
     if not isinstance(measure, SpectralMeasure):  # a call less on the path of every distance
-        _check_measure(measure, name)
+        check_measure(measure, name)
     if not measure.masses.size:
         raise EmptySpectrumError(
             f"{name} has no atom, so it has no distance: all its multipliers are zero within "
