@@ -9,7 +9,7 @@ from attrs import field, frozen
 
 from koopspace import _checks as check
 from koopspace._checks import checked, optional
-from koopspace.data import nearest_whole, whole_above, windows
+from koopspace.data import as_rows, nearest_whole, whole_above, windows
 from koopspace.errors import InvalidValueError, SizeLimitError
 from koopspace.features._cosines import Cosines, correlated
 from koopspace.spaces import CoordinateSpace, FeatureMap
@@ -117,13 +117,11 @@ class Delay(FeatureMap):
 
     def feature_order(self, channels: IntArray, *, dt: float) -> IntArray:
         """The channels move alike within each cosine or sample."""
-        blocks = self.cosines or self.memory(dt=dt) + 1
-        return (np.arange(blocks)[:, None] * len(channels) + channels).ravel()
+        return (np.arange(self._per_channel(dt))[:, None] * len(channels) + channels).ravel()
 
     def __call__(self, trajectory: Array, /, *, dt: float) -> Array:
         """One row for each sample of a (time, channels) array that has a full window behind it."""
-        series = check.array(trajectory, "trajectory", ndim=(1, 2))
-        series = series[:, None] if series.ndim == 1 else series
+        series = np.ascontiguousarray(as_rows(trajectory, "trajectory"))
         samples, cosines = self.memory(dt=dt) + 1, self.cosines
         if len(series) < samples:
             raise InvalidValueError(
@@ -138,7 +136,7 @@ class Delay(FeatureMap):
 
     def combination(self, coefficients: Array, *, dt: float) -> Callable[[Array], Array]:
         """The function `x` ↦ `self(x, dt=dt) @ coefficients`, which never builds the features."""
-        filters = coefficients.reshape(self.cosines or self.memory(dt=dt) + 1, -1)
+        filters = coefficients.reshape(self._per_channel(dt), -1)
         if self.cosines is not None:
             filters = Cosines(self.window, dt, 0, self.cosines).combined(filters)
         return partial(correlated, filters=filters.reshape(len(filters), -1, coefficients.shape[1]))
@@ -161,13 +159,16 @@ class Delay(FeatureMap):
         missing = len(spread) * dt - self.window  # from the oldest cell
         return float(inside), float(dt * spread.sum() - missing * spread[0])
 
+    def _per_channel(self, dt: float) -> int:
+        """The number of features for each channel."""
+        return self.cosines or self.memory(dt=dt) + 1
+
 
 @lru_cache(maxsize=16)  # every fit asks for it, and a shared space is quick to compare
 def _space(delay: Delay, channels: int, dt: float) -> CoordinateSpace:
-    samples = delay.memory(dt=dt) + 1
-    dim = (delay.cosines or samples) * channels
+    count = delay._per_channel(dt)
     if not delay.depends_on_dt:
-        return CoordinateSpace(dim, features=delay, channels=channels)
+        return CoordinateSpace(count * channels, features=delay, channels=channels)
     # Windows that round to the same samples give the same features.
-    rounded = Delay(float(f"{samples * dt:.10g}"))
-    return CoordinateSpace(dim, features=rounded, channels=channels, dt=dt)
+    rounded = Delay(float(f"{count * dt:.10g}"))
+    return CoordinateSpace(count * channels, features=rounded, channels=channels, dt=dt)

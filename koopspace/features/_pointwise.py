@@ -263,9 +263,5 @@ class Projection(HoldsArrays, FeatureMap):
         return f"Projection(<{'×'.join(map(str, self.matrix.shape))} array>)"
 
     def __call__(self, trajectory: Array, /, *, dt: float) -> Array:
-        rows = check.array(trajectory, "trajectory", ndim=2)
-        if rows.shape[1] != len(self.matrix):
-            raise InvalidValueError(
-                f"{self!r} takes {len(self.matrix)} channels, but trajectory has {rows.shape[1]}"
-            )
+        rows = as_rows(trajectory, "trajectory", reader=(self, len(self.matrix)))
         return rows * self.matrix if self.matrix.ndim == 1 else rows @ self.matrix

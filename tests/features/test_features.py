@@ -343,3 +343,7 @@ def test_a_function_that_works_in_place_leaves_the_data_alone():
 def test_a_function_that_defines_no_space_is_refused(function, message):
     with pytest.raises(ks.KoopspaceError, match=message):
         ks.FunctionFeatures(function)(ROWS, dt=1)
+
+
+def test_a_projection_reads_a_flat_series_as_one_channel():
+    assert ks.Projection([[2, -1]])(np.array([1.0, 3.0]), dt=1).tolist() == [[2, -1], [6, -3]]
