@@ -16,6 +16,7 @@ from koopspace import _checks as check
 from koopspace._checks import optional
 from koopspace._frozen import by_value, read_only
 from koopspace._lapack import lapack
+from koopspace._linalg import is_diagonal
 from koopspace.data import Names, channel_order, check_names, listed
 from koopspace.errors import InvalidValueError
 from koopspace.spaces._vectors import Space, Vectors, as_columns
@@ -36,7 +37,7 @@ def _simplest_gram(value: ArrayLike, dim: int) -> Array | None:
                 f"gram must be Hermitian, but differs from its adjoint by {asymmetry:.3g}"
             )
         gram = check.real_if_exact((gram + gram.conj().T) / 2)
-        if np.count_nonzero(gram) > np.count_nonzero(gram.diagonal()):
+        if not is_diagonal(gram):
             return gram
         gram = gram.diagonal()
     weights = check.real_array(gram, "gram")
@@ -119,8 +120,14 @@ class CoordinateSpace(Space):
     @cached_property
     def _key(self) -> tuple[object, ...]:
         """What is compared. It is kept, as a collection compares every system's space."""
-        own = self.dim, by_value(self.gram), self.features, self.channels, _ten_digits(self.dt)
-        return *own, self.summands, self.names
+        return self._meaning(None), self.summands, self.names
+
+    def _meaning(self, order: IntArray | None) -> tuple[object, ...]:
+        """What defines the space besides its summands and names, with features in this `order`."""
+        gram = self.gram
+        if gram is not None and order is not None:
+            gram = gram[np.ix_(*[order] * gram.ndim)]
+        return self.dim, by_value(gram), self.features, self.channels, _ten_digits(self.dt)
 
     def __repr__(self) -> str:
         gram = None if self.gram is None else f"<{'×'.join(map(str, self.gram.shape))} array>"
@@ -171,15 +178,7 @@ class CoordinateSpace(Space):
                 return False
             if not own._matches(theirs, None, what):
                 return False
-        gram = other.gram
-        if gram is not None and order is not None:
-            gram = gram[np.ix_(*[order] * gram.ndim)]
-        return (by_value(self.gram), self.features, self.channels, _ten_digits(self.dt)) == (
-            by_value(gram),
-            other.features,
-            other.channels,
-            _ten_digits(other.dt),
-        )
+        return self._meaning(None) == other._meaning(order)
 
     def _reordered(self, vectors: Vectors, order: IntArray) -> Vectors:
         return Vectors(self, self._times_root(vectors.coefficients[order]))

@@ -107,10 +107,7 @@ class KernelSpace(Space):
         """The (n, r) values of r expansions at (n, d) `points`, without holding the Gram matrix."""
         centres = self.points_of(vectors)
         if points.shape[1] != centres.shape[1]:
-            raise SpaceMismatchError(
-                f"the points have {points.shape[1]} and {centres.shape[1]} coordinates, so they "
-                "lie in different spaces: use the same channels for both"
-            )
+            raise _other_widths(points.shape[1], centres.shape[1])
         # Complex coefficients go through the real Gram matrix as interleaved real columns.
         columns = np.ascontiguousarray(vectors.array).view(np.float64)
         values = np.empty((len(points), columns.shape[1]))
@@ -176,10 +173,7 @@ class KernelSpace(Space):
             return parts[0].with_array(np.concatenate([part.array for part in parts], axis=1))
         centres = [self.points_of(part) for part in parts]
         if len(widths := sorted({points.shape[1] for points in centres})) > 1:
-            raise SpaceMismatchError(
-                f"the points have {widths[0]} and {widths[-1]} coordinates, so they lie in "
-                "different spaces: use the same channels for both"
-            )
+            raise _other_widths(widths[0], widths[-1])
         # Without merging equal points, a chain of sums would double the expansion at every step.
         points, position = np.unique(np.concatenate(centres), axis=0, return_inverse=True)
         stacked = scipy.linalg.block_diag(*(part.array for part in parts))
@@ -193,6 +187,13 @@ class KernelSpace(Space):
 
     def _coefficients(self, array: Array, *, dual: bool = False) -> Array:
         return array
+
+
+def _other_widths(one: int, other: int) -> SpaceMismatchError:
+    return SpaceMismatchError(
+        f"the points have {one} and {other} coordinates, so they lie in different spaces: use the "
+        "same channels for both"
+    )
 
 
 def _qr_of_gram(gram: Array) -> tuple[Array, Array]:
