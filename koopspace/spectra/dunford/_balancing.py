@@ -3,8 +3,9 @@
 import math
 from typing import NamedTuple
 
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas
 
+from koopspace._lapack import lapack
 from koopspace.typing import Array, FloatArray
 
 
@@ -55,6 +56,5 @@ class BalancedMatrix(NamedTuple):
 
 def balance(matrix: Array) -> tuple[Array, FloatArray]:
     """S⁻¹ · matrix · S with rows about as long as columns, and the diagonal of S as a column."""
-    gebal = lapack.zgebal if matrix.dtype.kind == "c" else lapack.dgebal
-    balanced, _, _, factors, _ = gebal(matrix, scale=1, permute=0)
+    balanced, _, _, factors, _ = lapack("gebal", matrix)(matrix, scale=1, permute=0)
     return balanced, factors[:, None]

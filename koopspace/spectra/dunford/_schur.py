@@ -5,8 +5,8 @@ from typing import NamedTuple, final
 import numpy as np
 import scipy.linalg
 from attrs import frozen
-from scipy.linalg import lapack
 
+from koopspace._lapack import lapack
 from koopspace._linalg import real_basis
 from koopspace.spectra.dunford._balancing import balance
 from koopspace.typing import Array, BoolArray, ComplexArray, FloatArray, IntArray
@@ -37,9 +37,9 @@ def eigensystem(matrix: Array) -> Eigensystem:
     """One call of LAPACK's `geev`; `scipy.linalg.eig` around it would triple the cost at 8 × 8."""
     workspace = 130 * len(matrix)  # enough for the blocked algorithms
     if matrix.dtype.kind == "c":
-        values, left, right, failed = lapack.zgeev(matrix, lwork=workspace)
+        values, left, right, failed = scipy.linalg.lapack.zgeev(matrix, lwork=workspace)
     else:
-        real, imaginary, left, right, failed = lapack.dgeev(matrix, lwork=workspace)
+        real, imaginary, left, right, failed = scipy.linalg.lapack.dgeev(matrix, lwork=workspace)
         values = real + 1j * imaginary
         if len(first := (imaginary > 0).nonzero()[0]):
             # A conjugate pair is stored as its real and imaginary parts, in adjacent columns.
@@ -114,9 +114,7 @@ class SchurForm:
         size = len(members)
         if size == len(self.values):
             return Subspace(self.basis, self.basis, self.upper, 1.0)
-        real = self.upper.dtype.kind != "c"
-        reorder = lapack.dtrsen if real else lapack.ztrsen
-        sylvester = lapack.dtrsyl if real else lapack.ztrsyl
+        reorder, sylvester = lapack("trsen", self.upper), lapack("trsyl", self.upper)
         chosen = np.bincount(members, minlength=len(self.values))
         upper, basis, *_ = reorder(chosen, self.upper, self.basis, job="N")
         core, right = upper[:size, :size].copy(), basis[:, :size].copy()
