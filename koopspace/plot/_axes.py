@@ -22,6 +22,7 @@ MAX_CLASSES = 60
 # Each marker, with the share of its nominal area that it covers.
 _MARKERS = ("o", math.pi / 4), ("D", 1.0), ("^", 0.5), ("s", 1.0), ("v", 0.5), ("P", 5 / 9)
 _MAX_TICKS = 30
+_LEGEND_ROWS = 15
 _TEX = str.maketrans(
     {c: f"\\{c}" for c in "#$%&_{}"} | {c: f"\\symbol{{{ord(c)}}}" for c in "\\^~"}
 )
@@ -108,6 +109,20 @@ def legend_classes(labels: Iterable[object], *, size: int, of: str) -> dict[str,
             f"labels has {len(groups)} classes, and a legend holds {MAX_CLASSES}: merge some"
         )
     return groups
+
+
+def side_legend(ax: Axes, *, marker_scale: float | None = None) -> None:
+    """A legend to the right of `ax`, where it hides no data, in as many columns as it needs."""
+    handles, labels = ax.get_legend_handles_labels()
+    ax.legend(
+        handles,
+        labels,
+        loc="center left",
+        bbox_to_anchor=(1, 0.5),
+        ncols=math.ceil(len(labels) / _LEGEND_ROWS),
+        markerscale=marker_scale,
+        frameon=False,
+    )
 
 
 def color_bar(ax: Axes, colored: ScalarMappable, label: str) -> None:

@@ -19,11 +19,11 @@ from koopspace.plot._axes import (
     legend_classes,
     literal,
     name_ticks,
+    side_legend,
 )
 from koopspace.typing import ArrayLike, IntArray
 
 _MAX_ENTRIES = 25_000_000
-_LEGEND_ROWS = 15
 
 
 def distance_matrix(
@@ -135,13 +135,7 @@ def embedding(
     for name, members in groups.items():
         dots(ax, places[members], area, name)
     if groups:
-        ax.legend(
-            loc="center left",
-            bbox_to_anchor=(1, 0.5),
-            ncols=math.ceil(len(groups) / _LEGEND_ROWS),
-            markerscale=math.sqrt(30 / area),
-            frameon=False,
-        )
+        side_legend(ax, marker_scale=math.sqrt(30 / area))
     else:
         colored = ax.scatter(places[:, 0], places[:, 1], s=area, c=colors, linewidths=0)
         if colors is not None:

@@ -14,7 +14,15 @@ from koopspace import _checks as check
 from koopspace._collections import Many
 from koopspace.errors import InvalidValueError
 from koopspace.metrics import SGOT, System, Transport, TransportMetric, spectrum_of
-from koopspace.plot._axes import axes, color_bar, dots, legend_classes, rate_units, unit
+from koopspace.plot._axes import (
+    axes,
+    color_bar,
+    dots,
+    legend_classes,
+    rate_units,
+    side_legend,
+    unit,
+)
 from koopspace.spectra import SpectralMeasure
 from koopspace.typing import ArrayLike, FloatArray
 
@@ -22,6 +30,8 @@ _Groups: TypeAlias = Sequence[tuple[str | None, list[int]]]
 
 _LARGEST_AREA = 100.0  # in points²
 _COLORS = 10
+# A legend this short can find an empty corner, and so needs no margin around the caller's axes.
+_SHORT_LEGEND = 4
 _GREY = "0.75"
 
 
@@ -40,6 +50,7 @@ def atoms(
         An operator or a spectral measure, or several. Up to ten get a colour each.
     labels
         One for each system, for the legend. Equal labels share a colour; at most 60 may differ.
+        A legend of more than four stands beside the axes.
     time_unit
         The unit that `dt` was given in. It only names the axes.
     ax
@@ -311,5 +322,9 @@ def _clouds(
     for label, members in groups:
         places, sizes = (np.concatenate([part[i] for i in members]) for part in (points, areas))
         dots(ax, places, sizes, label)
-    if any(label for label, _ in groups):
+    if not any(label for label, _ in groups):
+        return
+    if len(ax.get_legend_handles_labels()[1]) > _SHORT_LEGEND:
+        side_legend(ax)
+    else:
         ax.legend()

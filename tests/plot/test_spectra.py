@@ -67,6 +67,20 @@ def test_a_second_call_adds_a_style_and_a_legend_entry(three, two):
     assert len({tuple(cloud.get_edgecolor()[0]) for cloud in ax.collections}) == 2
 
 
+@pytest.mark.parametrize("count", [8, 25])
+def test_a_long_legend_covers_no_atom_and_fits_the_figure(rng, count):
+    systems = [
+        Oscillators(rng.uniform(0.2, 4, 6), decay_rates=rng.uniform(0.1, 1, 6)).operator(dt=0.1)
+        for _ in range(count)
+    ]
+    ax = plot.atoms(systems, labels=[f"run {index}" for index in range(count)])
+    ax.figure.canvas.draw()
+    box = ax.get_legend().get_window_extent()
+    centres = np.concatenate([cloud.get_offsets() for cloud in ax.collections])
+    assert box.count_contains(ax.transData.transform(centres)) == 0
+    assert ax.figure.bbox.count_contains(box.corners()) == 4
+
+
 def test_rounding_errors_of_undamped_modes_are_not_magnified():
     ax = plot.atoms([step(rotation(0.3) * (1 + 1e-15)), step(rotation(0.5) * (1 - 1e-15))])
     assert np.ptp(ax.get_ylim()) > 1e-3
