@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 
 import matplotlib as mpl
 import matplotlib.pyplot as plt
@@ -48,9 +48,20 @@ def literal(label: object) -> str:
 def literals(labels: Iterable[object], name: str, *, size: int, of: str) -> list[str]:
     """One `literal` for each of `size` things called `of`."""
     given = check.items(labels, name)
+    _require_one_each(given, name, size, of)
+    return [literal(label) for label in given]
+
+
+def color_values(values: object, name: str, *, size: int, of: str) -> FloatArray:
+    """The number that colours each of `size` things called `of`."""
+    given = check.real_array(values, name, ndim=1)
+    _require_one_each(given, name, size, of)
+    return given
+
+
+def _require_one_each(given: Sized, name: str, size: int, of: str) -> None:
     if len(given) != size:
         raise InvalidValueError(f"{name} has {len(given)} entries for {size} {of}: give one each")
-    return [literal(label) for label in given]
 
 
 def unit(value: object, name: str) -> str:

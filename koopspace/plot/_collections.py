@@ -15,6 +15,7 @@ from koopspace.plot._axes import (
     axes,
     classes,
     color_bar,
+    color_values,
     dots,
     legend_classes,
     literal,
@@ -121,17 +122,14 @@ def embedding(
         )
     if labels is not None and values is not None:
         raise InvalidValueError("labels and values both set the colours: pass only one of them")
-    groups = {} if labels is None else legend_classes(labels, size=len(places), of="points")
-    colors = None if values is None else check.real_array(values, "values", ndim=1)
-    if colors is not None and len(colors) != len(places):
-        raise InvalidValueError(
-            f"values has {len(colors)} entries for {len(places)} points: give one each"
-        )
+    size = len(places)
+    groups = {} if labels is None else legend_classes(labels, size=size, of="points")
+    colors = None if values is None else color_values(values, "values", size=size, of="points")
 
     ax = axes(ax)
     ax.set(xlabel="coordinate 1", ylabel="coordinate 2")
     ax.set_aspect("equal", adjustable="datalim")
-    area = min(max(5000 / len(places), 2), 30)
+    area = min(max(5000 / size, 2), 30)
     for name, members in groups.items():
         dots(ax, places[members], area, name)
     if groups:

@@ -17,6 +17,7 @@ from koopspace.metrics import SGOT, System, Transport, TransportMetric, spectrum
 from koopspace.plot._axes import (
     axes,
     color_bar,
+    color_values,
     dots,
     legend_classes,
     rate_units,
@@ -245,11 +246,7 @@ def interpolation(
     systems = _measures(path, "path")
     size = check.count(len(systems), "the number of systems in path", minimum=2)
     given = np.linspace(0, 1, size) if positions is None else positions
-    colors = check.real_array(given, "positions", ndim=1)
-    if len(colors) != size:
-        raise InvalidValueError(
-            f"positions has {len(colors)} entries for {size} systems: give one each"
-        )
+    colors = color_values(given, "positions", size=size, of="systems")
     plans = [metric.transport(a, b) for a, b in pairwise(systems)]
     measures = [plans[0].source, *(plan.target for plan in plans)]
     points = [_positions(measure) for measure in measures]
