@@ -12,8 +12,15 @@ from matplotlib.patches import Circle, FancyArrowPatch
 
 from koopspace import _checks as check
 from koopspace._collections import Many
+from koopspace.barycenters import DEFAULT_METRIC
 from koopspace.errors import InvalidValueError
-from koopspace.metrics import SGOT, System, Transport, TransportMetric, spectrum_of
+from koopspace.metrics import (
+    System,
+    Transport,
+    TransportMetric,
+    check_transport_metric,
+    spectrum_of,
+)
 from koopspace.plot._axes import (
     axes,
     color_bar,
@@ -241,8 +248,8 @@ def interpolation(
     >>> plot.interpolation([system, 0.9 * system]).has_data()
     True
     """
-    metric = SGOT(p=2, q=2) if metric is None else metric
-    check.instance(TransportMetric, "SGOT()")(metric, "metric")
+    metric = DEFAULT_METRIC if metric is None else metric
+    check_transport_metric(metric, "metric")
     systems = _measures(path, "path")
     size = check.count(len(systems), "the number of systems in path", minimum=2)
     given = np.linspace(0, 1, size) if positions is None else positions
