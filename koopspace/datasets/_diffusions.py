@@ -10,7 +10,7 @@ from attrs import field, frozen
 
 from koopspace import _checks as check
 from koopspace._checks import checked
-from koopspace._numba import compile_kernel
+from koopspace._numba import compile_kernel, interpreting, worth_loading
 from koopspace.datasets._linear import LinearSystem
 from koopspace.datasets._simulator import Simulator
 from koopspace.errors import InvalidValueError, SizeLimitError
@@ -20,8 +20,7 @@ from koopspace.typing import ComplexArray, FloatArray
 MAX_STEPS = 10**10
 """The most integration steps in one recording of the double well: a few minutes."""
 
-# Python takes as long over this many steps as Numba takes to load.
-_WORTH_COMPILING = 2_000_000
+_SECONDS_PER_STEP = 2.5e-7  # in the interpreter
 _CHUNK = 2**16
 
 # A rise of this many kT is never climbed: its probability is 4e-18.
@@ -167,7 +166,7 @@ class DoubleWell(Simulator):
         substeps = math.ceil(4 * dt * curvature)
         steps, h = (samples - 1) * substeps, dt / substeps
         advance: Callable[[FloatArray, float, float], None] = _interpreted_heun
-        if steps > _WORTH_COMPILING:
+        if worth_loading(steps * _SECONDS_PER_STEP):
             advance = compile_kernel(_heun, "float64[::1], float64, float64")
         recording, filled = np.full((samples, 1), x), 1
         for done in range(0, steps, _CHUNK):
@@ -191,4 +190,5 @@ def _heun(path: FloatArray, x: float, gain: float) -> None:
 
 def _interpreted_heun(path: FloatArray, x: float, gain: float) -> None:
     # Through a memoryview Python sees plain floats, which are faster than NumPy's.
-    _heun(cast("FloatArray", path.data), x, gain)
+    with interpreting():
+        _heun(cast("FloatArray", path.data), x, gain)
