@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from matplotlib.tri import Triangulation
 
 from koopspace import _checks as check
+from koopspace.data import read_states, real_rows
 from koopspace.errors import InvalidValueError
 from koopspace.plot._axes import axes, color_bar, literals, name_ticks, rate_units, unit
 from koopspace.plot._shapes import Kind, eigenfunction_values, has_channels, mode_shape
@@ -199,6 +200,7 @@ def eigenfunction(
         As in `mode`.
     states
         (n, channels). One channel gives a curve; more give points, placed by the first two.
+        Named columns are matched to the system's channels by name.
     part
         What the colours show: "real", "imaginary" or "modulus". A curve shows every part.
     labels
@@ -217,9 +219,11 @@ def eigenfunction(
     >>> plot.eigenfunction(atom, np.eye(4)).has_data()
     True
     """
-    points = check.real_array(states, "states", ndim=(1, 2))
-    points = points.reshape(check.count(len(points), "the number of states"), -1)
-    shape, title = eigenfunction_values(atom, points, column), _title(atom, time_unit)
+    points = real_rows(states, "states")
+    check.count(len(points), "the number of states")
+    # States have no clock, so any step will do.
+    named = read_states(states, 1.0, "states", channels=points.shape[1], last=False).labels
+    shape, title = eigenfunction_values(atom, points, named, column), _title(atom, time_unit)
     values, colors, scale = _colors(shape, part)
     channels = points.shape[1]
     given = (f"channel {index}" for index in range(channels)) if labels is None else labels

@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from koopspace import _checks as check
+from koopspace.data import Names, channel_order
 from koopspace.errors import InvalidValueError
 from koopspace.estimators import steps_of
 from koopspace.features import Delay, Standardize
@@ -71,10 +72,12 @@ def mode_shape(
     return _normalized(entries)
 
 
-def eigenfunction_values(atom: SpectralAtom, states: FloatArray, column: int | None) -> Array:
-    """The eigenfunction at each row of `states`, scaled as in `mode_shape`."""
+def eigenfunction_values(
+    atom: SpectralAtom, states: FloatArray, names: Names, column: int | None
+) -> Array:
+    """The eigenfunction at each row of `states`, whose columns have `names`, scaled as a shape."""
     vector = _vector(atom, "eigenfunction", column)
-    domain, rows = _domain(atom.space), states
+    domain = _domain(atom.space)
     if domain is not None and domain.summands:
         raise InvalidValueError(
             "atom belongs to a direct sum of feature spaces: take it from one of the summed systems"
@@ -87,6 +90,8 @@ def eigenfunction_values(atom: SpectralAtom, states: FloatArray, column: int | N
             f"states has {states.shape[1]} columns, but the system has {channels} channels: put "
             "one state in each row"
         )
+    order = channel_order(names, atom.space.names, "states and the system")
+    rows = states if order is None else states[:, order]
     if domain is not None and domain.features is not None:
         dt = domain.dt or check.EPS**0.5  # a step at which any window spans several samples
         if domain.features.memory(dt=dt):
@@ -94,7 +99,7 @@ def eigenfunction_values(atom: SpectralAtom, states: FloatArray, column: int | N
                 f"under {domain.features!r} an eigenfunction depends on past states too: "
                 "draw its coefficients with plot.mode(atom, kind='eigenfunction')"
             )
-        rows = check.real_array(domain.features(states, dt=dt), "the features of states")
+        rows = check.real_array(domain.features(rows, dt=dt), "the features of states")
     return _normalized(vector.values(rows)[:, 0])
 
 

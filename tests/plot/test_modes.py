@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -153,6 +154,20 @@ def test_an_eigenfunction_colours_states_in_the_plane(rng):
     ax = plot.eigenfunction(atom, states, labels=["angle (rad)", "speed (rad/s)"])
     assert_parallel(ax.collections[0].get_array(), states @ [1, 1])
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("angle (rad)", "speed (rad/s)")
+
+
+@pytest.mark.parametrize("kernel", [None, ks.LinearKernel()])
+def test_the_columns_of_a_frame_of_states_are_matched_by_name(kernel):
+    step_matrix = np.array([[0.9, 0.8], [0, 0.5]])  # x + 2 y shrinks by 0.9
+    rows = [np.linalg.matrix_power(step_matrix, k) @ [1, 1] for k in range(12)]
+    frame = pd.DataFrame(rows, columns=["x", "y"], index=pd.to_timedelta(range(12), "s"))
+    atom = ks.ReducedRank(2, kernel=kernel, center=False)(frame).spectrum().atoms[0]
+    states = frame[["y", "x"]].iloc[[7, 0, 3, 1]]
+    (cloud,) = plot.eigenfunction(atom, states).collections
+    assert_parallel(cloud.get_array(), states["x"] + 2 * states["y"], atol=1e-6)
+    assert_allclose(cloud.get_offsets(), states)
+    with pytest.raises(ks.SpaceMismatchError, match="are not in both"):
+        plot.eigenfunction(atom, states.rename(columns={"x": "z"}))
 
 
 @pytest.mark.parametrize("delay", [ks.Delay(0.5), ks.Delay(1.0, max_frequency=3)])
