@@ -19,7 +19,6 @@ _MOST_MIXED = 8  # beyond this, only one fixed recording is tried
 # In Hz. All but the first three would make a window in seconds absurdly long or short.
 _RATES = 10, 7.3, 29.97, 0.37, 44_100, 1 / 3600, 2.5e9, 1 / 31_557_600
 _SCALES = 1.0, 1e-9, 1e9, 1e-4, 1e4
-_SAMPLES = 120
 _FAINTEST = 2**-15  # one count of a 16-bit converter
 
 
@@ -184,7 +183,7 @@ class Draws:
         return self.survey.band and 0.45 * self.survey.band
 
     def _samples(self, dt: float) -> int:
-        samples = max(_SAMPLES, 8 * self.survey.window)
+        samples = self.survey.short_samples
         return round(samples * max(1, 0.1 / dt)) if self.survey.is_timed else samples
 
 

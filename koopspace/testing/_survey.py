@@ -8,9 +8,8 @@ import attrs
 import numpy as np
 from attrs import frozen
 
-from koopspace.estimators import Estimator
+from koopspace.estimators import Estimator, steps_of
 from koopspace.features import Delay
-from koopspace.spaces import Chain
 from koopspace.testing._fits import Fit
 from koopspace.testing._noise import MORE_DATA
 from koopspace.testing._probes import DT, EXACT_WITHIN, Probes
@@ -23,6 +22,7 @@ Kind: TypeAlias = Literal["exact", "consistent", "nonlinear"]
 LONG_SAMPLES: Final = 15_360
 """The length of the recordings for an estimator that is only consistent."""
 
+_SHORT_SAMPLES: Final = 120
 _PRECISE_WITHIN: Final = 1e-12
 
 
@@ -72,16 +72,21 @@ class Survey:
         return self.kind == "exact" and self.error <= _PRECISE_WITHIN
 
     @property
+    def short_samples(self) -> int:
+        """The length of a usual recording, which holds several windows."""
+        return max(_SHORT_SAMPLES, 8 * self.window)
+
+    @property
     def long_samples(self) -> int:
         """The length of a long recording."""
-        return MORE_DATA * max(120, 8 * self.window) if self.is_quadratic else LONG_SAMPLES
+        return MORE_DATA * self.short_samples if self.is_quadratic else LONG_SAMPLES
 
 
 def survey(estimator: Estimator, *, rank: int, exact: bool | None) -> Survey:
     """Try `estimator`, which keeps up to `rank` modes. `exact` is what its author says of it."""
     mode = Mode(-0.125 + 3j) if rank > 1 else Mode(-0.125)
     truth = KnownSystem((mode,), dim=min(rank, 2), dt=DT, basis=1, condition=2)
-    for samples in 120, 1200:  # a long window needs the second
+    for samples in _SHORT_SAMPLES, 10 * _SHORT_SAMPLES:  # a long window needs the second
         with suppress(Exception):
             return _survey(estimator, KnownRecording(truth, samples=samples), exact)
     return Survey(kind="consistent" if exact is False else None)
@@ -90,7 +95,7 @@ def survey(estimator: Estimator, *, rank: int, exact: bool | None) -> Survey:
 def _survey(estimator: Estimator, recording: KnownRecording, exact: bool | None) -> Survey:
     fit = Fit.to(estimator, recording)
     faster = Fit.of(estimator, fit.trajectory, DT / 2, fit.truth)
-    steps = fit.features.steps if isinstance(fit.features, Chain) else [fit.features]
+    steps = steps_of(fit.features)
     bands = [step.max_frequency for step in steps if isinstance(step, Delay) and step.max_frequency]
     is_linear = _seems_linear(estimator, recording, fit) if fit.is_linear is None else fit.is_linear
     found = Survey(
