@@ -20,11 +20,12 @@ from koopspace.metrics import (
     TransportMetric,
     as_operator,
     check_transport_metric,
+    spectrum_of,
 )
 from koopspace.operators import Operator
 from koopspace.spaces import CoordinateSpace, KernelSpace, Vectors
 from koopspace.spectra import SpectralAtom, SpectralMeasure, scaled_exponential
-from koopspace.testing._fits import require_real
+from koopspace.testing._fits import is_defective, require_real
 from koopspace.testing._report import Report, only_if, require
 from koopspace.testing._runner import Search, call
 from koopspace.testing._systems import gaussian, seed_number
@@ -241,7 +242,7 @@ class _BarycenterTrial:
 
     def stationary_in_jordan_parts(self) -> None:
         atoms, changes = self.problem.mean.atoms, _STEP * self._per_atom()
-        only_if(any(atom.jordan_blocks[0] > 1 for atom in atoms), "the result has no Jordan block")
+        only_if(is_defective(self.problem.mean), "the result has no Jordan block")
         self._no_descent(
             lambda sign: [
                 attrs.evolve(atom, nilpotent_core=(1 + sign * change) * atom.nilpotent_core)
@@ -312,13 +313,15 @@ def _problem(
         weights = np.ones(len(systems)) if full is None else full.weights
     check_transport_metric(metric, "metric")
     masses = check.masses(weights, "weights", size=len(systems), of="systems")
+    inputs = []
     for index, system in enumerate(systems):
         name = f"systems[{index}]"
         operator.space.require_same(metric.measure(system, name=name).space, f"result and {name}")
+        inputs.append(spectrum_of(system, name))
     return _Problem(
         full,
         operator,
-        [system.spectrum() if isinstance(system, Operator) else system for system in systems],
+        inputs,
         masses / masses.sum(),
         metric,
         real=all(map(is_real_system, compress(systems, masses.tolist()))),

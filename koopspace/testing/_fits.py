@@ -33,7 +33,7 @@ def with_repeats(measure: SpectralMeasure) -> ComplexArray:
 
 def is_defective(measure: SpectralMeasure) -> bool:
     """Whether it has a Jordan block."""
-    return any(atom.multiplicity > 1 and atom.nilpotent.core.any() for atom in measure.atoms)
+    return any(blocks[0] > 1 for blocks in measure.table.jordan_blocks)
 
 
 def _traceless(matrix: Array) -> Array:
