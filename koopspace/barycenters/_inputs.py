@@ -12,14 +12,8 @@ from koopspace import _checks as check
 from koopspace.barycenters._landmarks import landmark_span
 from koopspace.costs import Reads
 from koopspace.errors import InvalidValueError, SizeLimitError
-from koopspace.gradients import Problem, Span
-from koopspace.metrics import (
-    PerSample,
-    PhysicalTime,
-    System,
-    TransportMetric,
-    check_transport_metric,
-)
+from koopspace.gradients import Problem, Span, seconds_in
+from koopspace.metrics import PerSample, System, TransportMetric, check_transport_metric
 from koopspace.operators import Operator
 from koopspace.spaces import CoordinateSpace, Vectors
 from koopspace.spectra import Atoms, SpectralMeasure, unit_vectors
@@ -94,9 +88,7 @@ class Inputs:
         step = smallest_step(members) if dt is None else check.positive(dt, "dt")
         is_real = all(is_real_system(members[i]) for i in active)
         if is_real and dt is not None:
-            per_unit = (
-                1.0 if isinstance(metric.normalization, PerSample) else step / seconds_in(metric)
-            )
+            per_unit = step / seconds_in(metric, step)
             is_real = all(is_real_at(lone_eigenvalues(measures[i]), per_unit) for i in active)
         merged = np.array([totals[index] for index in active])
         return Inputs(
@@ -115,7 +107,8 @@ class Inputs:
         """
         if self.is_dt_fixed or self.is_per_sample or not self.is_real or origin.dt is None:
             return self.dt
-        return self.dt if is_real_at(lone, self.dt / seconds_in(self.metric)) else origin.dt
+        per_unit = self.dt / seconds_in(self.metric, self.dt)
+        return self.dt if is_real_at(lone, per_unit) else origin.dt
 
 
 def in_one_space(measures: list[SpectralMeasure], name: str) -> list[SpectralMeasure]:
@@ -123,11 +116,6 @@ def in_one_space(measures: list[SpectralMeasure], name: str) -> list[SpectralMea
     for index, measure in enumerate(measures):
         measures[0].space.require_same(measure.space, f"{name}[0] and {name}[{index}]")
     return measures
-
-
-def seconds_in(metric: TransportMetric) -> float:
-    """The unit of time of a metric that is not per sample."""
-    return metric.normalization.unit if isinstance(metric.normalization, PhysicalTime) else 1.0
 
 
 def smallest_step(systems: Sequence[System]) -> float:
@@ -234,5 +222,4 @@ def problem_in(span: Span, inputs: Inputs) -> Problem:
         measures=[inputs.measures[index] for index in inputs.active],
         weights=inputs.shares,
         dt=inputs.dt,
-        time_unit=inputs.dt if inputs.is_per_sample else seconds_in(inputs.metric),
     )

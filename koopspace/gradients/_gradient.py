@@ -9,7 +9,7 @@ from attrs import frozen
 from koopspace._frozen import HoldsArrays
 from koopspace.errors import InvalidValueError
 from koopspace.gradients._modes import Modes, split_unknowns
-from koopspace.gradients._problem import Problem
+from koopspace.gradients._problem import Problem, seconds_in
 from koopspace.gradients._span import Span
 from koopspace.metrics import (
     SGOT,
@@ -18,8 +18,8 @@ from koopspace.metrics import (
     System,
     TransportMetric,
     check_transport_metric,
+    spectrum_of,
 )
-from koopspace.operators import Operator
 from koopspace.spaces import Vectors
 from koopspace.typing import ComplexArray
 
@@ -96,15 +96,13 @@ def distance_gradient(
     ]
     moving.space.require_same(fixed.space, "a and b")
     distance = metric(a, b)
-    system = b if swapped else a
-    given = system.spectrum() if isinstance(system, Operator) else system
+    given = spectrum_of(b if swapped else a, with_respect_to)
     if not isinstance(metric.normalization, PhysicalTime | PerSample):
         raise InvalidValueError(
             f"the derivative of {metric.normalization!r} is not known: take the gradient between "
             "the measures metric.measure(system), under PhysicalTime()"
         )
-    normalization = metric.normalization
-    time_unit = normalization.unit if isinstance(normalization, PhysicalTime) else given.dt or 1.0
+    time_unit = seconds_in(metric, given.dt)
     kept = np.isin(given.eigenvalues * time_unit, moving.eigenvalues)
 
     span = Span.of([moving.table, fixed.table], real=False, whole=moving.space.has_coordinates)
@@ -114,7 +112,6 @@ def distance_gradient(
         measures=[fixed],
         weights=np.ones(1),
         dt=given.dt,
-        time_unit=time_unit,
         masses=given.masses[kept],
         swapped=swapped,
     )

@@ -12,7 +12,7 @@ from koopspace.gradients._chain_rule import Derivatives, differenced, through_ga
 from koopspace.gradients._gap_cost import GapCost, Gaps
 from koopspace.gradients._modes import Modes, split_unknowns
 from koopspace.gradients._span import Span
-from koopspace.metrics import Objective, Problems, TransportMetric
+from koopspace.metrics import Objective, PerSample, PhysicalTime, Problems, TransportMetric
 from koopspace.solvers import worth_compiling
 from koopspace.spectra import (
     AtomArray,
@@ -26,6 +26,14 @@ from koopspace.typing import BoolArray, FloatArray, IntArray
 
 # A descent solves the plans about this many times, which decides whether compiling pays.
 _ROUNDS = 10
+
+
+def seconds_in(metric: TransportMetric, dt: float | None) -> float:
+    """The metric's unit of time, for a system with the step `dt`."""
+    if isinstance(metric.normalization, PerSample):
+        assert dt is not None
+        return dt
+    return metric.normalization.unit if isinstance(metric.normalization, PhysicalTime) else 1.0
 
 
 @final
@@ -80,8 +88,6 @@ class Problem:
         The systems as the metric transports them, and their weights.
     dt
         The step of the moving operator in seconds, if it has one.
-    time_unit
-        The seconds in the metric's unit of time.
     masses
         The masses of the moving atoms, if not their multiplicities.
     swapped
@@ -93,10 +99,14 @@ class Problem:
     measures: Sequence[SpectralMeasure]
     weights: FloatArray
     dt: float | None = None
-    time_unit: float = 1.0
     masses: FloatArray | None = None
     swapped: bool = False
     _last: dict[Modes, ShapeGeometry] = field(factory=dict, init=False)
+
+    @property
+    def time_unit(self) -> float:
+        """The seconds in the metric's unit of time."""
+        return seconds_in(self.metric, self.dt)
 
     @cached_property
     def fixed(self) -> Atoms:
