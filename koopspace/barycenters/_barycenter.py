@@ -144,9 +144,7 @@ class _Solver:
             return itself
 
         problem, tables = problem_for(inputs, measures, self.rank, self.span_error)
-        if inputs.metric.weighting is not None:  # the mean is weighted too, when it is compared
-            measures = attrs.evolve(inputs.metric, weighting=None).measures(origins)
-        starts = Starts(inputs, origins, measures, tables, self.rank)
+        starts = Starts(inputs, origins, tables, self.rank)
         with one_blas_thread():
             if holds_shared:
                 best, search = self._holding_shared(problem, starts)

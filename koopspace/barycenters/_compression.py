@@ -15,7 +15,6 @@ from koopspace.barycenters._landmarks import span_on
 from koopspace.barycenters._result import Barycenter, result_of
 from koopspace.barycenters._search import MultiStart
 from koopspace.barycenters._starts import start_at
-from koopspace.barycenters._weights import own_masses
 from koopspace.errors import InvalidValueError
 from koopspace.operators import Operator
 from koopspace.spaces import KernelSpace, Vectors, gram_cholesky
@@ -103,7 +102,6 @@ def compress(mean: Barycenter, /, *, points: int, moves: int = 200) -> Compressi
     moves = check.count(moves, "moves", minimum=0)
     inputs = Inputs.of(mean.systems, mean.weights, metric, mean.operator.dt)
     inputs = attrs.evolve(inputs, is_real=mean.operator.is_real)
-    unweighted = attrs.evolve(metric, weighting=None)
     with one_blas_thread():
         both = Vectors.concatenate([stack.right, stack.left])
         wanted = both.with_array(np.ascontiguousarray(both.array).view(np.float64))
@@ -112,9 +110,7 @@ def compress(mean: Barycenter, /, *, points: int, moves: int = 200) -> Compressi
             controls = _moved(space, wanted, controls, moves)
         tables = [*(inputs.measures[i].table for i in inputs.active), full.table]
         span = span_on(space, controls, tables)
-        problem = problem_in(span, inputs)
-        modes = start_at(span.tables[-1], problem, real=inputs.is_real, rank=None)
-        problem = attrs.evolve(problem, masses=own_masses(modes, unweighted.measure(mean.operator)))
+        problem, modes = start_at(mean.operator, span.tables[-1], inputs, problem_in(span, inputs))
         search = MultiStart(tol=None, max_iterations=2000)
         result = result_of(search.best_from([(problem, modes, 0)]), inputs, search, None)
     return Compression(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Final, TypeVar, final
 
 import attrs
@@ -99,6 +100,11 @@ class Inputs:
     def is_per_sample(self) -> bool:
         """Whether the metric's unit of time is each system's own step."""
         return isinstance(self.metric.normalization, PerSample)
+
+    @cached_property
+    def unweighted(self) -> TransportMetric:
+        """The metric without its `weighting`, which a mean gets only when it is compared."""
+        return attrs.evolve(self.metric, weighting=None)
 
     def step_for(self, lone: ComplexArray, origin: System) -> float:
         """The step of a result that starts from `origin`, with these `lone_eigenvalues`.

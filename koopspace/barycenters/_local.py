@@ -12,7 +12,6 @@ from koopspace.barycenters._descent import LONGEST_TURN, usable_curvature
 from koopspace.barycenters._inputs import Inputs, problem_for
 from koopspace.barycenters._result import operator_of
 from koopspace.barycenters._starts import start_at
-from koopspace.barycenters._weights import own_masses
 from koopspace.gradients import Derivatives, Matching, Modes, Problem, Tangent
 from koopspace.metrics import System, TransportMetric
 from koopspace.operators import Operator
@@ -50,12 +49,8 @@ class LocalModel:
         # `inputs` would reorder the others and merge copies, which here have weights of their own.
         inputs = attrs.evolve(inputs, active=tuple(range(count)), shares=np.ones(count) / count)
         problem, tables = problem_for(inputs, inputs.measures, None)
-        unweighted = attrs.evolve(metric, weighting=None)
         for system, table in zip(systems, tables[count:], strict=True):
-            modes = start_at(table, problem, real=inputs.is_real, rank=None)
-            step = inputs.step_for(modes.lone_eigenvalues, system)
-            masses = own_masses(modes, unweighted.measure(system))
-            own = attrs.evolve(problem, dt=step, masses=masses)
+            own, modes = start_at(system, table, inputs, problem)
             yield LocalModel(own, modes, own.match(modes, smoothing), smoothing)
 
     def balance(self) -> FloatArray | None:

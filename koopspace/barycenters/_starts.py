@@ -1,6 +1,7 @@
 """From a system's atoms to the start of a descent, at the system's own rank or another."""
 
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 from typing import TypeAlias, final
 
 import numpy as np
@@ -27,13 +28,12 @@ class Starts:
     ----------
     inputs, rank
         As given to `barycenter`.
-    origins, measures, tables
-        Those systems, their measures before any `weighting`, and their atoms in the problem's span.
+    origins, tables
+        Those systems, and their atoms in the problem's span.
     """
 
     inputs: Inputs
     origins: Sequence[System]
-    measures: Sequence[SpectralMeasure]
     tables: Sequence[Atoms]
     rank: int | None
 
@@ -50,18 +50,18 @@ class Starts:
 
     def at(self, problem: Problem, origin: int) -> list[tuple[Problem, Modes, int]]:
         """The starts at one system: under the inputs' mean weights, and its own if those differ."""
-        modes = start_at(self.tables[origin], problem, real=self.inputs.is_real, rank=self.rank)
-        step = self.inputs.step_for(modes.lone_eigenvalues, self.origins[origin])
-        if step != problem.dt:
-            problem = evolve(problem, dt=step)
-        own = own_masses(modes, self.measures[origin])
-        mean = mean_masses(problem, modes, self.measures[: len(problem.measures)])
-        choices = [own]
+        system, table = self.origins[origin], self.tables[origin]
+        problem, modes = start_at(system, table, self.inputs, problem, rank=self.rank)
+        own, mean = problem.masses, mean_masses(problem, modes, self._unweighted)
+        starts = [(problem, modes, origin)]
         if mean is not None and (own is None or not np.allclose(mean, own, rtol=1e-12, atol=0)):
-            choices = [mean, own]
-        return [
-            (problem if m is None else evolve(problem, masses=m), modes, origin) for m in choices
-        ]
+            starts.insert(0, (evolve(problem, masses=mean), modes, origin))
+        return starts
+
+    @cached_property
+    def _unweighted(self) -> list[SpectralMeasure]:
+        inputs = self.inputs
+        return [inputs.unweighted.measure(inputs.systems[index]) for index in inputs.active]
 
 
 def structure(table: Atoms, *, real: bool) -> Hashable:
@@ -72,7 +72,22 @@ def structure(table: Atoms, *, real: bool) -> Hashable:
     return tuple(sorted(zip(table.jordan_blocks, kinds.tolist(), strict=True)))
 
 
-def start_at(table: Atoms, problem: Problem, *, real: bool, rank: int | None) -> Modes:
+def start_at(
+    system: System, table: Atoms, inputs: Inputs, problem: Problem, *, rank: int | None = None
+) -> tuple[Problem, Modes]:
+    """`problem` with the step and masses of a mean that starts at `system`, and its modes there.
+
+    `table` has the system's atoms in the problem's span.
+    """
+    modes = _modes_of(table, problem, real=inputs.is_real, rank=rank)
+    step = inputs.step_for(modes.lone_eigenvalues, system)
+    masses = own_masses(modes, inputs.unweighted.measure(system))
+    if step != problem.dt or masses is not None:  # a copy loses what the problem has cached
+        problem = evolve(problem, dt=step, masses=masses)
+    return problem, modes
+
+
+def _modes_of(table: Atoms, problem: Problem, *, real: bool, rank: int | None) -> Modes:
     """The operator with these atoms, or its slowest that fit in `rank`, filled up from the inputs.
 
     If the problem's span confines the modes, they are projected into it.

@@ -31,6 +31,7 @@ def mean_masses(
         problem,
         metric=attrs.evolve(problem.metric, weighting=None, mass=1.0),
         measures=[measure.with_weights(measure.multiplicities) for measure in measures],
+        masses=None,
     )
     flows = plain.match(modes).plan * np.repeat(problem.weights, np.diff(problem.offsets))
     totals, weighted = flows.sum(axis=1), flows @ np.concatenate(list(map(_per_mode, measures)))
