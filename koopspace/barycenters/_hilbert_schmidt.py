@@ -2,7 +2,7 @@
 
 from koopspace import _checks as check
 from koopspace._collections import Many
-from koopspace.barycenters._inputs import smallest_step, weighted
+from koopspace.barycenters._inputs import in_one_space, smallest_step, weighted
 from koopspace.metrics import as_operator
 from koopspace.operators import Operator
 from koopspace.spaces import Factors
@@ -44,8 +44,7 @@ def hilbert_schmidt_mean(
     """
     members, shares = weighted(systems, weights)
     operators = [as_operator(system, f"systems[{index}]") for index, system in enumerate(members)]
-    for index, operator in enumerate(operators):
-        operators[0].space.require_same(operator.space, f"systems[0] and systems[{index}]")
+    in_one_space(operators, "systems")
     rank = check.optional(check.count)(rank, "rank")
     step = smallest_step(operators) if dt is None else check.positive(dt, "dt")
     terms = [

@@ -21,6 +21,7 @@ from koopspace.spectra import Atoms, SpectralMeasure, unit_vectors
 from koopspace.typing import ArrayLike, ComplexArray, FloatArray
 
 T = TypeVar("T")
+S = TypeVar("S", bound=System)
 
 MAX_RANK: Final = 200
 """The largest rank of a barycenter. A step takes time like rank⁴ and memory like rank³."""
@@ -117,11 +118,11 @@ class Inputs:
         return self.dt if is_real_at(lone, per_unit) else origin.dt
 
 
-def in_one_space(measures: list[SpectralMeasure], name: str) -> list[SpectralMeasure]:
-    """`measures`, which errors call `name`. A mean has vectors, whatever its metric reads."""
-    for index, measure in enumerate(measures):
-        measures[0].space.require_same(measure.space, f"{name}[0] and {name}[{index}]")
-    return measures
+def in_one_space(systems: list[S], name: str) -> list[S]:
+    """`systems`, which errors call `name`. A mean has vectors, whatever its metric reads."""
+    for index, system in enumerate(systems):
+        systems[0].space.require_same(system.space, f"{name}[0] and {name}[{index}]")
+    return systems
 
 
 def smallest_step(systems: Sequence[System]) -> float:
