@@ -232,8 +232,7 @@ class Descent:
         slope = _dot(state.gradient, direction)
         if not slope < 0:
             return None
-        turn = np.linalg.norm(direction[: 2 * state.modes.layout.dim], axis=0).max()
-        longest = LONGEST_TURN / max(float(turn), 1e-6)
+        longest = LONGEST_TURN / max(state.modes.layout.largest_turn(direction), 1e-6)
         low, high, length, found = 0.0, np.inf, min(1.0, longest), None
         for _ in range(_TRIALS):
             trial = self._trial(state, length * direction, matching, smoothing)

@@ -69,7 +69,7 @@ class LocalModel:
         curvature = usable_curvature(self._derivatives(positive).curvature, self.modes)
         free = admissible(-self._derivatives(signed).gradient) / curvature
         step = admissible(Tangent(self.modes, curvature).nearest(free))
-        turn = np.linalg.norm(step[: 2 * self.modes.layout.dim], axis=0).max()
+        turn = self.modes.layout.largest_turn(step)
         step[:-1] /= max(1.0, turn / LONGEST_TURN)  # the eigenvalues, last, need no such limit
         return step
 

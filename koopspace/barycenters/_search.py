@@ -197,7 +197,7 @@ def perturbed(modes: Modes, size: float, unit: float, rng: np.random.Generator) 
         vectors *= 0.1 / modes.condition_number()
         vectors += toward @ (pivots.conj().T @ own) - pivots @ (toward.conj().T @ own)
     core[:] = 0
-    eigenvalues *= 1e-2 * size * unit * np.isin(np.arange(len(eigenvalues)), modes.layout.starts)
+    eigenvalues *= 1e-2 * size * unit * modes.layout.is_start
     return modes.moved(change)
 
 

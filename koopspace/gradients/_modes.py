@@ -73,6 +73,11 @@ class Layout:
         return np.cumsum(self.sizes) - self.sizes
 
     @cached_property
+    def is_start(self) -> BoolArray:
+        """Which columns are the first of their atom, and so hold its eigenvalue."""
+        return np.isin(np.arange(len(self.atom)), self.starts)
+
+    @cached_property
     def atom(self) -> IntArray:
         """The atom of each column."""
         return np.repeat(np.arange(len(self.sizes)), self.sizes)
@@ -117,6 +122,10 @@ class Layout:
     def per_atom(self, values: Array) -> Array:
         """Sums over the columns of each atom, which are on the first axis."""
         return values if self.is_simple else np.add.reduceat(values, self.starts)
+
+    def largest_turn(self, change: ComplexArray) -> float:
+        """About the largest angle by which a `change` in the unknowns turns a mode's vectors."""
+        return float(_lengths(change[: 2 * self.dim]).max())
 
     def conjugated(self, array: NDArray[Scalar]) -> NDArray[Scalar]:
         """An array shaped like the unknowns, with each atom's entries from its conjugate."""

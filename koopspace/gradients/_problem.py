@@ -323,7 +323,7 @@ def _free_entries(modes: Modes) -> BoolArray:
     entries = np.ones(modes.array.shape, complex)
     _, _, core, eigenvalues = split_unknowns(entries)
     core *= modes.layout.same_atom & (modes.layout.sizes[modes.layout.atom] > 1)
-    eigenvalues *= np.isin(np.arange(len(eigenvalues)), modes.layout.starts)
+    eigenvalues *= modes.layout.is_start
     return entries.astype(bool)
 
 
