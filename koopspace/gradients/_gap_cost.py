@@ -145,12 +145,13 @@ class GapCost:
     _smoothed_costs: dict[float, GroundCost] = field(factory=dict, init=False)
 
     @staticmethod
-    def of(cost: GroundCost, p: float, fixed: Atoms, *, swapped: bool) -> "GapCost | None":
+    def of(
+        cost: GroundCost, p: float, fixed: Atoms, *, unit: float, swapped: bool
+    ) -> "GapCost | None":
         """The function for atoms like those of `fixed`, or None if the cost reads more."""
         if (reads := cost.reads_from(fixed)) & NEEDS_TABLES:
             return None
         gaps = REAL, IMAG, *(gap for flag, gap in _GAP_OF.items() if flag in reads)
-        unit = float(np.abs(fixed.eigenvalues).max()) or 1.0
         function = GapCost(cost, p, unit, swapped, gaps, has_slopes(cost))
         for _ in range(0 if function.is_exact else _MOST_RETREATS):
             if function._is_defined_around(fixed):

@@ -121,7 +121,8 @@ class Problem:
     @cached_property
     def gap_cost(self) -> GapCost | None:
         """The cost as a function of the gaps, or None if it reads whole atoms."""
-        return GapCost.of(self.metric.capped_cost, self.metric.p, self.fixed, swapped=self.swapped)
+        cost, p = self.metric.capped_cost, self.metric.p
+        return GapCost.of(cost, p, self.fixed, unit=self.unit, swapped=self.swapped)
 
     @cached_property
     def unit(self) -> float:
@@ -175,25 +176,20 @@ class Problem:
                 powers, Problems.one(*moving), fixed, compiled=worth_compiling(*size)
             )
         penalties = 0.0 if penalty is None else penalty * np.abs(fixed.ranks - moving.rank) / larger
-        value, slopes = self._total(
-            np.arange(len(self.fixed)), (plan * powers).sum(axis=0), penalties
-        )
+        value, slopes = self._under_plan(plan, powers, penalties)
         if potentials is not None:
             potentials = (slopes * (moving.rank / larger)) @ potentials
         return Matching(plan, powers, value, potentials, penalties)
 
     def value_under(self, plan: FloatArray, matching: Matching) -> float:
         """The objective at the modes of `matching`, under another `plan`."""
-        return self._total(
-            np.arange(len(self.fixed)), (plan * matching.powers).sum(axis=0), matching.penalties
-        )[0]
+        return self._under_plan(plan, matching.powers, matching.penalties)[0]
 
     def rises_above(self, ceiling: float, modes: Modes, matching: Matching) -> bool:
         """Whether the objective is seen to, where that is far cheaper than `derivatives`."""
         if self.gap_cost is not None or self.is_reweighted:
             return False
-        terms = matching.plan[matching.pairs] * self._whole_powers(modes, matching.pairs)
-        return self._total(matching.pairs[1], terms, matching.penalties)[0] > ceiling
+        return self._at_pairs(matching, self._whole_powers(modes, matching.pairs))[0] > ceiling
 
     def derivatives(
         self, modes: Modes, matching: Matching, smoothing: float
@@ -202,12 +198,8 @@ class Problem:
         if self.is_reweighted:
             matching = self.match(modes, smoothing)
         pairs = matching.pairs
-        flows = matching.plan[pairs]
         if self.gap_cost is None:
-            value, slopes = self._total(
-                pairs[1], flows * self._whole_powers(modes, pairs), matching.penalties
-            )
-            shares = flows * slopes[self._owner[pairs[1]]]
+            value, shares = self._at_pairs(matching, self._whole_powers(modes, pairs))
             membership = np.equal.outer(np.arange(len(matching.plan)), pairs[0])
             derivatives = differenced(
                 lambda moved: membership @ (shares * self._whole_powers(moved, pairs)),
@@ -219,8 +211,7 @@ class Problem:
             geometry = self.geometry(modes)
             gaps = Gaps.between(modes, self.fixed, geometry, pairs, wanted=self.gap_cost.reads)
             local = self.gap_cost.derivatives(gaps, smoothing)
-            value, slopes = self._total(pairs[1], flows * local.powers, matching.penalties)
-            shares = flows * slopes[self._owner[pairs[1]]]
+            value, shares = self._at_pairs(matching, local.powers)
             derivatives = through_gaps(modes, geometry, pairs, gaps, local, shares)
         if self.is_reweighted:
             derivatives = Derivatives(
@@ -251,11 +242,23 @@ class Problem:
     def _whole_fixed(self) -> Atoms:
         return Atoms.concatenate([measure.table for measure in self.measures])
 
-    def _total(
-        self, atoms: IntArray, terms: FloatArray, penalties: FloatArray | float
+    def _under_plan(
+        self, plan: FloatArray, powers: FloatArray, penalties: FloatArray | float
     ) -> tuple[float, FloatArray]:
-        """The objective from terms of distance^p at fixed `atoms`, and its slope in each sum."""
-        sums = np.bincount(self._owner[atoms], terms, len(self.weights)) + penalties
+        """`_total` from cost^p for all pairs."""
+        return self._total(self._owner, (plan * powers).sum(axis=0), penalties)
+
+    def _at_pairs(self, matching: Matching, powers: FloatArray) -> tuple[float, FloatArray]:
+        """The objective from cost^p where `matching` moves mass, and its slope in each of those."""
+        flows, owners = matching.plan[matching.pairs], self._owner[matching.pairs[1]]
+        value, slopes = self._total(owners, flows * powers, matching.penalties)
+        return value, flows * slopes[owners]
+
+    def _total(
+        self, owners: IntArray, terms: FloatArray, penalties: FloatArray | float
+    ) -> tuple[float, FloatArray]:
+        """The objective from terms of distance^p to their `owners`, and its slope in each sum."""
+        sums = np.bincount(owners, terms, len(self.weights)) + penalties
         exponent = 2 / self.metric.p
         squares = self.weights * sums**exponent
         if exponent == 1:
