@@ -22,10 +22,11 @@ from koopspace.costs import (
     Power,
     Reads,
     Scaled,
-    Sum,
     Symmetry,
     WeightedNorm,
     geometry_of_gaps,
+    named_terms,
+    with_terms,
 )
 from koopspace.errors import InvalidCostError
 from koopspace.gradients._modes import Modes
@@ -289,14 +290,10 @@ def _with_norms_for_maxima(cost: GroundCost, order: float) -> GroundCost:
     """`cost` with the ridge of each maximum smoothed away, by a norm of high `order`."""
     if isinstance(cost, Capped | Power | Scaled):
         return evolve(cost, cost=_with_norms_for_maxima(cost.cost, order))
-    if isinstance(cost, Sum):
-        return Sum(tuple(_with_norms_for_maxima(term, order) for term in cost.terms))
-    if not isinstance(cost, Maximum | WeightedNorm):
-        return cost
-    operands = [_with_norms_for_maxima(operand, order) for operand in cost.costs]
+    terms = {name: _with_norms_for_maxima(term, order) for name, term in named_terms(cost).items()}
     if isinstance(cost, Maximum):
-        return WeightedNorm(operands, order=order)
-    return WeightedNorm(operands, weights=cost.weights, order=cost.order)
+        return WeightedNorm(terms.values(), order=order)
+    return with_terms(cost, terms) if terms else cost
 
 
 def _shrink(smoothing: float) -> float:
