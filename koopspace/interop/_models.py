@@ -1,6 +1,7 @@
 """What the adapters share: telling foreign models apart, and operators from modes alone."""
 
 from collections.abc import Collection
+from typing import Final
 
 import numpy as np
 import scipy.linalg
@@ -12,8 +13,9 @@ from koopspace.spaces import CoordinateSpace, Space
 from koopspace.spectra import conjugate_positions, unit_vectors
 from koopspace.typing import Array
 
-# Past this condition number of the modes, fewer than four digits of the operator are left.
-_MAX_CONDITION = 1e12
+MAX_CONDITION: Final = 1e12
+"""Past this condition number of its modes, fewer than four digits of an operator are left."""
+
 _ZERO_BELOW = 1e-10
 # A fit magnifies the rounding in its data, and would otherwise split some Jordan blocks.
 _FIT_PRECISION = 1e-13
@@ -71,7 +73,7 @@ def from_modes(
     basis = columns.real_span() or columns.qr()[0]
     coordinates = basis.inner(columns)
     condition = np.linalg.cond(coordinates) if len(basis) == len(columns) else np.inf
-    if not condition <= _MAX_CONDITION:
+    if not condition <= MAX_CONDITION:
         raise InvalidValueError(
             f"the {len(values)} modes of model are dependent (condition number {condition:.3g}), "
             "so they define no operator: fit it with a lower rank, or with more delays"

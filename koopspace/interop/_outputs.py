@@ -6,14 +6,13 @@ import scipy.linalg
 from koopspace import _checks as check
 from koopspace.errors import InvalidValueError
 from koopspace.features import Delay
+from koopspace.interop._models import MAX_CONDITION
 from koopspace.operators import Operator
 from koopspace.spaces import Space
 from koopspace.typing import Array, ArrayLike
 
 # A direction of the state that reaches the outputs more weakly than this is taken for rounding.
 _UNSEEN_BELOW = 1e-11
-# Past this condition number of a window, fewer than four digits of the mode shapes are left.
-_MAX_CONDITION = 1e12
 _ON_STATES = 'pass on="states" for the model\'s own coordinates'
 
 
@@ -50,7 +49,7 @@ def on_outputs(
         space = features.space(len(c), dt=dt)
     sizes = np.hypot.reduce(np.abs(window), axis=0) + 1e-300
     condition = np.linalg.cond(window / sizes) if len(window) >= len(a) else np.inf
-    if not condition <= _MAX_CONDITION:
+    if not condition <= MAX_CONDITION:
         raise InvalidValueError(
             f"{features or 'one sample'} of the outputs at dt={dt:g} cannot tell the {len(a)} "
             f"states of model apart (condition number {condition:.3g}): pass a features=Delay(...) "
