@@ -126,6 +126,16 @@ def test_weights_have_gradients_and_zero_weights_are_padding(framework, name, rn
     assert_allclose(values, list(map(metric, measures(*cut), measures(*b, others))), rtol=1e-12)
 
 
+def test_padding_sets_no_scale_for_a_system_that_takes_millennia(framework):
+    unit, basis = 1e11, np.eye(3)
+    metric = ks.SGOT(normalization=ks.PhysicalTime(unit=unit), weighting=ks.SharpnessWeights())
+    values = np.array([[0, -0.1 + 1j, -1], [0, -0.2 + 2j, -3]]) / unit
+    a, b = (from_eigenpairs(row[1:], basis[:, 1:], basis[:, 1:], dt=unit) for row in values)
+    *modes, weights = map(framework.tensor, (values[0], basis, basis, [0, 1, 1]))
+    padded = framework.Eigenpairs(*modes, weights=weights)
+    assert_allclose(framework.loss(padded, b, metric=metric), metric(a, b), rtol=1e-12)
+
+
 def test_a_list_holds_systems_of_any_kind_and_rank(framework, rng):
     metric, ranks = ks.Wasserstein(Portable(), unmatched=1.5), (1, 3)
     modes, fixed = [scaled_modes(rng, 4, rank) for rank in ranks], simple_system(rng, 4, 2)

@@ -38,15 +38,12 @@ def read(
     backend: Backend, system: Moving, metric: TransportMetric, space: Space | None, name: str
 ) -> Spectra:
     """What `metric.measure` is to an operator. The vectors are taken to be in `space`, if given."""
-    xp, normalization, dt = (
-        backend.xp,
-        metric.normalization,
-        _checked_step(backend, system.dt, name),
-    )
+    xp, normalization = backend.xp, metric.normalization
+    dt = _checked_step(backend, system.dt, name)
     if isinstance(normalization, PhysicalTime):
-        unit = normalization.unit
+        unit, limits = normalization.unit, None if normalization.is_lossless else normalization
     else:
-        unit = _required_step(dt, normalization, name)
+        unit, limits = _required_step(dt, normalization, name), None
     if isinstance(system, Eigenpairs):
         values, right, left, weights = columns_of(backend, system, name)
         _require_batch(dt, tuple(values.shape[:-1]), name)
@@ -62,14 +59,14 @@ def read(
     if dt is not None:
         steps = xp.broadcast_to(backend.real(dt / unit), spectra.eigenvalues.shape)
         spectra = spectra._replace(steps=steps)
-    if metric.weighting is None and not _has_limits(metric):
+    if metric.weighting is None and limits is None:
         return spectra
 
-    values = spectra.eigenvalues / unit
+    values = _with_neutral_padding(backend, spectra.eigenvalues / unit, spectra.masses)
     masses = xp.ones_like(values.real) if spectra.masses is None else spectra.masses
-    if isinstance(normalization, PhysicalTime) and _has_limits(metric):
+    if limits is not None:
         arguments, results = [(values, 1), (masses, 1)], [(float, (spectra.size,))]
-        kept = partial(_within_limits, normalization, name)
+        kept = partial(_within_limits, limits, name)
         masses = masses * backend.on_host(kept, spectra.batch, arguments, results)[0]
     if isinstance(weighting := metric.weighting, EigenvalueWeights):
         masses = weighting.weigh(masses, values, partial(_required_step, dt, weighting, name))
@@ -77,8 +74,13 @@ def read(
     return spectra._replace(masses=masses, has_moving_masses=is_moving)
 
 
-def _has_limits(metric: TransportMetric) -> bool:
-    return isinstance(metric.normalization, PhysicalTime) and not metric.normalization.is_lossless
+def _with_neutral_padding(backend: Backend, values: AnyArray, masses: AnyArray) -> AnyArray:
+    """Padding repeats a true eigenvalue, since weights and limits take a scale from the largest."""
+    if masses is None:
+        return values
+    is_live = masses > 0
+    first = (values * (is_live & (is_live.cumsum(-1) == 1))).sum(-1)
+    return backend.xp.where(is_live, values, first[..., None])
 
 
 def _checked_step(backend: Backend, dt: AnyArray, name: str) -> AnyArray:
