@@ -28,8 +28,9 @@ from koopspace.costs import (
 )
 from koopspace.errors import EmptySpectrumError, InvalidValueError
 from koopspace.interop._differentiable import _pot as on_tensors
+from koopspace.interop._differentiable._spectra import euclidean
 from koopspace.solvers import optimal_value
-from koopspace.spaces import CoordinateSpace, Vectors
+from koopspace.spaces import Vectors
 from koopspace.spectra import (
     EQUAL_SHAPES,
     AtomArray,
@@ -45,7 +46,6 @@ from koopspace.typing import Array, ArrayLike, ComplexArray, FloatArray, IntArra
 __all__ = ["eigenvalue_cost_matrix", "sgot_cost_matrix", "sgot_metric"]
 
 _GRASSMANN: Final = {"chordal": Chordal(), "geodesic": Geodesic(), "procrustes": Procrustes()}
-_euclidean: Final = lru_cache(maxsize=16)(CoordinateSpace)
 _UNSCALED: Final = 1.0, 1.0
 _SAFE_SQUARE: Final = 1e200
 _DOUBLES: Final = np.dtype(np.float64), np.dtype(np.complex128)
@@ -105,10 +105,10 @@ def eigenvalue_cost_matrix(
            [4.472]])
     """
     q = check.positive(q, "q")
-    if (call := on_tensors.Call.of(nx, Ds, Dt, eigen_scaling)) is not None:
-        costs = call.costs(_eigenvalue_cost(q, _UNSCALED), [Ds], [Dt], eigen_scaling)
-        return cast("FloatArray", call.result(costs))
-    cost = _eigenvalue_cost(q, _scales(eigen_scaling))
+    call = on_tensors.Call.of(nx, Ds, Dt, eigen_scaling)
+    cost = _eigenvalue_cost(q, _scales(eigen_scaling, call))
+    if call is not None:
+        return cast("FloatArray", call.result(call.costs(cost, [Ds], [Dt], eigen_scaling)))
     return cost(_pairs(_eigenvalues(Ds, "Ds"), _eigenvalues(Dt, "Dt"), EQUAL_SHAPES))
 
 
@@ -239,7 +239,7 @@ def _costs(
 ) -> FloatArray:
     """`sgot_cost_matrix`, in the working precision. Each side is its D, R and L."""
     eta, p, q = _check_eta(eta, "eta"), check.positive(p, "p"), check.positive(q, "q")
-    scales = _scales(eigen_scaling) if call is None else _UNSCALED
+    scales = _scales(eigen_scaling, call)
     build = _cost if type(eta) is float else _cost.__wrapped__  # a tensor must not be kept
     cost = build(eta, p, q, scales, _grassmann(grassmann_metric, eps))
     if call is not None:
@@ -251,15 +251,17 @@ def _costs(
     return cost(_pairs(rows, columns, ShapeGeometry(row_shapes, column_shapes)))
 
 
-def _scales(eigen_scaling: ArrayLike | None) -> tuple[float, float]:
+def _scales(eigen_scaling: ArrayLike | None, call: on_tensors.Call | None) -> tuple[float, float]:
+    """The checked factors for the cost. A `call` on tensors scales the eigenvalues itself."""
     if eigen_scaling is None:
         return _UNSCALED
-    scales = check.real_array(eigen_scaling, "eigen_scaling", ndim=1).tolist()
+    given = eigen_scaling if call is None else on_tensors.with_ones_for_tensors(eigen_scaling)
+    scales = check.real_array(given, "eigen_scaling", ndim=1).tolist()
     if len(scales) != 2:
         raise InvalidValueError(
-            f"eigen_scaling must be (real_scale, imag_scale), got {check.describe(scales)}"
+            f"eigen_scaling must be (real_scale, imag_scale), got {check.describe(eigen_scaling)}"
         )
-    return abs(scales[0]), abs(scales[1])
+    return (abs(scales[0]), abs(scales[1])) if call is None else _UNSCALED
 
 
 def _grassmann(name: str, eps: float) -> GroundCost:
@@ -331,10 +333,10 @@ def _units(value: ArrayLike, name: str) -> Vectors:
         # Lengths in this range prove the entries finite, and lose nothing when squared.
         squares = np.vecdot(value.T, value.T).real
         if min(listed := squares.tolist()) > 1 / _SAFE_SQUARE and sum(listed) < _SAFE_SQUARE:
-            return Vectors(_euclidean(len(value)), value * squares**-0.5)
+            return Vectors(euclidean(len(value)), value * squares**-0.5)
     columns = check.array(value, name, ndim=2)
     dim = check.count(len(columns), f"the number of rows of {name}")
-    return unit_vectors(Vectors(_euclidean(dim), columns), name)
+    return unit_vectors(Vectors(euclidean(dim), columns), name)
 
 
 @lru_cache(maxsize=64)

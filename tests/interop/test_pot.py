@@ -239,6 +239,10 @@ def test_bad_tensors_are_refused_by_name(framework, rng):
         ({"Ws": framework.tensor([1.0, -1, 1, 1])}, "Ws must be finite, not negative"),
         ({"Wt": framework.tensor([1.0, 1])}, "Wt has shape"),
         ({"Wt": [1, 1]}, "Wt has 2 entries"),
+        ({"eigen_scaling": 2.0}, "eigen_scaling must be 1-dimensional"),
+        ({"eigen_scaling": framework.tensor(np.eye(2))}, "eigen_scaling must be 1-dimensional"),
+        ({"eigen_scaling": (framework.tensor(1.0), np.nan)}, "eigen_scaling must be finite"),
+        ({"eigen_scaling": (1, 1j)}, "eigen_scaling must be real"),
         ({"eigen_scaling": (1, 2, 3)}, "eigen_scaling must be"),
     ]:
         with pytest.raises(ks.KoopspaceError, match=message):

@@ -1,7 +1,6 @@
 """The loss: read both sides, price every move between them, and solve the transport."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache
 from typing import Final, TypeAlias, TypeVar, cast, final
 
 import numpy as np
@@ -22,13 +21,13 @@ from koopspace.interop._differentiable._backend import (
 from koopspace.interop._differentiable._costs import cost_matrices, needs_of, tensors_in, terms_of
 from koopspace.interop._differentiable._fixed import fixed_costs
 from koopspace.interop._differentiable._reading import Moving, is_traceable, read
-from koopspace.interop._differentiable._spectra import Spectra, of_measure, stacked
+from koopspace.interop._differentiable._spectra import Spectra, euclidean, of_measure, stacked
 from koopspace.interop._differentiable._systems import Eigenpairs, TensorOperator
 from koopspace.interop._differentiable._transport import distances
 from koopspace.interop._differentiable._whole_atoms import whole_atom_distances
 from koopspace.metrics import SGOT, Objective, System, TransportMetric, check_transport_metric
 from koopspace.operators import Operator
-from koopspace.spaces import CoordinateSpace, Space
+from koopspace.spaces import Space
 from koopspace.spectra import SpectralMeasure
 
 T = TypeVar("T")
@@ -42,7 +41,6 @@ Systems: TypeAlias = (
 
 DEFAULT_METRIC: Final[TransportMetric] = SGOT()
 
-_euclidean: Final = cache(CoordinateSpace)
 _UNEVEN: Final = "pass pairwise=True to compare all against all"
 
 
@@ -197,7 +195,7 @@ def _shared_space(sides: Sequence[_Side]) -> Space:
     if not spaces:  # Euclidean, of the first system's dimension
         name, member = members[0]
         vectors = member.right if isinstance(member, Eigenpairs) else getattr(member, "core", None)
-        return _euclidean((1, 1, *shape_of(vectors, f"{name}.right"))[-2])
+        return euclidean((1, 1, *shape_of(vectors, f"{name}.right"))[-2])
     first = next((name for name, space in spaces.items() if space.names), next(iter(spaces)))
     for name, space in spaces.items():
         spaces[first].require_same(space, f"{first} and {name}")

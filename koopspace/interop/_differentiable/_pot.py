@@ -19,11 +19,18 @@ from koopspace.interop._differentiable._backend import (
     shape_of,
 )
 from koopspace.interop._differentiable._costs import cost_matrices
-from koopspace.interop._differentiable._spectra import Spectra, of_simple_atoms
+from koopspace.interop._differentiable._spectra import Spectra, euclidean, of_simple_atoms
 from koopspace.interop._differentiable._transport import distances
 from koopspace.metrics import Objective
 
 _PLAIN = frozenset({np.ndarray, float, type(None)})
+
+
+def with_ones_for_tensors(value: AnyArray) -> object:
+    """A stand-in for an argument, on which NumPy's checks can judge all but a tensor's values."""
+    if isinstance(value, list | tuple):
+        return list(map(with_ones_for_tensors, value))
+    return np.ones(tuple(value.shape)) if is_tensor(value) else value
 
 
 @final
@@ -68,11 +75,8 @@ class Call:
     ) -> AnyArray:
         """The cost matrix between two sides, each of which is [D] or [D, R, L]."""
         a, b = self._spectra(source, "s", scaling), self._spectra(target, "t", scaling)
-        if a.right is not None and len(a.right) != len(b.right):
-            raise InvalidValueError(
-                f"Rs and Rt act on different spaces, of dimensions {len(a.right)} and "
-                f"{len(b.right)}: give both the same features"
-            )
+        if a.right is not None:
+            euclidean(len(a.right)).require_same(euclidean(len(b.right)), "Rs and Rt")
         return cost_matrices(self.backend, cost, a, b, {})
 
     def transport(self, costs: AnyArray, source: AnyArray, target: AnyArray) -> AnyArray:
@@ -114,10 +118,6 @@ class Call:
                 f"{shapes}: for a batch of systems use spectral_loss"
             )
         if scaling is not None:
-            if len(scaling) != 2:
-                raise InvalidValueError(
-                    f"eigen_scaling must be (real_scale, imag_scale), got {check.describe(scaling)}"
-                )
             real, imag = (self.backend.real(scaling[index]) for index in (0, 1))
             values = real * values.real + 1j * imag * values.imag
         spectra = (

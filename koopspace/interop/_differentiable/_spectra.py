@@ -2,15 +2,19 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, final
+from functools import lru_cache
+from typing import Any, Final, NamedTuple, final
 
 import numpy as np
 
 from koopspace.interop._differentiable._backend import AnyArray, Backend, Shape, adjoint, squared
-from koopspace.spaces import Space
+from koopspace.spaces import CoordinateSpace, Space
 from koopspace.spectra import SpectralMeasure
 
 _FEW_ENTRIES = 256
+
+euclidean: Final = lru_cache(maxsize=16)(CoordinateSpace)
+"""The space of so many coordinates. One object for each is quick to get and to compare."""
 
 
 @final
