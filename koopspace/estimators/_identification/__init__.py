@@ -1,6 +1,7 @@
 """From a noisy signal to the modes that it supports, whatever space they are then placed in."""
 
 from koopspace.estimators._identification._components import components
+from koopspace.estimators._identification._fourier import periodogram
 from koopspace.estimators._identification._identify import (
     Identified,
     Search,
@@ -17,7 +18,7 @@ from koopspace.estimators._identification._influence import (
 from koopspace.estimators._identification._modes import Mode, free_response
 from koopspace.estimators._identification._signal import Signal
 from koopspace.estimators._identification._subspace import MAX_ORDER, Layout, Variates, variates_of
-from koopspace.estimators._identification._whiteness import is_white, periodogram
+from koopspace.estimators._identification._whiteness import is_white
 
 __all__ = [
     "MAX_ORDER",

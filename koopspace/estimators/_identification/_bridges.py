@@ -2,11 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from koopspace.estimators._identification._exponentials import transform
 from koopspace.estimators._identification._modes import Mode
 from koopspace.estimators._identification._screening import whole_variance
 from koopspace.estimators._identification._signal import Signal
@@ -14,22 +12,15 @@ from koopspace.typing import FloatArray
 
 # The kinks of an interpolant pass for fast modes with up to this share of the variance.
 _KINKS = 3e-3
-# A line in the spectrum of the clock has this many times the power that random holes would give.
-_LINE, _CLOCK_ROWS = 25, 2**15
 # An image is within so many errors of its place. Its amplitude is at most so many times that of its
 # line if the holes were bridged straight, and the second if their values were drawn.
 _APART, _BRIDGED_GAIN, _DRAWN_GAIN = 4, 4, 0.3
-
-# All the sliding windows of a signal ask about the same clock.
-_LINES: WeakKeyDictionary[Signal, tuple[FloatArray, FloatArray]] = WeakKeyDictionary()
 
 
 def without_bridges(modes: Sequence[Mode], signal: Signal) -> list[Mode]:
     """The modes that are neither kinks, nor images that regular holes make of stronger modes."""
     faint, hole = _KINKS * sum(mode.variance for mode in modes), signal.overlap * signal.dt
-    if signal not in _LINES:
-        _LINES[signal] = _clock_lines(signal)
-    angles, sizes = _LINES[signal]
+    angles, sizes = signal.clock_lines
     sizes = sizes * (_BRIDGED_GAIN if signal.overlap else _DRAWN_GAIN)
     kept: list[Mode] = []
     for mode in sorted(modes, key=whole_variance, reverse=True):
@@ -37,22 +28,6 @@ def without_bridges(modes: Sequence[Mode], signal: Signal) -> list[Mode]:
         if not (is_kink or any(_is_image(mode, p, angles, sizes, signal.dt) for p in kept)):
             kept.append(mode)
     return kept
-
-
-def _clock_lines(signal: Signal) -> tuple[FloatArray, FloatArray]:
-    """The angles, in radians a row, at which samples are missing regularly; and their shares."""
-    assert signal.observed is not None
-    times = max((times for times, _ in signal.observed), key=len)[:_CLOCK_ROWS]
-    rows = (times - times[0]) / signal.dt
-    rows = rows[rows < 2 * _CLOCK_ROWS]
-    size = 2 * (math.ceil(rows[-1]) + 1)
-    # The taper keeps the line at zero, which every clock has, from leaking.
-    taper = np.sin(math.pi * (rows + 1) / (rows[-1] + 2))[:, None] ** 2
-    sizes = np.abs(transform(rows.round(9), taper, size)[:, 0]) / taper.sum()
-    angles = math.tau * np.fft.fftfreq(size)
-    sizes[np.abs(angles) <= 8 * math.tau / size] = 0
-    is_line = sizes**2 > _LINE * np.mean(sizes**2)
-    return angles[is_line], sizes[is_line]
 
 
 def _is_image(mode: Mode, parent: Mode, angles: FloatArray, sizes: FloatArray, dt: float) -> bool:

@@ -33,16 +33,6 @@ class Group(NamedTuple):
     weights: FloatArray | float = 1.0
 
 
-def transform(times: FloatArray, rows: Array, size: int) -> Array:
-    """Σ rows · exp(−i ω t), at the angles ω of a discrete Fourier transform of this `size`."""
-    if times[-1] == len(times) - 1 and not (times % 1).any():
-        return np.fft.fft(rows, size, axis=0)
-    # Each row goes to the nearest of four slots, which moves no phase by more than π / 8.
-    slots = np.zeros((4 * size, rows.shape[1]), rows.dtype)
-    np.add.at(slots, np.rint(4 * times).astype(np.intp) % len(slots), rows)
-    return np.asarray(np.fft.fft(slots, axis=0)[np.fft.fftfreq(size, 1 / size).round().astype(int)])
-
-
 class Batch(NamedTuple):
     """A weighted `Group`, projected on the exponentials and, with centring, on a constant."""
 

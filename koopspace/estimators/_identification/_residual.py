@@ -7,8 +7,9 @@ from typing import final
 import numpy as np
 from attrs import frozen
 
-from koopspace.estimators._identification._exponentials import Fit, transform
-from koopspace.estimators._identification._whiteness import is_white, periodogram, surprise
+from koopspace.estimators._identification._exponentials import Fit
+from koopspace.estimators._identification._fourier import periodogram, transform
+from koopspace.estimators._identification._whiteness import is_white, surprise
 from koopspace.typing import Array, ComplexArray, FloatArray
 
 # A local excess of noise is no accident from this `surprise` on.

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import reduce
+from functools import cached_property, reduce
 from typing import final
 
 import attrs
@@ -10,6 +10,7 @@ import numpy as np
 from attrs import frozen
 
 from koopspace.data import windows
+from koopspace.estimators._identification._fourier import clock_lines
 from koopspace.estimators._moments import Moments
 from koopspace.typing import Array, FloatArray
 
@@ -198,6 +199,12 @@ class Signal:
     def is_many_trials(self) -> bool:
         """Whether even the longest trial is a small part of the rows."""
         return self.count() >= _MANY_TRIALS * max(self.lengths)
+
+    @cached_property  # all the sliding windows of a signal ask about the same clock
+    def clock_lines(self) -> tuple[FloatArray, FloatArray]:
+        """Those of the longest trial that is `observed`."""
+        assert self.observed is not None
+        return clock_lines(max((times for times, _ in self.observed), key=len), self.dt)
 
     def _runs(self, length: int, span: int) -> Iterator[tuple[int, int]]:
         """Runs of about equal length that cover the windows of one trial."""

@@ -17,13 +17,14 @@ from koopspace.estimators._identification._autoregression import (
     innovation,
 )
 from koopspace.estimators._identification._exponentials import Fit, least_squares
+from koopspace.estimators._identification._fourier import periodogram
 from koopspace.estimators._identification._modes import Mode, modes_of, nearest
 from koopspace.estimators._identification._residual import Residual
 from koopspace.estimators._identification._ring_down import realization
 from koopspace.estimators._identification._screening import FAINT, is_marginal
 from koopspace.estimators._identification._signal import Signal
 from koopspace.estimators._identification._subspace import Variates
-from koopspace.estimators._identification._whiteness import periodogram, white_cell
+from koopspace.estimators._identification._whiteness import white_cell
 from koopspace.typing import Array, FloatArray
 
 # A background alone shows a tone in this share of recordings. Tones come in families, such as

@@ -5,6 +5,7 @@ import math
 import attrs
 import numpy as np
 
+from koopspace.estimators._identification._fourier import periodogram
 from koopspace.estimators._identification._signal import Signal
 from koopspace.typing import Array, FloatArray
 
@@ -13,21 +14,6 @@ _FALSE_ALARMS = 1e-4
 # Averaging stops while a stretch still has this many rows.
 _LEAST_ROWS = 256
 _DIFFERENCES = 3
-
-
-def periodogram(rows: Array, size: int | None = None) -> tuple[FloatArray, FloatArray]:
-    """Angles in radians a row, in rising order, and each column's power there.
-
-    White noise has its variance as its power. Real rows have only angles from 0 to π. A `size`
-    above the number of rows gives finer angles.
-    """
-    size = size or len(rows)
-    if rows.dtype.kind == "c":
-        turns, lines = np.fft.fftfreq(size), np.fft.fft(rows, size, axis=0)
-        turns, lines = np.fft.fftshift(turns), np.fft.fftshift(lines, axes=0)
-    else:
-        turns, lines = np.fft.rfftfreq(size), np.fft.rfft(rows, size, axis=0)
-    return math.tau * np.asarray(turns, float), (lines.real**2 + lines.imag**2) / len(rows)
 
 
 def surprise(ratio: FloatArray | float, bins: FloatArray | int) -> FloatArray:
