@@ -9,7 +9,7 @@ import scipy.linalg
 from koopspace.errors import InvalidValueError
 from koopspace.estimators._atom_values import MAX_VALUES
 from koopspace.estimators._estimate import Estimate
-from koopspace.estimators._identification import Identified, Mode, identify
+from koopspace.estimators._identification import Identified, Mode, identify, total_variance
 from koopspace.estimators._view import View
 from koopspace.operators import Operator
 from koopspace.typing import Array, IntArray
@@ -42,7 +42,7 @@ def modes_in(view: View, *, lag: int, center: bool) -> tuple[Identified, int]:
     shown = representable(view, hidden.modes)
     if not hidden.is_driven and len(shown) == len(hidden.modes):
         return hidden, 0
-    bar = _STRONG * sum(mode.variance for mode in hidden.modes)
+    bar = _STRONG * total_variance(hidden.modes)
     if all(
         any(
             abs(m.eigenvalue - mode.eigenvalue) < _SAME * abs(mode.eigenvalue) + 3 * abs(m.error)

@@ -9,7 +9,7 @@ import numpy as np
 from koopspace.data import Collection, Recording, Steps, read_members
 from koopspace.errors import EmptySpectrumError
 from koopspace.estimators._gestures import are_gestures, vague_motion
-from koopspace.estimators._identification import Mode, Search, identify
+from koopspace.estimators._identification import Mode, Search, identify, total_variance
 from koopspace.estimators._notices import blaming
 from koopspace.estimators._view import View
 from koopspace.features import Delay, Standardize
@@ -102,7 +102,7 @@ def _survey(recording: Recording) -> _Survey:
     hidden = identify(signal, Search(is_hidden=True))
     motion = vague_motion(signal, hidden)
     # A field has no end of faint harmonics, so there only the strong modes decide.
-    bar = _STRONG * sum(mode.variance for mode in hidden.modes) * _is_field(recording)
+    bar = _STRONG * total_variance(hidden.modes) * _is_field(recording)
     needed = [mode for mode in hidden.modes if mode.variance > bar]
     if _have_own_shapes(needed):
         plain = identify(signal, Search(is_hidden=False))

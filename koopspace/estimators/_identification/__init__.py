@@ -15,7 +15,7 @@ from koopspace.estimators._identification._influence import (
     complex_errors,
     solve_pencil,
 )
-from koopspace.estimators._identification._modes import Mode, free_response
+from koopspace.estimators._identification._modes import Mode, free_response, total_variance
 from koopspace.estimators._identification._signal import Signal
 from koopspace.estimators._identification._subspace import MAX_ORDER, Layout, Variates, variates_of
 from koopspace.estimators._identification._whiteness import is_white
@@ -39,5 +39,6 @@ __all__ = [
     "periodogram",
     "search_variates",
     "solve_pencil",
+    "total_variance",
     "variates_of",
 ]

@@ -5,7 +5,7 @@ from typing import NamedTuple, final
 
 from attrs import frozen
 
-from koopspace.estimators._identification._modes import Mode, modes_of, nearest
+from koopspace.estimators._identification._modes import Mode, modes_of, nearest, total_variance
 from koopspace.estimators._identification._ring_down import MAX_ADDITIONS, ring_down
 from koopspace.estimators._identification._screening import FAINT, PREDICTABLE, is_steady, screened
 from koopspace.estimators._identification._signal import Signal
@@ -34,7 +34,7 @@ def finish(signal: Signal, found: Variates, modes: list[Mode], *, is_hidden: boo
     is_early = (found.layout.padding > 0 and not _is_level(signal)) or is_struck or not modes
     duration = struck.count() * struck.dt
     free = [m for m in modes if is_early or found.may_blend(m) or not _is_driven(m, duration)]
-    driven = 1 - _variance(free) / _variance(modes) if modes else 0
+    driven = 1 - total_variance(free) / total_variance(modes) if modes else 0
     attempt = _Attempt(struck, found, modes, is_hidden, is_early)
     if driven > 0.5 or not (split := attempt.split(free, is_alone=driven < _HARDLY_DRIVEN)):
         return []
@@ -74,7 +74,7 @@ class _Attempt:
         """
         if (start := start_from(guesses, self.signal, self.found)) is None:
             return None
-        if not self.is_early and start.fit.explained() < _variance(self.modes) / 2:
+        if not self.is_early and start.fit.explained() < total_variance(self.modes) / 2:
             return None
         # Interpolation, too, hides fast modes from instruments.
         is_blind = self.is_early or self.signal.overlap > 0
@@ -111,15 +111,11 @@ def _is_level(signal: Signal) -> bool:
     return start.energy() / start.count() < _FADING * signal.energy() / signal.count()
 
 
-def _variance(modes: list[Mode]) -> float:
-    return sum(mode.variance for mode in modes)
-
-
 def _beside(modes: list[Mode], residual: Signal, *, is_hidden: bool) -> list[Mode]:
     """The modes of a coloured residual that are easy to predict or large beside `modes`."""
     found = variates(residual, lag=1, is_hidden=is_hidden, center=True).modes()
     duration = residual.count() * residual.dt
-    faint = FAINT * sum(mode.variance for mode in modes if not is_steady(mode, duration))
+    faint = FAINT * total_variance(mode for mode in modes if not is_steady(mode, duration))
     return [
         mode
         for mode in screened(found, duration=duration, is_hidden=is_hidden)

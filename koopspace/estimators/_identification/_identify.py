@@ -10,7 +10,7 @@ from koopspace.estimators._identification._bridges import without_bridges
 from koopspace.estimators._identification._filling import filled
 from koopspace.estimators._identification._finish import finish
 from koopspace.estimators._identification._levelling import confirmed, levelled
-from koopspace.estimators._identification._modes import Mode, free_response
+from koopspace.estimators._identification._modes import Mode, free_response, total_variance
 from koopspace.estimators._identification._screening import is_clear, screened
 from koopspace.estimators._identification._signal import Signal
 from koopspace.estimators._identification._subspace import Variates, variates
@@ -129,9 +129,9 @@ def concluded(
         is_forced = found.signal.inputs > 0
         modes = screened(modes, duration=duration, is_hidden=search.is_hidden, is_forced=is_forced)
     if search.band is not None and modes:
-        total = sum(mode.variance for mode in modes)
+        total = total_variance(modes)
         modes = [mode for mode in modes if abs(mode.eigenvalue.imag) <= math.tau * search.band[0]]
-        kept *= sum(mode.variance for mode in modes) / total
+        kept *= total_variance(modes) / total
     return Identified(modes, is_driven, is_exact, kept, found)
 
 

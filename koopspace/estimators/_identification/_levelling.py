@@ -12,13 +12,12 @@ import attrs
 import numpy as np
 
 from koopspace.estimators._identification._autoregression import innovation
-from koopspace.estimators._identification._modes import Mode, nearest
+from koopspace.estimators._identification._modes import Mode, nearest, total_variance
 from koopspace.estimators._identification._screening import (
     FAINT,
     is_clear,
     is_sharp,
     screened,
-    whole_variance,
 )
 from koopspace.estimators._identification._signal import Signal
 from koopspace.typing import Array, FloatArray
@@ -115,7 +114,7 @@ def confirmed(modes: Sequence[Mode], before: Sequence[Mode], duration: float) ->
     the mode was over within the bursts that were left out.
     """
     # The quiet also uncovers traces: a filter's ringing, and the error of the mean times each gain.
-    trace = FAINT**2 * sum(mode.variance for mode in modes)
+    trace = FAINT**2 * total_variance(modes)
     kept = [m for m in modes if m.variance > trace or any(_holds(m, old) for old in before)]
     kept = [_as_loud(mode, before) for mode in kept]
     new, old = (screened(each, duration=duration, is_hidden=True) for each in (kept, before))
@@ -134,7 +133,7 @@ def _as_loud(mode: Mode, before: Sequence[Mode]) -> Mode:
     old = nearest(before or [mode], mode)
     if not (_holds(mode, old) and is_clear(old) and old.rank == mode.rank):
         return mode
-    gain = math.sqrt(whole_variance(old) / whole_variance(mode))
+    gain = math.sqrt(old.whole_variance / mode.whole_variance)
     return attrs.evolve(mode, shape=gain * mode.shape, variance=gain**2 * mode.variance)
 
 

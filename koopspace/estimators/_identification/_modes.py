@@ -2,7 +2,7 @@
 
 import cmath
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import final
 
 import numpy as np
@@ -74,6 +74,11 @@ class Mode:
         """What the mode adds to the rank of an operator."""
         return len(self.shape) * (1 + self.is_paired)
 
+    @property
+    def whole_variance(self) -> float:
+        """The variance of its own term in the signal, some of which other modes may explain too."""
+        return _variance_of(self.shape, is_paired=self.is_paired)
+
     def advance(self, times: FloatArray) -> Array:
         """The (m, m) matrix that takes the states through each of `times` seconds."""
         steps = times[:, None, None] / self.dt
@@ -82,6 +87,15 @@ class Mode:
             term = term @ self.nilpotent * (steps - power + 1) / power
             total = total + term
         return np.asarray(total * np.exp(self.eigenvalue * self.dt * steps))
+
+
+def _variance_of(shape: Array, *, is_paired: bool) -> float:
+    return float(np.vdot(shape, shape).real) * (1 + is_paired)
+
+
+def total_variance(modes: Iterable[Mode]) -> float:
+    """The sum of what each of `modes` alone explains."""
+    return sum(mode.variance for mode in modes)
 
 
 def nearest(modes: Sequence[Mode], mode: Mode) -> Mode:
@@ -177,7 +191,7 @@ def _mode(
         shape=shape * (np.linalg.norm(duals) if size == 1 else 1),
         is_paired=is_paired,
         is_real=is_own,
-        variance=float(np.vdot(shape, shape).real) * (1 + is_paired),
+        variance=_variance_of(shape, is_paired=is_paired),
         predictability=float(np.linalg.norm(rows * model.predictability)) / math.sqrt(size),
         chance=float(np.linalg.norm(rows * model.chance)) / math.sqrt(size),
         duals=duals @ np.linalg.pinv(turn @ rows @ duals),

@@ -30,13 +30,13 @@ def screened(
 
     If the signal `is_forced` by known inputs, a faint peak is no sign of an artefact.
     """
-    slight = FAINT * sum(map(whole_variance, modes))
+    slight = FAINT * sum(mode.whole_variance for mode in modes)
     clear = [m for m in modes if is_clear(m) and (m.variance > slight or not _is_flimsy(m))]
     # A steady tone, such as mains hum, is no measure of the modes that noise drives.
     peaks = [m for m in clear if not m.is_broad and not is_steady(m, duration)]
     if not (peaks and is_hidden):
         return clear
-    variances = np.array([whole_variance(mode) for mode in peaks])
+    variances = np.array([mode.whole_variance for mode in peaks])
     predictability, error, decay_rate = np.quantile(
         [(mode.predictability, abs(mode.error), mode.decay_rate) for mode in peaks],
         0.5,
@@ -53,7 +53,7 @@ def screened(
         return is_colour or (mode.predictability < bar and abs(mode.error) > error / 2)
 
     faint = FAINT * variances.sum()
-    return [mode for mode in clear if whole_variance(mode) > faint or not is_artefact(mode)]
+    return [mode for mode in clear if mode.whole_variance > faint or not is_artefact(mode)]
 
 
 def is_clear(mode: Mode) -> bool:
@@ -81,7 +81,3 @@ def is_sharp(mode: Mode) -> bool:
 def is_steady(mode: Mode, duration: float) -> bool:
     """Whether `mode` hardly decays in `duration` seconds."""
     return abs(mode.decay_rate) * duration < _STEADY
-
-
-def whole_variance(mode: Mode) -> float:
-    return float(np.vdot(mode.shape, mode.shape).real) * (1 + mode.is_paired)
