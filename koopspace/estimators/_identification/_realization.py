@@ -24,8 +24,6 @@ class Realization:
     predictability, chance
         For each entry of the state, artanh of its correlation with the past, and the most that an
         accident would give.
-    is_driven
-        Whether noise, and not just its start, keeps the state going.
     """
 
     step: Array
@@ -36,4 +34,3 @@ class Realization:
     pseudo_covariance: Array
     predictability: FloatArray
     chance: FloatArray
-    is_driven: bool

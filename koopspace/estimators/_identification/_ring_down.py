@@ -171,5 +171,4 @@ def realization(residual: Residual, dt: float) -> Realization:
         pseudo_covariance=covariance[:, trials.partners(fit.rates)] * trials.is_real,
         predictability=np.ones(size),
         chance=np.zeros(size),
-        is_driven=False,
     )

@@ -183,7 +183,6 @@ class Variates:
             pseudo_covariance=errors.T @ errors,
             predictability=self.predictability[:order],
             chance=self.chance[:order],
-            is_driven=not self.is_exact,
         )
 
 
