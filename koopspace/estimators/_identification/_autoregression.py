@@ -1,5 +1,6 @@
 """How far the memory of a signal reaches, and how well any linear model can predict it."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import attrs
@@ -72,6 +73,12 @@ def innovation(signal: Signal, memory: int) -> Array:
     """The columns that give the part of a window's last row that is new, at unit variance."""
     root = cholesky(signal.moments(memory + 1, center=True).covariance, signal.floor)
     return whiten(root, np.eye(len(root))[:, -signal.width :], adjoint=True)
+
+
+def innovations(signal: Signal, trial: int, columns: Array) -> Iterator[Array]:
+    """What these `columns` of `innovation` leave of each window of one trial, in batches."""
+    alone = signal.cut([(trial, 0, signal.lengths[trial])])
+    return (rows @ columns for rows in alone.windows(len(columns) // signal.width))
 
 
 def _best(signal: Signal, longest: int, *, center: bool) -> Autoregression:

@@ -14,6 +14,7 @@ from attrs import frozen
 
 from koopspace._lapack import lapack
 from koopspace.estimators._identification._signal import Signal
+from koopspace.estimators._identification._whitening import cholesky
 from koopspace.typing import Array, BoolArray, ComplexArray, FloatArray, IntArray
 
 _MAX_STEPS, _MAX_GROUPS = 40, 256
@@ -87,8 +88,7 @@ class Trials:
         """The best amplitudes for these rates."""
         batches = [self._batch(group, rates) for group in self.groups]
         rows = np.concatenate([b.residual.reshape(-1, b.residual.shape[2]) for b in batches])
-        noise = rows.conj().T @ rows / len(rows) + self.floor * np.eye(rows.shape[1])
-        root = np.linalg.cholesky(noise)
+        root = cholesky(rows.conj().T @ rows / len(rows), self.floor)
         misfit = (2 - self.is_real) * len(rows) * float(np.log(root.diagonal().real).sum())
         return Fit(self, rates, batches, np.linalg.inv(root).conj().T, misfit)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import attrs
 import numpy as np
 
+from koopspace.data import whole_above
 from koopspace.estimators._identification._bridges import without_bridges
 from koopspace.estimators._identification._filling import filled
 from koopspace.estimators._identification._finish import finish
@@ -47,7 +48,12 @@ class Search(NamedTuple):
 
     def lag_in(self, coarse: Signal, dt: float) -> int:
         """`lag`, which counts rows that are `dt` seconds apart, in rows of `coarse`."""
-        return math.ceil(self.lag * dt / coarse.dt - 1e-9)
+        return whole_above(self.lag * dt / coarse.dt)
+
+    def variates_in(self, coarse: Signal, dt: float, *, least: int = 0) -> Variates:
+        """The variates of `coarse`, which was made from rows that are `dt` seconds apart."""
+        lag = self.lag_in(coarse, dt)
+        return variates(coarse, lag=lag, is_hidden=self.is_hidden, center=self.center, least=least)
 
 
 class Identified(NamedTuple):
@@ -191,8 +197,7 @@ def _refitted(
     """The variates and modes of a driven signal, found again where the first were ill served."""
 
     def again(rows: Signal, least: int) -> tuple[Variates, list[Mode]]:
-        lag = search.lag_in(rows, signal.dt)
-        new = variates(rows, lag=lag, is_hidden=search.is_hidden, center=search.center, least=least)
+        new = search.variates_in(rows, signal.dt, least=least)
         return new, _by_instruments(new, signal, search)[0]
 
     # The level of an interpolated signal only shows how densely it was sampled.
@@ -235,6 +240,4 @@ def search_variates(signal: Signal, search: Search, *, least: int = 0) -> tuple[
         further = int(1 / (_ROWS_A_PERIOD * search.band[0] * coarse.dt))
         if further > 1 and max(coarse.lengths) >= _LEAST_ROWS * further:
             coarse, kept = _smoothed(coarse, further)
-    lag = search.lag_in(coarse, signal.dt)
-    found = variates(coarse, lag=lag, is_hidden=search.is_hidden, center=search.center, least=least)
-    return found, kept
+    return search.variates_in(coarse, signal.dt, least=least), kept

@@ -5,13 +5,13 @@ divided by a constant is still a trial of the same system, so each is brought to
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import compress, pairwise
 
 import attrs
 import numpy as np
 
-from koopspace.estimators._identification._autoregression import innovation
+from koopspace.estimators._identification._autoregression import innovation, innovations
 from koopspace.estimators._identification._modes import Mode, nearest, total_variance
 from koopspace.estimators._identification._screening import (
     FAINT,
@@ -57,7 +57,7 @@ def _levelled_once(signal: Signal, memory: int) -> Signal | None:
     stretches, levels = [], []
     for trial, length in enumerate(signal.lengths):
         if length > memory:
-            variances = _variances(signal.cut([(trial, 0, length)]), columns, size)
+            variances = _variances(innovations(signal, trial, columns), size)
             edges = [0, *(memory + size * np.arange(1, len(variances))).tolist(), length]
             for first, last in pairwise(_breaks(variances)):
                 stretches.append((trial, edges[first], edges[last]))
@@ -79,13 +79,12 @@ def _levelled_once(signal: Signal, memory: int) -> Signal | None:
     return scaled(math.sqrt(pieces.energy() / scaled(1).energy())).held()
 
 
-def _variances(trial: Signal, columns: Array, size: int) -> FloatArray:
+def _variances(batches: Iterable[Array], size: int) -> FloatArray:
     """A high quantile of the squared innovations in each block of `size` rows, or its neighbours.
 
     A mean would also rise at a jump between two states, which belongs to the dynamics.
     """
-    batches = trial.windows(len(columns) // trial.width)
-    squares = np.concatenate([np.mean(np.abs(rows @ columns) ** 2, axis=1) for rows in batches])
+    squares = np.concatenate([np.mean(np.abs(rows) ** 2, axis=1) for rows in batches])
     size = min(size, len(squares))
     blocks = squares[: len(squares) // size * size].reshape(-1, size)
     highs = np.partition(blocks, 7 * size // 8)[:, 7 * size // 8]

@@ -15,6 +15,7 @@ from koopspace.estimators._identification._autoregression import (
     Autoregression,
     autoregression,
     innovation,
+    innovations,
 )
 from koopspace.estimators._identification._exponentials import Fit, least_squares
 from koopspace.estimators._identification._fourier import periodogram
@@ -196,7 +197,6 @@ def _is_significant(gain: float, allowance: float, signal: Signal) -> bool:
 
 
 def _whitened(signal: Signal, columns: Array) -> Signal:
-    """What these `columns` of `innovation` leave of each window. A tone stays a tone in it."""
-    span = len(columns) // signal.width
-    trials = (signal.cut([(k, 0, length)]) for k, length in enumerate(signal.lengths))
-    return signal.holding([np.vstack([rows @ columns for rows in x.windows(span)]) for x in trials])
+    """The `innovations` as a signal. A tone stays a tone in it."""
+    trials = range(len(signal.lengths))
+    return signal.holding([np.vstack([*innovations(signal, k, columns)]) for k in trials])
