@@ -17,7 +17,7 @@ from koopspace.data._grid import interpolated
 from koopspace.data._names import Names, channel_order, check_names, listed
 from koopspace.data._recording import Recording, Trajectory, labels_of
 from koopspace.data._rows import as_rows, real_rows
-from koopspace.data._sampling import nearest_whole, whole_above, windows
+from koopspace.data._sampling import nearest_whole, typical_length, whole_above, windows
 from koopspace.data._series import Observed, Series
 from koopspace.data._source import trials_of
 from koopspace.data._states import read_states
@@ -50,6 +50,7 @@ __all__ = [
     "sample_rows",
     "trial_chunks",
     "trials_of",
+    "typical_length",
     "whole_above",
     "windows",
     "with_steps",

@@ -83,12 +83,6 @@ def in_one_order(given: Sequence[Trial], labels: Sequence[Names]) -> tuple[list[
     return aligned, labels[lead]
 
 
-def typical_length(lengths: Sequence[int]) -> int:
-    """The length that half of all samples lie in runs no longer than."""
-    ordered = np.sort(lengths)
-    return int(ordered[np.searchsorted(np.cumsum(ordered), ordered.sum() / 2)])
-
-
 def nothing_left(trial: Trial) -> InvalidValueError:
     """The error for a trial in which every row is a gap."""
     source = trial.source

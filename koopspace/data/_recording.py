@@ -21,9 +21,9 @@ from koopspace.data._assembly import (
     nothing_left,
     report_glitches,
     report_layout,
-    typical_length,
 )
 from koopspace.data._names import Names, channel_order, check_names, is_numbering, listed
+from koopspace.data._sampling import typical_length
 from koopspace.data._series import Observed, Series
 from koopspace.data._source import is_plain
 from koopspace.data._trial import Trial, read_source

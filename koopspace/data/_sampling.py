@@ -1,8 +1,10 @@
-"""From seconds to whole numbers of samples, and from a series to its windows."""
+"""From seconds to whole numbers of samples, and from runs to their usual length and windows."""
 
 import math
 import sys
+from collections.abc import Sequence
 
+import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from koopspace.typing import Array
@@ -16,6 +18,12 @@ def whole_above(ratio: float) -> int:
 def nearest_whole(ratio: float) -> int:
     """The nearest integer. Halves go up, whichever way the ratio was rounded."""
     return math.floor(min(ratio * (1 + 1e-9) + 0.5, sys.maxsize))
+
+
+def typical_length(lengths: Sequence[int]) -> int:
+    """The length that half of all samples lie in runs no longer than."""
+    ordered = np.sort(lengths)
+    return int(ordered[np.searchsorted(np.cumsum(ordered), ordered.sum() / 2)])
 
 
 def windows(series: Array, samples: int) -> Array:

@@ -13,6 +13,7 @@ from koopspace.errors import RankWarning
 from koopspace.estimators import _debiased
 from koopspace.estimators._identification import (
     MAX_ORDER,
+    ROWS_AN_ENTRY,
     Identified,
     Layout,
     Signal,
@@ -36,8 +37,6 @@ from koopspace.typing import Array, FloatArray
 _BLOCKS = 20
 # A window needs this share of them in effect, and none with under this share of the usual variance.
 _STEADY, _SILENT = 0.4, 0.01
-# As in a single fit, a window has so many rows for each number in a past.
-_ROWS_AN_ENTRY = 8
 
 # The blocks between the starts of two windows, and their sum.
 _Hop: TypeAlias = tuple[list[Moments], Moments | None]
@@ -77,7 +76,7 @@ def sliding_fits(
 
     signal, cell = survey.signal, survey.signal.dt / recording.dt
     rows = (edges[hops] - edges[0]) / cell
-    most = max(int(rows / (_ROWS_AN_ENTRY * signal.width)), 2)
+    most = max(int(rows / (ROWS_AN_ENTRY * signal.width)), 2)
     layout = Layout(
         min(survey.layout.past, most), survey.layout.gap, min(survey.layout.future, most)
     )

@@ -6,10 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from koopspace.data import Recording
-from koopspace.estimators._identification import Layout, variates_of
-from koopspace.estimators._identification._autoregression import autoregression
-from koopspace.estimators._identification._whiteness import white_cell
-from koopspace.estimators._identification._whitening import cholesky
+from koopspace.estimators._identification import (
+    ROWS_AN_ENTRY,
+    Layout,
+    autoregression,
+    cholesky,
+    variates_of,
+    white_cell,
+)
 from koopspace.estimators._view import View
 from koopspace.typing import Array, FloatArray
 
@@ -53,7 +57,7 @@ def predicted_states(recording: Recording, *, components: int) -> States:
     cell = min(white_cell(signal), max(signal.count() // _LEAST_ROWS, 1))
     signal = signal.averaged(cell)
     width, gap = signal.width, signal.overlap
-    room = min(signal.count() // (8 * width), (max(signal.lengths) - gap) // 4)
+    room = min(signal.count() // (ROWS_AN_ENTRY * width), (max(signal.lengths) - gap) // 4)
     most = max(min(_MAX_PAST, _MAX_ENTRIES // width, room), 1)
     fitted = autoregression(signal, most, center=True)
     past = min(max(3 * fitted.order // 2 + 1, math.ceil(_LEAST_STATES / width)), most)

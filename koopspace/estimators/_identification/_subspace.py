@@ -13,6 +13,7 @@ from typing import NamedTuple, final
 import numpy as np
 from attrs import frozen
 
+from koopspace.data import typical_length
 from koopspace.estimators._identification._autoregression import (
     Autoregression,
     autoregression,
@@ -28,6 +29,9 @@ from koopspace.typing import Array, FloatArray, IntArray
 
 MAX_ORDER = 200
 """The most states of a model."""
+
+ROWS_AN_ENTRY = 8
+"""The rows that each number in a past needs. Half as many do where rows overlap."""
 
 # The most rows, and the most numbers, in a past or a future.
 _MAX_ROWS, _MAX_ENTRIES = 256, 640
@@ -300,10 +304,10 @@ def _noise_free(
 def _layout(signal: Signal, horizon: int, lag: int, *, is_hidden: bool) -> Layout:
     """The windows for this `horizon`, cut down to what the trials have room for."""
     longest, width = max(signal.lengths), signal.width
-    most = max(min(signal.count() // ((4 if signal.overlap else 8) * width), _longest(signal)), 1)
+    needed = ROWS_AN_ENTRY // 2 if signal.overlap else ROWS_AN_ENTRY
+    most = max(min(signal.count() // (needed * width), _longest(signal)), 1)
     if signal.is_levelled:  # the usual stretch must hold many windows
-        usual = np.quantile(signal.lengths, 0.5, weights=signal.lengths, method="inverted_cdf")
-        most = min(most, max(int(usual) // 4, 1))
+        most = min(most, max(typical_length(signal.lengths) // 4, 1))
     past = min(math.ceil(_STRETCH * horizon) + is_hidden, max(most, min(2, longest // 8)))
     past = 1 if signal.overlap and not is_hidden else past
     future = max(min(past, longest // 3), 1) if is_hidden else 1
