@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from koopspace import _checks as check
 from koopspace.data._clock import Clock
-from koopspace.data._names import Names, is_numbering, listed, names_of
+from koopspace.data._names import Names, is_numbering, names_of, positions_of
 from koopspace.data._source import NO_CLOCK, Source, table_of
 from koopspace.errors import InvalidTypeError, InvalidValueError
 from koopspace.typing import FloatArray
@@ -43,13 +43,11 @@ def read_frame(
     if labels is None:
         channels = None  # they name the channels, and select none
 
+    owner = f"the columns of {name}"
+
     def find(wanted: Sequence[str], argument: str) -> list[str]:
-        if absent := [label for label in wanted if labels is None or label not in columns]:
-            raise InvalidValueError(
-                f"{argument} names {listed(absent)}, but the columns of {name} are "
-                f"{listed(labels or ())}: choose among those, or rename them first"
-            )
-        return [columns[label] for label in wanted]
+        own = frame.columns
+        return [own[index] for index in positions_of(wanted, labels, argument, owner)]
 
     clock = index_clock(getattr(value, "index", None), name) if times is None else None
     spoken_for = {*(inputs or ()), *(channels or ())}

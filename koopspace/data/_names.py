@@ -1,6 +1,6 @@
 """The names of channels, and how two lists of them are matched."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias, cast
 
 import numpy as np
@@ -58,6 +58,17 @@ def listed(names: Iterable[object]) -> str:
     members = list(names)
     more = f", and {len(members) - _MOST_LISTED:,} more" if len(members) > _MOST_LISTED else ""
     return f"({', '.join(map(str, members[:_MOST_LISTED]))}{more})"
+
+
+def positions_of(wanted: Sequence[str], labels: Names, argument: str, columns: str) -> list[int]:
+    """Where each of the names in an `argument` is among the `labels` of these `columns`."""
+    positions = {label: index for index, label in enumerate(labels or ())}
+    if absent := [label for label in wanted if label not in positions]:
+        raise InvalidValueError(
+            f"{argument} names {listed(absent)}, but {columns} are {listed(positions)}: choose "
+            "among those, or rename them first"
+        )
+    return [positions[label] for label in wanted]
 
 
 def channel_order(names: Names, wanted: Names, owners: str) -> IntArray | None:

@@ -9,7 +9,7 @@ import numpy as np
 from koopspace.data._calendar import DAY, MONTH
 from koopspace.data._clock import Clock
 from koopspace.data._frames import TIME_NAME, index_clock
-from koopspace.data._names import Names, listed, names_of
+from koopspace.data._names import Names, listed, names_of, positions_of
 from koopspace.data._source import Source, table_of
 from koopspace.errors import InvalidValueError
 
@@ -71,19 +71,12 @@ def read_xarray(
     values = table_of(array.to_numpy().reshape(len(array), -1), name)
     is_labelled = array.ndim == 2 and array.dims[1] in array.indexes
     labels = names_of(array.indexes[array.dims[1]]) if is_labelled else None
-
-    def find(wanted: Sequence[str], argument: str) -> list[int]:
-        if absent := [label for label in wanted if label not in (labels or ())]:
-            raise InvalidValueError(
-                f"{argument} names {listed(absent)}, but the channels of {name} are "
-                f"{listed(labels or ())}: choose among those, or rename them first"
-            )
-        return [(labels or ()).index(label) for label in wanted]
-
-    forcing = values[:, find(inputs, "inputs")] if inputs else None
+    owner = f"the channels of {name}"
+    forcing = values[:, positions_of(inputs, labels, "inputs", owner)] if inputs else None
     if labels and (channels or inputs):
         kept = channels or tuple(label for label in labels if label not in (inputs or ()))
-        values, labels = table_of(values[:, find(kept, "channels")], name), kept
+        values = table_of(values[:, positions_of(kept, labels, "channels", owner)], name)
+        labels = kept
     return Source(values, name, labels, clock, forcing, precision)
 
 
