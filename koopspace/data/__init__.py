@@ -18,7 +18,7 @@ from koopspace.data._names import Names, channel_order, check_names, listed
 from koopspace.data._recording import Recording, Trajectory, labels_of
 from koopspace.data._rows import as_rows, real_rows
 from koopspace.data._sampling import nearest_whole, typical_length, whole_above, windows
-from koopspace.data._series import Observed, Series
+from koopspace.data._series import Observed, Series, doubles
 from koopspace.data._source import trials_of
 from koopspace.data._states import read_states
 from koopspace.data._stream import Stream
@@ -36,6 +36,7 @@ __all__ = [
     "as_rows",
     "channel_order",
     "check_names",
+    "doubles",
     "feature_chunks",
     "first_labels",
     "interpolated",

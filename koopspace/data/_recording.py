@@ -36,6 +36,8 @@ from koopspace.typing import ArrayLike, FloatArray, IntArray
 
 # Short holes are bridged if most samples lie in runs under this long, and this share of a trial.
 _SHORT_RUN, _SHORT_SHARE = 128, 1 / 8
+# Where a window would not fit otherwise, holes of up to this share of it are bridged too.
+_WINDOW_SHARE = 1 / 8
 
 
 class Labelled(Protocol):
@@ -275,7 +277,7 @@ class Recording(HoldsArrays):
     @property
     def precision(self) -> float:
         """The rounding unit of the least precise trial."""
-        return max(max(check.precision(t.values), t.column_precision) for t in self.trials)
+        return max(trial.precision for trial in self.trials)
 
     @property
     def left_out(self) -> int:
@@ -328,7 +330,7 @@ class Recording(HoldsArrays):
             or typical_length(list(map(len, self.trials))) > rows
         ):
             return self
-        return self.bridged(rows / 8)
+        return self.bridged(_WINDOW_SHARE * rows)
 
     def latest(self, rows: int) -> "Recording":
         """The last `rows` rows, with short holes bridged; or fewer, back to a long one."""
@@ -337,7 +339,8 @@ class Recording(HoldsArrays):
                 f"{self._given[-1].source.name} ends in a gap, so its last state is not known: "
                 "cut it after its last complete row"
             )
-        run = (self if len(self.trials[-1]) >= rows else self.bridged(rows / 8)).trials[-1]
+        if len(run := self.trials[-1]) < rows:
+            run = self.bridged(_WINDOW_SHARE * rows).trials[-1]
         return Recording.of_runs([run.cut(max(len(run) - rows, 0), len(run))], like=self)
 
     def trimmed(self, length: Callable[[NDArray[np.generic]], int]) -> "Recording":

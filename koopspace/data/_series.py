@@ -50,6 +50,11 @@ class Series(HoldsArrays):
     def __len__(self) -> int:
         return len(self.values)
 
+    @property
+    def precision(self) -> float:
+        """The rounding unit of the samples."""
+        return max(self.column_precision, check.precision(self.values))
+
     def cut(self, start: int, stop: int) -> "Series":
         """A stretch as a series of its own."""
         forcing = None if self.forcing is None else self.forcing[start:stop]
@@ -59,8 +64,9 @@ class Series(HoldsArrays):
 
     def with_samples(self, samples: Array) -> "Series":
         """Other samples at the same times, which count as no more precise than these."""
-        precision = max(self.column_precision, check.precision(self.values))
-        return evolve(self, values=samples, order=None, column_precision=precision, recorded=None)
+        return evolve(
+            self, values=samples, order=None, column_precision=self.precision, recorded=None
+        )
 
     def samples(self, start: int = 0, stop: int | None = None) -> Array:
         """A stretch as finite doubles in C order. It may be the caller's memory: do not write."""

@@ -11,6 +11,7 @@ from koopspace import _checks as check
 from koopspace._frozen import HoldsArrays
 from koopspace.data._clock import Clock
 from koopspace.data._names import Names
+from koopspace.data._series import doubles
 from koopspace.errors import InvalidTypeError, InvalidValueError
 
 NO_CLOCK = object()
@@ -98,7 +99,7 @@ def looks_transposed(values: NDArray[np.generic]) -> bool:
     if rows < 8 or channels < 4 * rows:
         return False
     with np.errstate(all="ignore"):
-        corner = values[:64, :512].astype(complex if values.dtype.kind == "c" else float)
+        corner = doubles(values[:64, :512])
         corner = corner / np.abs(corner).max()
         down, along = (np.mean(np.abs(np.diff(corner, axis=axis)) ** 2) for axis in (0, 1))
         return bool(down > 0.5 * corner.var(axis=0).mean() and down > 4 * along)

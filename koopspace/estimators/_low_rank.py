@@ -38,11 +38,13 @@ MAX_AUTO_RANK = 32
 MAX_MATRIX_SIZE = 20_000
 """The side of the largest Gram or covariance matrix that a fit builds: 3.2 GB."""
 
+MIN_KEPT_VARIANCE = 0.75
+"""A band that keeps less than this share of the variance gets a warning."""
+
 # Below a matrix of this side, the threads of NumPy's BLAS and of SciPy's only hinder each other.
 _THREADS_FROM = 2_500
 # BLAS starts no threads for so few multiplications, and setting its limit would take longer.
 _UNTHREADED_WORK = 2**17
-_MIN_KEPT_VARIANCE = 0.75
 
 
 def _check_rank(value: object, name: str) -> int | str:
@@ -334,7 +336,7 @@ def _require_room(transitions: Transitions, kernel: Kernel | None) -> None:
 
 
 def _check_band(delay: Delay, share: float) -> None:
-    if share < _MIN_KEPT_VARIANCE:
+    if share < MIN_KEPT_VARIANCE:
         report(
             f"{delay!r} keeps only {max(share, 0):.0%} of the centred energy: raise "
             "max_frequency, unless what lies above it is noise",

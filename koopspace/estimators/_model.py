@@ -193,7 +193,7 @@ class FittedModel(HoldsArrays, PrintsAsTable):
 
     def _forced_forecast(self, history: Trajectory, steps: int, inputs: ArrayLike | None) -> Array:
         system = self._require_forced("inputs=")
-        lag, count = round(self.operator.dt / self.dt), system.b.shape[1]
+        lag, count = self._lag, system.b.shape[1]
         recording = Recording.read(history, self.dt, "history")
         future = None if inputs is None else check.real_array(inputs, "inputs", ndim=(1, 2))
         future = None if future is None else future.reshape(len(future), -1)
@@ -224,11 +224,15 @@ class FittedModel(HoldsArrays, PrintsAsTable):
 
     def residuals_on(self, trajectory: Trajectory) -> FloatArray:
         """`residuals` for another recording at the same rate, which overfitting cannot lower."""
-        lag = round(self.operator.dt / self.dt)
-        transitions = self._transitions(self._aligned(Recording.read(trajectory, self.dt)), lag)
+        recording = self._aligned(Recording.read(trajectory, self.dt))
+        transitions = self._transitions(recording, self._lag)
         transitions.require(1 + self._centered)
         summary = _summary(transitions, self.operator, self._next_scores, center=self._centered)
         return _residuals(summary.xx, self._eigenfunctions.matrix, summary.mean)
+
+    @property
+    def _lag(self) -> int:
+        return round(self.operator.dt / self.dt)
 
     @property
     def _memory(self) -> int:

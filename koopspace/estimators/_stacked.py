@@ -16,7 +16,7 @@ from koopspace.data import Recording
 from koopspace.errors import InvalidValueError
 from koopspace.estimators._leading import WHOLE_UP_TO
 from koopspace.estimators._linear import from_moments
-from koopspace.estimators._low_rank import _MIN_KEPT_VARIANCE, PrincipalComponents, ReducedRank
+from koopspace.estimators._low_rank import MIN_KEPT_VARIANCE, PrincipalComponents, ReducedRank
 from koopspace.estimators._paper import CORE_PRECISION, around_core
 from koopspace.features import Delay
 from koopspace.operators import Operator, biorthogonal_together
@@ -105,7 +105,7 @@ def _moments(
     if isinstance(delay, Delay) and delay.max_frequency is not None:
         for index, own in enumerate(rows):
             kept, seen = delay.energies(series[:, index], own, dt=dt)
-            if not kept >= _MIN_KEPT_VARIANCE * seen:
+            if not kept >= MIN_KEPT_VARIANCE * seen:
                 return None
     x, y, mean = rows[:, :-lag], rows[:, lag:], np.zeros((size, rows.shape[2]))
     count = x.shape[1]

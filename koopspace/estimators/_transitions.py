@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 from attrs import define, field
 
-from koopspace.data import Recording, Series
+from koopspace.data import Recording, Series, doubles
 from koopspace.errors import InvalidValueError
 from koopspace.features import Delay
 from koopspace.spaces import Chain, FeatureMap, Vectors
@@ -35,7 +35,7 @@ def _apply(step: FeatureMap, samples: Array, dt: float) -> Array:
             f"features {step!r} turned shape {samples.shape} into {rows.shape}: a map must "
             f"return (time − memory, features), and its memory is {step.memory(dt=dt)}"
         )
-    rows = np.ascontiguousarray(rows, complex if rows.dtype.kind == "c" else float)
+    rows = doubles(rows)
     if not isinstance(step, Delay) and not np.isfinite(rows).all():
         raise InvalidValueError(
             f"features {step!r} returned values that are not finite: rescale the data"
