@@ -101,7 +101,7 @@ def _in_fading_noise(fit: Fit) -> Fit | None:
     broad: list[Fit] = []
     for added_so_far in range(_BRIEF_MODES):
         residual = Residual(fit)
-        if not residual.is_swelling or (added_so_far > 2 and not residual.has_flat_floor):
+        if not residual.is_swelling or _stays_coloured(residual, added_so_far):
             break
         broad += [fit] * residual.is_broad
         if len(broad) > 2 or not (added := residual.best_addition()):
@@ -115,8 +115,11 @@ def _in_fading_noise(fit: Fit) -> Fit | None:
 def _completed(fit: Fit, additions: int, most: int) -> Fit:
     """The fit with the exponentials that its residual still holds."""
     neighbours = 0
-    for _ in range(MAX_ADDITIONS * (additions > 0)):
-        added = Residual(fit).best_addition()
+    for added_so_far in range(MAX_ADDITIONS * (additions > 0)):
+        residual = Residual(fit)
+        if _stays_coloured(residual, added_so_far):
+            break
+        added = residual.best_addition()
         if not added or len(fit.rates) + len(added) > most:
             break
         larger = fit.trials.fit(np.append(fit.rates, added)).descended(20)
@@ -130,6 +133,11 @@ def _completed(fit: Fit, additions: int, most: int) -> Fit:
             break
         fit = larger
     return fit
+
+
+def _stays_coloured(residual: Residual, added_so_far: int) -> bool:
+    """Whether a few additions have left a floor that is not flat, so that more would be in vain."""
+    return added_so_far > 2 and not residual.has_flat_floor
 
 
 def _is_neighbour(fit: Fit) -> bool:
