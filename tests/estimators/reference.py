@@ -47,12 +47,22 @@ def driven(rng, length, channels):
     return 1 + states @ (np.eye(channels) + 0.3 * np.eye(channels, k=1))
 
 
+def with_conjugates(poles):
+    return np.append(poles, np.conj(poles))
+
+
+def _paired(found, expected):
+    """The positions of `found`, and the `expected` values that are nearest to them as a whole."""
+    assert len(found) == len(expected), found
+    rows, columns = linear_sum_assignment(np.abs(found[:, None] - expected))
+    return rows, np.asarray(expected)[columns]
+
+
 def assert_eigenvalues(operator, expected, atol):
     spectrum = operator.spectrum()
     found = np.repeat(spectrum.eigenvalues, spectrum.multiplicities)
-    assert len(found) == len(expected), found
-    rows, columns = linear_sum_assignment(np.abs(found[:, None] - expected))
-    assert_allclose(found[rows], np.asarray(expected)[columns], atol=atol, rtol=0)
+    rows, partners = _paired(found, expected)
+    assert_allclose(found[rows], partners, atol=atol, rtol=0)
 
 
 def oscillating(*frequencies):
@@ -61,8 +71,7 @@ def oscillating(*frequencies):
 
 def assert_within_errors(model, expected, limit=3.5):
     """The model has these eigenvalues, with each part within `limit` standard errors."""
-    assert len(model.eigenvalues) == len(expected), model
-    rows, columns = linear_sum_assignment(np.abs(model.eigenvalues[:, None] - expected))
-    misses, errors = model.eigenvalues[rows] - np.asarray(expected)[columns], model.standard_errors
+    rows, partners = _paired(model.eigenvalues, expected)
+    misses, errors = model.eigenvalues[rows] - partners, model.standard_errors
     assert (np.abs(misses.real) <= limit * errors[rows].real).all(), model
     assert (np.abs(misses.imag) <= limit * errors[rows].imag).all(), model

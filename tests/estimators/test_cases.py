@@ -9,7 +9,12 @@ import scipy.signal
 from numpy.testing import assert_allclose
 
 import koopspace as ks
-from tests.estimators.reference import BAND, assert_eigenvalues, assert_within_errors
+from tests.estimators.reference import (
+    BAND,
+    assert_eigenvalues,
+    assert_within_errors,
+    with_conjugates,
+)
 from tests.estimators.structures import FLAWED, Structure, flawed_record
 
 FIT, DISTANCE = ks.ReducedRank(4, features=BAND), ks.SGOT()
@@ -203,7 +208,7 @@ FLAWS = {
 def test_a_flawed_ring_down_is_still_fitted_by_least_squares(flaw, rng):
     x = FLAWS[flaw](sum_of(TIMES, POLES, rng), rng.normal(size=len(TIMES)))
     model = ks.ReducedRank(features=ks.Delay(0.5)).fit(x, dt=0.01)
-    assert_within_errors(model, np.append(POLES, POLES.conj()))
+    assert_within_errors(model, with_conjugates(POLES))
     assert np.abs(model.standard_errors).max() < 0.03
 
 
@@ -213,7 +218,7 @@ def test_a_brief_mode_is_kept_beside_lasting_ones_in_many_channels(noise, rng):
     for _ in range(8):
         x = Structure(poles, rng.normal(size=(3, 8))).ring_down(rng, 1000, 0.02, noise).values
         model = ks.ReducedRank.from_data([x], dt=0.02).fit(x, dt=0.02)
-        assert_within_errors(model, np.append(poles, poles.conj()))
+        assert_within_errors(model, with_conjugates(poles))
 
 
 @pytest.mark.parametrize("noise", [0, 0.001])
@@ -221,13 +226,13 @@ def test_a_fast_mode_does_not_blend_slow_ones(noise, rng):
     poles = 2j * np.pi * np.array([0.2, 0.35, 0.5, 30]) - [0.02, 0.02, 0.03, 0.1]
     x = sum_of(np.arange(4000) * 0.01, poles, rng) + noise * rng.normal(size=4000)
     operator = ks.ReducedRank(features=ks.Delay(5.0))(x, dt=0.01)
-    assert_eigenvalues(operator, np.append(poles, poles.conj()), 1e-4)
+    assert_eigenvalues(operator, with_conjugates(poles), 1e-4)
 
 
 @pytest.mark.parametrize("samples", [12, 16, 20])
 def test_a_few_clean_samples_are_enough(samples, rng):
     operator = ks.ReducedRank(features=ks.Delay(0.05))(sum_of(TIMES[:samples], POLES, rng), dt=0.01)
-    assert_eigenvalues(operator, np.append(POLES, POLES.conj()), 1e-6)
+    assert_eigenvalues(operator, with_conjugates(POLES), 1e-6)
 
 
 @pytest.mark.parametrize(("shape", "noise"), [((150, 500), 0), ((60, 500), 1e-3), ((50, 20), 0)])
@@ -236,7 +241,7 @@ def test_a_short_clean_table_keeps_all_its_states(shape, noise, rng):
     paths = np.exp(np.outer(TIMES[: shape[0]], poles))
     x = np.hstack([paths.real, paths.imag]) @ rng.normal(size=(20, shape[1]))
     operator = ks.ReducedRank()(x + noise * rng.normal(size=shape), dt=0.01)
-    assert_eigenvalues(operator, np.append(poles, poles.conj()), 1e-8 + noise)
+    assert_eigenvalues(operator, with_conjugates(poles), 1e-8 + noise)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -266,7 +271,7 @@ def test_uneven_noise_and_a_short_record_add_no_mode(flaw, rng):
         record = flawed_record(flaw, rng)
         model = ks.ReducedRank(features=ks.Delay(0.5)).fit(record.values, dt=0.02)
         poles = record.structure.poles
-        assert_within_errors(model, np.append(poles, poles.conj()), 4)
+        assert_within_errors(model, with_conjugates(poles), 4)
 
 
 def test_counted_photons_give_their_lifetimes_as_well_as_the_poisson_likelihood(rng):
@@ -394,7 +399,7 @@ def test_a_ring_down_at_random_times_survives_a_first_guess_that_is_pruned_away(
         x += 0.01 * x.std() * rng.normal(size=x.shape)
     recording = ks.Recording(x, times=times)
     operator = ks.ReducedRank.from_data([recording])(recording)
-    assert_eigenvalues(operator, np.append(poles, poles.conj()), 0.01)
+    assert_eigenvalues(operator, with_conjugates(poles), 0.01)
 
 
 def test_a_trial_shorter_than_the_memory_of_the_background_is_no_obstacle_to_a_tone():
@@ -403,7 +408,7 @@ def test_a_trial_shorter_than_the_memory_of_the_background_is_no_obstacle_to_a_t
     x = structure.ambient(rng, 3000, 0.02, 0.3).values + 0.5 * np.sin(0.3 * np.c_[:3000])
     model = ks.ReducedRank(features=ks.Delay(0.5)).fit([x[90:], x[:90]], dt=0.02)
     poles = np.append(structure.poles, 15j)
-    assert_within_errors(model, np.append(poles, poles.conj()))
+    assert_within_errors(model, with_conjugates(poles))
 
 
 def test_a_mode_may_grow_past_all_precision_within_the_delay(rng):

@@ -9,7 +9,7 @@ import koopspace as ks
 from koopspace.monitor import Baseline
 from koopspace.storage import EstimatorSpec
 from tests.benchmarks.unaligned import accuracy
-from tests.estimators.reference import assert_within_errors
+from tests.estimators.reference import assert_within_errors, with_conjugates
 from tests.estimators.structures import Structure, laboratory_record
 
 
@@ -55,7 +55,7 @@ def test_standing_waves_get_a_delay_however_many_channels_see_them(rng):
     structure = Structure.draw(rng, 2, 8)
     x = structure.ambient(rng, 5000, 0.02, 0.1).values
     model = ks.ReducedRank.from_data([x], dt=0.02).fit(x, dt=0.02)
-    assert_within_errors(model, np.append(structure.poles, structure.poles.conj()))
+    assert_within_errors(model, with_conjugates(structure.poles))
 
 
 def test_a_field_is_neither_scaled_nor_delayed(rng):
@@ -70,7 +70,7 @@ def test_a_field_of_standing_waves_gets_a_delay(rng):
     structure = Structure.draw(rng, 2, 500)
     x = structure.ring_down(rng, 200, 0.02, 0.1).values
     model = ks.ReducedRank.from_data([x], dt=0.02).fit(x, dt=0.02)
-    assert_within_errors(model, np.append(structure.poles, structure.poles.conj()))
+    assert_within_errors(model, with_conjugates(structure.poles))
 
 
 def test_channel_counts_may_differ():
@@ -99,7 +99,7 @@ def test_frames_bring_their_own_clock_and_members_may_be_trials():
 def test_the_flaws_of_a_laboratory_test_add_no_modes(rng):
     poles, x = laboratory_record(rng)
     model = ks.ReducedRank.from_data([x], dt=1 / 64).fit(x, dt=1 / 64)
-    assert_within_errors(model, np.append(poles, poles.conj()), limit=4)
+    assert_within_errors(model, with_conjugates(poles), limit=4)
 
 
 def gestures(rng, kinds=4, repeats=6):

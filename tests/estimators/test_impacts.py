@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import koopspace as ks
-from tests.estimators.reference import assert_within_errors
+from tests.estimators.reference import assert_within_errors, with_conjugates
 from tests.estimators.structures import Structure, flawed_record
 
 FIT = ks.ReducedRank(features=ks.Delay(0.5))
@@ -33,7 +33,7 @@ def test_a_mode_that_is_over_soon_after_each_impact_is_kept(rng):
     poles = 2 * np.pi * np.array([2.0, 5.0, 15.0]) * (1j - np.array([0.003, 0.003, 0.02]))
     structure = Structure(poles, rng.normal(size=(3, 2)))
     model = FIT.fit(struck(structure, rng, noise=0.05).values, dt=0.02)
-    assert_within_errors(model, np.append(poles, poles.conj()), 4)
+    assert_within_errors(model, with_conjugates(poles), 4)
 
 
 def test_amplitudes_include_the_moments_after_each_impact(rng):

@@ -7,7 +7,12 @@ from hypothesis import strategies as st
 
 import koopspace as ks
 from tests.estimators import studies
-from tests.estimators.reference import assert_eigenvalues, assert_within_errors, driven
+from tests.estimators.reference import (
+    assert_eigenvalues,
+    assert_within_errors,
+    driven,
+    with_conjugates,
+)
 from tests.estimators.structures import Structure
 
 seeds = st.integers(0, 2**32 - 1)
@@ -85,7 +90,7 @@ def test_ring_downs_of_several_lengths_are_fitted_together(rng):
     trials = [structure.ring_down(rng, n, 0.02, 0.1).values for n in (300, 500, 500, 420)]
     fit = ks.ReducedRank(features=ks.Delay(0.5))
     together, alone = fit.fit(trials, dt=0.02), fit.fit(trials[1], dt=0.02)
-    assert_within_errors(together, np.append(structure.poles, structure.poles.conj()))
+    assert_within_errors(together, with_conjugates(structure.poles))
     assert (together.standard_errors.real < 0.7 * alone.standard_errors.real).all()
 
 

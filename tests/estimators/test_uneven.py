@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 import koopspace as ks
-from tests.estimators.reference import assert_within_errors
+from tests.estimators.reference import assert_within_errors, with_conjugates
 
 POLES = np.array([-0.1 + 2j * np.pi * 0.8, -0.2 + 2j * np.pi * 2.3])
-TRUE = np.append(POLES, POLES.conj())
+TRUE = with_conjugates(POLES)
 CLOCKS = {
     "steps of 0.02 to 0.08 s": lambda rng, n: rng.uniform(0.02, 0.08, n).cumsum(),
     "Poisson": lambda rng, n: rng.exponential(0.05, n).cumsum(),
@@ -58,7 +58,7 @@ def test_a_mode_near_the_mean_nyquist_frequency_does_not_alias(channels, rng):
     times, poles = rng.exponential(0.02, 1000).cumsum(), np.array([-0.7 + 97j, -2.3 + 64j])
     x = (np.exp(np.outer(times, poles)) @ (rng.normal(size=(2, channels, 2)) @ [1, 1j])).real
     model = fitted(x + 0.01 * rng.normal(size=x.shape), times)
-    assert_within_errors(model, np.append(poles, poles.conj()))
+    assert_within_errors(model, with_conjugates(poles))
     assert np.abs(model.standard_errors).max() < 0.05
 
 
