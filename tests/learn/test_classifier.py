@@ -28,15 +28,16 @@ def as_operator(blocks):
 
 @pytest.mark.parametrize("length", [12, 200], ids=["fewer rows than observables", "more rows"])
 @pytest.mark.parametrize("channels", ["all", "each"])
-def test_an_operator_is_a_ridge_regression_on_delay_coordinates(rng, length, channels):
+@pytest.mark.parametrize(("name", "order"), [("change", 1), ("curvature", 2)])
+def test_an_operator_is_a_ridge_regression_on_delay_coordinates(rng, length, channels, name, order):
     x = rng.normal(size=(length, 2))
-    view = View("change", 8, cosines=6, timing=2, channels=channels)
+    view = View(name, 8, cosines=6, timing=2, channels=channels)
     (found,) = Embedding(view, np.arange(2), 8, length).operators([samples(x)])
-    signal = np.pad(np.diff(x, axis=0), ((2, 2), (0, 0)), "edge")
+    signal = np.pad(np.diff(x, order, axis=0), ((2, 2), (0, 0)), "edge")
     z = [ks.Delay.with_cosines(1, 6)(channel, dt=1 / 8) for channel in signal.T]
     for operator, block in zip(found, z if channels == "each" else [np.hstack(z)], strict=True):
         time = (np.arange(len(block)) + 0.5) / len(block)
-        rows = np.c_[block, abs(block), 0.3 * np.cos(np.pi * np.outer(time, range(3)))]
+        rows = np.c_[block, abs(block) ** 0.5, 0.3 * np.cos(np.pi * np.outer(time, range(3)))]
         energies = np.sum(rows[:-1] ** 2, axis=0)
         sizes = np.sqrt(energies + 0.1 * energies.mean())
         penalties = np.diag(np.sqrt(1.5 * np.mean(energies / sizes) * sizes))
@@ -73,7 +74,7 @@ def test_a_smooth_series_has_nearly_one_operator_at_any_rate():
     assert max(finer, coarser) < 0.1 * different
 
 
-@pytest.mark.parametrize("signal", ["level", "change"])
+@pytest.mark.parametrize("signal", ["level", "change", "curvature"])
 def test_a_view_of_a_long_series_leaves_out_the_windows_that_touch_a_gap(signal):
     x = np.cos(0.3 * np.arange(20_000))
     x[3000:12_000] = np.nan

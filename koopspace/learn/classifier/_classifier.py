@@ -35,8 +35,8 @@ _SEARCH_SERIES, _LANDMARKS = 300, 1000
 class SpectralClassifier(SeriesClassifierMixin, SeriesEstimator):
     """Classify raw series by the distances between Koopman operators fitted to them.
 
-    Each series is fitted through several views: delay embeddings of its level, its shape and its
-    increments, with windows from two thirds of its length down to four samples. Two operators
+    Each series is fitted through several views: delay embeddings of its level, shape, increments
+    and curvature, with windows from two thirds of its length down to four samples. Two operators
     differ by η times a gap between their spectra, plus 1 − η times their squared Hilbert–Schmidt
     distance. A ridge regression on exp(−γ · distance), summed over up to sixteen views, gives the
     class. η, γ, the ridge and the weight of each view are chosen by leave-one-out error.

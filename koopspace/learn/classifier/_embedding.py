@@ -1,8 +1,8 @@
 """A view, sized for one collection, that fits the Koopman operators of many series at once.
 
 A linear operator is blind to the sign, the level and the timing of a series, which often decide its
-class. The observables therefore add to the delay coordinates z their moduli |z|, a constant, and
-slow cosines of time.
+class. The observables therefore add to the delay coordinates z the roots of their moduli, a
+constant, and slow cosines of time. The root lets quiet stretches count beside loud ones.
 
 The arrays here are (series, channels, time), so that each step is one call for a whole stack.
 """
@@ -31,6 +31,7 @@ from koopspace.typing import BoolArray, FloatArray, IntArray
 # this share of the mean, so that fine detail is damped but not lost.
 _RIDGE, _LEAST_ENERGY = 1.5, 0.1
 _STEPS_PER_WINDOW = 8
+_DIFFERENCES = {"change": 1, "curvature": 2}
 # The size of the constant and of each cosine of time, against 1 for a typical row of z.
 _ANCHOR = 0.3
 # Levels are compressed beyond their median size, but never within this share of their mean size.
@@ -139,7 +140,7 @@ class Embedding(HoldsArrays):
         """The (series, blocks, channels of a block, time) signal that the delays read."""
         if self.view.signal == "level":
             values = np.arcsinh(values / self.knee[:, None])
-        elif self.view.signal == "change":
+        for _ in range(_DIFFERENCES.get(self.view.signal, 0)):
             values = np.diff(values) if values.shape[-1] > 1 else np.zeros(values.shape)
         signal = values.reshape(len(values), self.blocks, -1, values.shape[-1])
         if self.view.signal == "shape":
@@ -159,7 +160,7 @@ class Embedding(HoldsArrays):
         rows = len(held) - self.samples + 1
         starts = np.arange(rows - lag)
         if is_gap is not None:
-            is_gap = is_gap[:length] | is_gap[-length:]  # an increment reads two samples
+            is_gap = sliding_window_view(is_gap, length).any(axis=0)  # differences read several
             gaps = np.append(0, np.cumsum(is_gap[held]))
             clear = np.flatnonzero(gaps[self.samples + lag :] == gaps[: rows - lag])
             starts = clear if len(clear) >= _CLEAR_SHARE * len(starts) else starts
@@ -174,14 +175,14 @@ class Embedding(HoldsArrays):
         )
 
     def _observables(self, signal: FloatArray, held: IntArray, starts: IntArray) -> FloatArray:
-        """z, |z| and cos πkt, for the windows of `signal[..., held]` at `starts`."""
+        """z, √|z| and cos πkt, for the windows of `signal[..., held]` at `starts`."""
         positions = sliding_window_view(held, self.samples)
         z = signal.take(positions[starts], axis=-1) @ _cosines(self.samples, self.view.cosines)
         z = z.swapaxes(2, 3).reshape(*z.shape[:2], len(starts), -1)
         time = (starts + 0.5) / len(positions)
         clock = _ANCHOR * np.cos(np.pi * np.outer(time, range(self.view.timing + 1)))
         clock = np.broadcast_to(clock, (*z.shape[:2], *clock.shape))
-        return np.concatenate([z, np.abs(z), clock], axis=-1)
+        return np.concatenate([z, np.sqrt(np.abs(z)), clock], axis=-1)
 
 
 def _regression(now: FloatArray, later: FloatArray) -> FloatArray:

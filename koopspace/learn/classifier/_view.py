@@ -13,7 +13,7 @@ from koopspace.data import nearest_whole
 from koopspace.errors import InvalidValueError
 from koopspace.learn.classifier._samples import Samples
 
-Signal: TypeAlias = Literal["level", "shape", "change"]
+Signal: TypeAlias = Literal["level", "shape", "change", "curvature"]
 Reading: TypeAlias = Literal["all", "each", "best"]
 
 WINDOW_SAMPLES = 16
@@ -23,6 +23,7 @@ MANY_CHANNELS = 12
 """No view reads more channels, or principal axes, than this."""
 
 _MAX_COSINES = 16
+_DETAIL = 6  # the cosines of a channel that is read by itself
 _SHORTEST_SERIES = 16
 _UNEQUAL_DURATIONS = 1.1
 
@@ -52,7 +53,8 @@ class View:
     ----------
     signal
         What is embedded. "level" is the series, with large values compressed by arsinh. "shape" is
-        the series less its own mean, at unit size. "change" is its increments.
+        the series less its own mean, at unit size. "change" is its increments, and "curvature" the
+        increments of those.
     window
         How far to look back, in the units of `dt`, or in samples if there is no `dt`.
     cosines
@@ -102,7 +104,9 @@ def separate_views(lengths: Sequence[float]) -> list[View]:
     """Every signal of each channel by itself: at two of the window `lengths`, and with timing."""
     views = []
     for signal in get_args(Signal):
-        views += [View(signal, window, cosines=6, channels="each") for window in lengths[1::2]]
+        views += [
+            View(signal, window, cosines=_DETAIL, channels="each") for window in lengths[1::2]
+        ]
         views.append(View(signal, lengths[2], timing=8, channels="each"))
     return views
 
@@ -119,7 +123,9 @@ def default_views(collection: Sequence[Samples], channels: int) -> list[View]:
         lengths = windows(collection, stretch=stretch)
         together = [View(signal, window) for signal in get_args(Signal) for window in lengths]
         apart = separate_views(lengths)
+        if channels == 1:  # a lone channel can afford the detail of a separate one at every window
+            together = [attrs.evolve(view, cosines=_DETAIL, channels="each") for view in together]
         if channels > MANY_CHANNELS:
             together += [attrs.evolve(view, channels="best") for view in apart]
         views += [attrs.evolve(view, stretch=stretch) for view in together + apart]
-    return views
+    return list(dict.fromkeys(views))
