@@ -76,9 +76,8 @@ def matching_metric(metric: TransportMetric | None, estimator: Regressor) -> Tra
 
 def is_listed(spectrum: SpectralMeasure) -> BoolArray:
     """One atom of each conjugate pair, and all others."""
-    values = spectrum.eigenvalues
-    has_conjugate = (np.abs(values[:, None] - values.conj()) <= 1e-9 * np.abs(values)).any(axis=1)
-    return np.asarray((values.imag >= 0) | ~has_conjugate)
+    values, conjugates = spectrum.eigenvalues, spectrum.table.conjugates
+    return np.asarray((conjugates < 0) | (values.imag >= values.imag[conjugates]))
 
 
 def counterparts(transport: Transport) -> IntArray:

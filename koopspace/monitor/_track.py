@@ -17,6 +17,7 @@ from koopspace.monitor._matching import check_estimator, check_metric, matching_
 from koopspace.monitor._records import (
     as_read_by,
     between,
+    end_of,
     fit_or_none,
     live_part,
     one_record,
@@ -166,9 +167,8 @@ def track(
     """
     check.optional(check_estimator)(estimator, "estimator")
     record = one_record(recording, dt, estimator)
-    last = record.trials[-1]
     # Rows that are missing at the end count, as they do for a `Tracker`.
-    samples = max(round(last.offset) + len(last), 0 if record.overlap else len(record))
+    samples = max(round(end_of(record)), 0 if record.overlap else len(record))
     if window is None:
         window = min(max(samples // _WINDOWS, _USUAL_SAMPLES), samples) * record.dt
     progress = _Progress.start(window, overlap, record.dt, estimator, metric)
