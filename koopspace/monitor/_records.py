@@ -73,7 +73,8 @@ def fit_or_none(estimator: Regressor, part: Recording | None) -> Operator | None
         return None
     memory = 0 if estimator.features is None else estimator.features.memory(dt=part.dt)
     runs = [run.values for run in part.trials if len(run) > memory + 2]
-    if all(np.allclose(run, runs[0][0], rtol=1e-13, atol=0) for run in runs):
+    rounding = max(4 * part.precision, 1e-13)
+    if all(np.allclose(run, runs[0][0], rtol=rounding, atol=0) for run in runs):
         return None
     with suppress(EmptySpectrumError):
         operator = estimator.fit(part).operator

@@ -113,6 +113,13 @@ def test_noise_free_complex_and_forced_records_are_followed(rng):
     assert_allclose(track(forced, window=20, overlap=0.7).columns()["decay_rate"], 1, atol=0.1)
 
 
+def test_a_stretch_that_is_constant_in_single_precision_has_no_operator(rng):
+    x = ambient(rng, 3000, [2], 0.03, [[1]]).astype(np.float32)
+    x[1000:2000, 0] = 1 + np.finfo(np.float32).eps * rng.integers(2, size=1000)
+    tracks = track(x, dt=DT, window=10, overlap=0)
+    assert [fit is None for fit in tracks.operators] == [False, False, True, True, False, False]
+
+
 def test_a_frame_is_read_by_its_clock(rng):
     x = ambient(rng, 6000, [2.0], 0.02, [[1, 0.5]])
     frame = pd.DataFrame(x, pd.date_range("2020", periods=6000, freq="20ms"), ["a", "b"])
