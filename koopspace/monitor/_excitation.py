@@ -47,10 +47,11 @@ def is_unevenly_driven(found: States) -> bool:
     if not _is_uneven(seen := whitened(found.components, 0)):
         return False
     states = whitened(found.states)
-    step = np.linalg.lstsq(states[:-1], states[1:])[0]
+    (rows,) = np.nonzero(np.diff(found.steps) < 1.5 * found.cell)  # no gap follows these
+    step = np.linalg.lstsq(states[rows], states[rows + 1])[0]
     multipliers, vectors = np.linalg.eig(step)
     is_sharp = 1 - np.abs(multipliers) < _SHARP * np.abs(np.angle(multipliers))
-    if not (is_sharp.any() and _is_uneven(states[1:] - states[:-1] @ step)):
+    if not (is_sharp.any() and _is_uneven(states[rows + 1] - states[rows] @ step)):
         return False
     ringing = whitened(states @ vectors[:, is_sharp])
     return bool(np.sum((ringing.T @ seen) ** 2) > _MOST * len(seen) * np.sum(seen**2))
