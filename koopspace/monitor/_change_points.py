@@ -2,7 +2,7 @@
 
 from contextlib import nullcontext
 from copy import deepcopy
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import final
 
@@ -15,14 +15,16 @@ from koopspace._frozen import HoldsArrays
 from koopspace._tables import PrintsAsTable, Table
 from koopspace.data import Recording, Trajectory
 from koopspace.errors import InvalidValueError, SizeLimitError
-from koopspace.estimators import Regressor, held_back, predicted_states
+from koopspace.estimators import Regressor, States, held_back, predicted_states
 from koopspace.metrics import Transport, TransportMetric
 from koopspace.monitor._excitation import borne_out, is_unevenly_driven, loudness_varies
+from koopspace.monitor._jumps import without_jumps
 from koopspace.monitor._law import Law
 from koopspace.monitor._matching import check_estimator, check_metric, matching_metric
 from koopspace.monitor._records import between, fit_or_none, one_record, open_estimator
 from koopspace.monitor._recurrence import Recurrence
 from koopspace.monitor._search import search
+from koopspace.monitor._short_runs import brief_states, unseen_changes
 from koopspace.operators import Operator
 from koopspace.spectra import SpectralAtom
 from koopspace.typing import FloatArray, IntArray
@@ -122,7 +124,7 @@ def change_points(
     """The rows at which the dynamics change, however many there are.
 
     A change must stand out from how the recording varies on either side of it. A segment has at
-    least about 100 samples.
+    least about 100 samples. A large jump in the offset of a channel counts as one change.
 
     Parameters
     ----------
@@ -170,22 +172,38 @@ def change_points(
 
 
 def _steps(record: Recording) -> list[float]:
-    """Where the waveforms change, if the record is nonlinear; or else its law or its energies."""
+    """Where the level jumps, and where the record changes once it is rid of those jumps."""
+    found, brief = _states(record)
+    record, jumps = without_jumps(record, brief or found)
+    if jumps:
+        try:
+            found, brief = _states(record)
+        except InvalidValueError:  # nothing else moves
+            return jumps
+    return _changes(record, found, jumps + (unseen_changes(brief, found, jumps) if brief else []))
+
+
+def _states(record: Recording) -> tuple[States, States | None]:
     found = predicted_states(record, components=_COMPONENTS)
-    law = Law.of(found)
+    return found, brief_states(record, found)
+
+
+def _changes(record: Recording, found: States, known: list[float]) -> list[float]:
+    """Where the waveforms change, if the record is nonlinear; or else its law or its energies."""
+    law, split = Law.of(found), partial(search, known=known)
     if record.input_count:  # energies and waveforms would also change with the inputs
-        return search([law], is_linear=True)
+        return split([law], is_linear=True)
     waveforms = Recurrence.of(found)
     skill, error = waveforms.skill() if waveforms else (0.0, 0.0)
     is_uneven = skill - error < _STRUCK and is_unevenly_driven(found)
     if waveforms and not is_uneven and _is_nonlinear(waveforms, law, skill, error):
-        return search([waveforms], is_linear=False)
-    steps = search(list(filter(None, [law, Law.of_windows(found)])), is_linear=True)
+        return split([waveforms], is_linear=False)
+    steps = split(list(filter(None, [law, Law.of_windows(found)])), is_linear=True)
     if is_uneven:
-        return borne_out(record, steps)
+        return sorted({*known, *borne_out(record, steps)})
     # A short record leaves the skill in doubt. Waveforms are safe to try unless its energy wanders.
     if waveforms and skill > 0 and error > _FAINT / 2 and not loudness_varies(found):
-        return max(steps, search([waveforms], is_linear=False), key=len)
+        return max(steps, split([waveforms], is_linear=False), key=len)
     return steps
 
 

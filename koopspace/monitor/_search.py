@@ -52,13 +52,16 @@ class Description(Protocol):
 _Best: TypeAlias = Callable[[float, float], Split | None]
 
 
-def search(descriptions: Sequence[Description], *, is_linear: bool) -> list[float]:
+def search(
+    descriptions: Sequence[Description], *, is_linear: bool, known: Sequence[float] = ()
+) -> list[float]:
     """The steps at which any of `descriptions` changes. The last is the most exact in time.
 
     Only if the record `is_linear` does any part of a segment show the same law as the whole.
+    Changes that are `known` are kept, and take the place of any that only repeat them.
     """
     steps, nearby = descriptions[0].steps, _NEARBY if is_linear else math.inf
-    level, stop = min(_LEVEL, 1 / len(steps), _LONG / len(steps) ** 2), float(steps[-1]) + 1
+    level, stop = level_for(len(steps)), max([float(steps[-1]), *known]) + 1
 
     @cache
     def best(start: float, stop: float) -> Split | None:
@@ -74,7 +77,12 @@ def search(descriptions: Sequence[Description], *, is_linear: bool) -> list[floa
     for index in range(1, len(cuts) - 1):
         if (found := best(cuts[index - 1], cuts[index + 1])) and found.evidence >= 1:
             cuts[index] = found.step
-    return _pruned(best, cuts, nearby)[1:-1]
+    return _pruned(best, sorted({*cuts, *known}), nearby, known)[1:-1]
+
+
+def level_for(rows: int) -> float:
+    """That of a test at one place, among so many `rows`."""
+    return min(_LEVEL, 1 / rows, _LONG / rows**2)
 
 
 def _proposed(
@@ -97,7 +105,9 @@ def _proposed(
     return [*before, step, *after] if is_promising or before or after else []
 
 
-def _pruned(best: _Best, cuts: list[float], nearby: float) -> list[float]:
+def _pruned(
+    best: _Best, cuts: list[float], nearby: float, known: Sequence[float] = ()
+) -> list[float]:
     """`cuts`, which include both ends, without those that fail between their neighbours."""
 
     def evidence(start: float, stop: float) -> float:
@@ -107,7 +117,9 @@ def _pruned(best: _Best, cuts: list[float], nearby: float) -> list[float]:
     while failing := [
         (weight, places)
         for places in zip(cuts, cuts[1:], cuts[2:], strict=False)
-        if (weight := evidence(*places[::2])) < 1 and places not in excused
+        if places[1] not in known
+        and places not in excused
+        and (weight := evidence(*places[::2])) < 1
     ]:
         # A change also fails if its longer side holds another. Dropping it would make its neighbour
         # fail in turn, so it is tried on the nearer part of that side alone.

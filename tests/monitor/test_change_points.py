@@ -106,6 +106,46 @@ def test_a_segment_that_is_constant_within_rounding_is_a_change(rng):
     assert_allclose(found.indices, [4000], atol=60)
 
 
+@pytest.mark.parametrize("kind", ["a mode with 0.2% damping", "three modes under gusts"])
+@pytest.mark.parametrize("size", [10, 10_000])
+def test_a_jump_in_offset_is_one_change(kind, size, rng):
+    for _ in range(2):
+        x = studies.UNCHANGING[kind](rng)
+        x[2000:] += size * x.std()
+        assert_allclose(change_points(x, dt=DT).indices, [2000], atol=10)
+
+
+@pytest.mark.parametrize(("row", "expected"), [(700, [700, 1500]), (1500, [1500])])
+def test_a_jump_in_offset_neither_hides_nor_repeats_a_change(row, expected, rng):
+    x = in_turn(rng, [2, 4])
+    x[row:, 1] += 100
+    assert_allclose(change_points(x, dt=DT).indices, expected, atol=30)
+
+
+def test_steps_are_jumps_unless_they_recur_or_a_drift_explains_them(rng):
+    rows = np.arange(4500)
+    assert_allclose(change_points(rows // 1500, dt=DT).indices, [1500, 3000], atol=10)
+    assert not len(change_points(rows // 300 % 2 + 0.05 * rng.normal(size=4500), dt=DT))
+    drifting = rows / 100 + in_turn(rng, [2], 4500, [[1]])[:, 0]
+    drifting[1500:3000] = np.nan
+    assert not len(change_points(drifting, dt=DT))
+
+
+@pytest.mark.parametrize(("start", "stop"), [(0, 3000), (3000, 6000), (2000, 4000), (2700, 6000)])
+def test_a_change_is_found_where_dropouts_leave_short_runs(start, stop, rng):
+    x = in_turn(rng, [2, 4], 3000, [[1]])
+    x[start:stop][np.arange(stop - start) % 23 >= 18] = np.nan
+    assert_allclose(change_points(x, dt=DT).indices, [3000], atol=100)
+
+
+@pytest.mark.parametrize("kind", ["three driven modes, 1 channel", "three modes under gusts"])
+def test_dropouts_are_no_change(kind, rng):
+    for _ in range(3):
+        x = studies.UNCHANGING[kind](rng)
+        x[:2000][rng.random(2000) < 0.1] = np.nan
+        assert not len(change_points(x, dt=DT))
+
+
 def test_a_steel_frame_that_is_struck_again_and_again_does_not_change(public_data):
     data = public_data("WeimarFrame")
     assert not any(len(change_points(x, dt=float(data["dt"]))) for x in data["X"])
