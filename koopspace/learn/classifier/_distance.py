@@ -15,6 +15,8 @@ from koopspace.typing import FloatArray
 
 # Traces are taken of the powers up to the square of this.
 _POWERS = 4
+# The powers of matrices with so many entries in all stay in cache.
+_AT_ONCE = 2**14
 
 
 def power_sums(operators: FloatArray) -> FloatArray:
@@ -23,16 +25,23 @@ def power_sums(operators: FloatArray) -> FloatArray:
     The sum is the trace of the k-th power, so no eigenvalue is computed or matched. The arsinh
     keeps a growing mode from outweighing all the others.
     """
-    low = [operators]
-    while len(low) < _POWERS:
-        low.append(low[-1] @ operators)
-    high = [low[-1]]
-    while len(high) < _POWERS - 1:
-        high.append(high[-1] @ low[-1])
-    traces = [np.einsum("...ii", power) for power in low]
-    # The trace of a product needs no product.
-    traces += [np.einsum("...ij,...ji", a, b) for a in high for b in low]
-    return np.asarray(np.arcsinh(np.stack(traces, axis=-1)))
+    matrices = operators.reshape(-1, *operators.shape[-2:])
+    step = max(1, _AT_ONCE // matrices[0].size)
+    traces = [_traces(matrices[at : at + step]) for at in range(0, len(matrices), step)]
+    return np.asarray(np.arcsinh(np.concatenate(traces)).reshape(*operators.shape[:-2], -1))
+
+
+def _traces(matrices: FloatArray) -> FloatArray:
+    """The trace of A^(4i + j) is the dot product of the entries of (Aᵀ)^4i and A^j."""
+    count, dim, _ = matrices.shape
+    low, high = np.empty((2, count, _POWERS, dim, dim))
+    low[:, 0] = matrices
+    for j in range(1, _POWERS):
+        np.matmul(low[:, j - 1], matrices, out=low[:, j])
+    high[:, 0], high[:, 1] = np.eye(dim), low[:, -1].mT
+    for i in range(2, _POWERS):
+        np.matmul(high[:, i - 1], high[:, 1], out=high[:, i])
+    return high.reshape(count, _POWERS, -1) @ low.reshape(count, _POWERS, -1).mT
 
 
 def squared_distances(rows: FloatArray, columns: FloatArray, norms: FloatArray) -> FloatArray:
