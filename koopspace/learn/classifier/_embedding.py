@@ -160,8 +160,8 @@ class Embedding(HoldsArrays):
         rows = len(held) - self.samples + 1
         starts = np.arange(rows - lag)
         if is_gap is not None:
-            is_gap = sliding_window_view(is_gap, length).any(axis=0)  # differences read several
-            gaps = np.append(0, np.cumsum(is_gap[held]))
+            touches = sliding_window_view(is_gap, length)  # a difference reads several samples
+            gaps = np.append(0, np.cumsum(touches[:, held].any(axis=0)))
             clear = np.flatnonzero(gaps[self.samples + lag :] == gaps[: rows - lag])
             starts = clear if len(clear) >= _CLEAR_SHARE * len(starts) else starts
         if len(starts) > _STRETCHES * _STRETCH_ROWS:
