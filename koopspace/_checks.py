@@ -117,6 +117,16 @@ def items(values: Iterable[T], name: str) -> tuple[T, ...]:
     return tuple(values)
 
 
+def one_of(*choices: str) -> Check[None]:
+    """The check for one of these strings."""
+
+    def validate(value: object, name: str) -> None:
+        if not isinstance(value, str) or value not in choices:
+            raise InvalidValueError(f"{name} must be one of {choices}, got {describe(value)}")
+
+    return validate
+
+
 def list_of(check: Check[None], what: str) -> Check[tuple[Any, ...]]:
     """The check for a list or tuple of at least one of `what`, each of which passes `check`."""
 

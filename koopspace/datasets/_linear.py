@@ -14,7 +14,7 @@ from koopspace.data import Recording, real_rows
 from koopspace.datasets._simulator import Simulator
 from koopspace.errors import InvalidTypeError, InvalidValueError
 from koopspace.operators import Operator
-from koopspace.spaces import CoordinateSpace, FeatureMap
+from koopspace.spaces import CoordinateSpace, FeatureMap, check_feature_map
 from koopspace.typing import Array, ArrayLike, ComplexArray, FloatArray, Seed
 
 
@@ -118,7 +118,7 @@ class LinearSystem(HoldsArrays, Simulator):
         space = CoordinateSpace(channels)
         view: Array = self._read(np.eye(len(self.matrix))).T
         if features is not None:
-            check.instance(FeatureMap, "Delay(1.0)")(features, "features")
+            check_feature_map(features, "features")
             space, view = features.space(channels, dt=dt), self._view_through(features, dt)
         if (seen := np.linalg.matrix_rank(view)) < len(self.matrix):
             raise InvalidValueError(

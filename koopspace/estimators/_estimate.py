@@ -8,10 +8,10 @@ from koopspace import _checks as check
 from koopspace._checks import checked, optional
 from koopspace._frozen import HoldsArrays
 from koopspace.errors import InvalidValueError
-from koopspace.operators import Operator
+from koopspace.operators import Operator, check_operator
 from koopspace.typing import Array
 
-_check_operator = checked(check.instance(Operator, "Operator.from_matrix(T, dt=dt)"))
+_check_operator = checked(check_operator)
 _check_table = checked(optional(lambda value, name: check.array(value, name, ndim=2)))
 _check_column = checked(optional(lambda value, name: check.array(value, name, ndim=1)))
 _SIZES = (

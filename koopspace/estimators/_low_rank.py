@@ -29,7 +29,7 @@ from koopspace.estimators._stuck import unstuck
 from koopspace.estimators._transitions import Transitions
 from koopspace.estimators._view import View
 from koopspace.features import Delay
-from koopspace.spaces import CoordinateSpace, Kernel, KernelSpace
+from koopspace.spaces import CoordinateSpace, Kernel, KernelSpace, check_kernel
 from koopspace.typing import Array
 
 MAX_AUTO_RANK = 32
@@ -55,7 +55,7 @@ def _check_rank(value: object, name: str) -> int | str:
     return value
 
 
-_check_kernel = checked(optional(check.instance(Kernel, "GaussianKernel(1.0)")))
+_check_kernel = checked(optional(check_kernel))
 
 
 @frozen(repr=False)

@@ -17,7 +17,7 @@ from koopspace.estimators._regressor import Estimator, Regressor
 from koopspace.estimators._stacked import STACK, can_stack, stacked_fits
 from koopspace.estimators._transitions import steps_of
 from koopspace.features import Delay
-from koopspace.operators import Operator
+from koopspace.operators import Operator, check_operator
 from koopspace.typing import ArrayLike, FloatArray
 
 # Enough batches to balance the workers and move a progress bar, and few enough to cost nothing.
@@ -27,8 +27,6 @@ _BATCHES = 64
 # gain, so they take turns. Workers in other processes have their own lock, and do not wait.
 _ONE_AT_A_TIME = threading.Lock()
 _QUICK_ENTRIES = 4096
-
-_check_result = check.instance(Operator, "Operator.from_matrix(T, dt=dt)")
 
 
 def fit_many(
@@ -137,5 +135,5 @@ def estimate(estimator: Estimator, recording: Recording) -> Operator:
     trials = [trial.samples().copy() for trial in recording.unbridged().trials]
     given = cast("FloatArray", trials[0] if len(trials) == 1 else trials)
     operator = estimator(given, dt=recording.dt)
-    _check_result(operator, "the estimator's result")
+    check_operator(operator, "the estimator's result")
     return operator

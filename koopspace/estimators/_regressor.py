@@ -16,10 +16,10 @@ from koopspace.estimators._estimate import Estimate
 from koopspace.estimators._model import FittedModel, build_model
 from koopspace.estimators._transitions import Transitions
 from koopspace.operators import Operator
-from koopspace.spaces import CoordinateSpace, FeatureMap
+from koopspace.spaces import CoordinateSpace, FeatureMap, check_feature_map
 from koopspace.typing import FloatArray
 
-_check_features = checked(optional(check.instance(FeatureMap, "Delay(1.0)")))
+_check_features = checked(optional(check_feature_map))
 _check_estimate = check.instance(Estimate, "Estimate(operator)")
 
 

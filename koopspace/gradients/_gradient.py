@@ -6,6 +6,7 @@ import attrs
 import numpy as np
 from attrs import frozen
 
+from koopspace import _checks as check
 from koopspace._frozen import HoldsArrays
 from koopspace.errors import InvalidValueError
 from koopspace.gradients._modes import Modes, split_unknowns
@@ -88,8 +89,7 @@ def distance_gradient(
     (1.0, array([0.5]))
     """
     check_transport_metric(metric, "metric")
-    if with_respect_to not in {"a", "b"}:
-        raise InvalidValueError(f'with_respect_to must be "a" or "b", got {with_respect_to!r}')
+    check.one_of("a", "b")(with_respect_to, "with_respect_to")
     swapped = with_respect_to == "b"
     moving, fixed = (metric.measure(a, name="a"), metric.measure(b, name="b"))[
         :: -1 if swapped else 1

@@ -79,7 +79,7 @@ def from_modes(
             "so they define no operator: fit it with a lower rank, or with more delays"
         )
     core = scipy.linalg.solve(coordinates.T, (coordinates * values).T).T
-    noise = 30 * check.EPS * condition * np.abs(core).max()
+    noise = check.ROUNDING * condition * np.abs(core).max()
     is_closed = (conjugate_positions(values.astype(complex)) >= 0).all()
     if basis.is_real and is_closed and np.abs(core.imag).max() <= noise:
         core = core.real

@@ -265,13 +265,8 @@ def _scales(eigen_scaling: ArrayLike | None, call: on_tensors.Call | None) -> tu
 
 
 def _grassmann(name: str, eps: float) -> GroundCost:
-    if name == "martin":
-        return Martin(eps=eps)
-    if not isinstance(name, str) or name not in _GRASSMANN:
-        raise InvalidValueError(
-            f"grassmann_metric must be one of {[*_GRASSMANN, 'martin']}, got {check.describe(name)}"
-        )
-    return _GRASSMANN[name]
+    check.one_of(*_GRASSMANN, "martin")(name, "grassmann_metric")
+    return Martin(eps=eps) if name == "martin" else _GRASSMANN[name]
 
 
 def _power(cost: GroundCost, exponent: float) -> GroundCost:

@@ -6,7 +6,6 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from koopspace import _checks as check
-from koopspace.errors import InvalidValueError
 from koopspace.learn._estimator import (
     Distance,
     Labels,
@@ -45,10 +44,7 @@ class _Neighbors(SystemEstimator):
 
     def _store(self, systems: tuple[Operator, ...]) -> None:
         count_up_to(self.n_neighbors, "n_neighbors", len(systems))
-        if self.weights not in ("uniform", "distance"):
-            raise InvalidValueError(
-                f'weights must be "uniform" or "distance", got {check.describe(self.weights)}'
-            )
+        check.one_of("uniform", "distance")(self.weights, "weights")
         self.metric_: Distance = self._chosen_metric(self.metric, systems)
         self._index = self.metric_.index(systems)
         self.n_samples_fit_: int = len(systems)

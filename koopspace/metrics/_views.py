@@ -27,9 +27,7 @@ _check_metric = check.instance(Metric, "SGOT()")
 def _check_metrics(value: object, name: str) -> tuple[Metric, ...] | None:
     if not isinstance(value, tuple | list) or not value:
         return _check_metric(value, name)
-    for index, metric in enumerate(value):
-        _check_metric(metric, f"{name}[{index}]")
-    return tuple(value)
+    return check.list_of(_check_metric, "metrics")(value, name)
 
 
 def _check_weights(value: object, name: str) -> tuple[float, ...]:

@@ -1,7 +1,7 @@
 """The shape of one atom: over channels, on a grid, on a mesh, or as a function of the state."""
 
 from collections.abc import Iterable
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -286,12 +286,9 @@ def _field(shape: Array, entries: slice, size: int, of: str) -> Array:
 
 def _colors(field: Array, part: Part) -> tuple[FloatArray, str, Normalize]:
     """The values to draw, with their colour map and its range."""
+    check.one_of(*get_args(Part))(part, "part")
     if part == "modulus":
         return np.abs(field), "viridis", Normalize(0, 1)
-    if part not in ("real", "imaginary"):
-        raise InvalidValueError(
-            f"part must be 'real', 'imaginary' or 'modulus', got {check.describe(part)}"
-        )
     return field.real if part == "real" else field.imag, "RdBu_r", Normalize(-1, 1)
 
 

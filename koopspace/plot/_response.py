@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from koopspace import _checks as check
-from koopspace.errors import InvalidValueError
 from koopspace.estimators import FittedModel
 from koopspace.plot._axes import axes, literal, rate_units
 from koopspace.spectra import in_hertz
@@ -53,8 +52,7 @@ def frequency_response(
     'log'
     """
     check.instance(FittedModel, "estimator.fit(recording)")(model, "model")
-    if part not in ("magnitude", "phase"):
-        raise InvalidValueError(f"part must be 'magnitude' or 'phase', got {check.describe(part)}")
+    check.one_of("magnitude", "phase")(part, "part")
     hertz = rate_units(time_unit)[0]
     given = _resolving(model) if frequencies is None else frequencies
     x = np.sort(check.real_array(given, "frequencies", ndim=1))

@@ -1,6 +1,6 @@
 """The numbers behind a picture of a mode."""
 
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -113,10 +113,7 @@ def has_channels(space: Space) -> bool:
 
 def _vector(atom: SpectralAtom, kind: Kind, column: int | None) -> Vectors:
     check.instance(SpectralAtom, "operator.spectrum().atoms[0]")(atom, "atom")
-    if kind not in ("state mode", "eigenfunction"):
-        raise InvalidValueError(
-            f"kind must be 'state mode' or 'eigenfunction', got {check.describe(kind)}"
-        )
+    check.one_of(*get_args(Kind))(kind, "kind")
     index = 0 if column is None else check.count(column, "column", minimum=0)
     if index >= atom.multiplicity or (column is None and atom.multiplicity > 1):
         raise InvalidValueError(

@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from koopspace import _checks as check
-from koopspace.errors import InvalidValueError
 from koopspace.monitor import Tracks
 from koopspace.plot._axes import axes, rate_units, unit
 
@@ -54,10 +53,7 @@ def tracks(
         "damping_ratio": "damping ratio",
         "decay_rate": f"decay rate ({rate})",
     }
-    if not isinstance(quantity, str) or quantity not in names:
-        raise InvalidValueError(
-            f"quantity must be one of {list(names)}, got {check.describe(quantity)}"
-        )
+    check.one_of(*names)(quantity, "quantity")
     columns, modes = result.columns(), result.lives
 
     ax = axes(ax)

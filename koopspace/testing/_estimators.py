@@ -7,7 +7,6 @@ from typing import Final, Literal, TypeAlias, cast, get_args
 from hypothesis import strategies as st
 
 from koopspace import _checks as check
-from koopspace.errors import InvalidValueError
 from koopspace.estimators import Estimator
 from koopspace.testing._draws import MOST_MODES, Draws
 from koopspace.testing._estimator_laws import EstimatorTrial
@@ -128,10 +127,7 @@ def check_estimator(
     'under process noise'
     """
     check.function(estimator, "estimator")
-    if noise is not None and (not isinstance(noise, str) or noise not in get_args(Noise)):
-        raise InvalidValueError(
-            f"noise must be None or one of {get_args(Noise)}, got {check.describe(noise)}"
-        )
+    check.optional(check.one_of(*get_args(Noise)))(noise, "noise")
     exact, tolerance = check.optional(check.flag)(exact, "exact"), check.optional(check.positive)
     tolerances = {
         "eigenvalue_tolerance": tolerance(eigenvalue_tolerance, "eigenvalue_tolerance"),

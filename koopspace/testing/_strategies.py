@@ -2,7 +2,7 @@
 
 import math
 from functools import cache
-from typing import Literal, TypeAlias, TypeVar
+from typing import Literal, TypeAlias, TypeVar, cast
 
 import attrs
 import numpy as np
@@ -39,10 +39,8 @@ seeds = st.integers(0, 999)
 
 
 def _structure(value: object, name: str) -> Structure:
-    for structure in _BLOCKS:
-        if isinstance(value, str) and value == structure:
-            return structure
-    raise InvalidValueError(f"{name} must be one of {_STRUCTURES}, got {check.describe(value)}")
+    check.one_of(*_STRUCTURES)(value, name)
+    return cast("Structure", value)
 
 
 def given_option(value: Option[T], clean: Check[T], name: str) -> st.SearchStrategy[T | None]:

@@ -109,12 +109,7 @@ class Mode(ShortRepr):
         return np.diag(self.coupling * chained[:-1], 1)
 
 
-def _modes(value: object, name: str) -> tuple[Mode, ...]:
-    if not isinstance(value, tuple | list) or not value:
-        raise InvalidValueError(f"{name} must be a list of Mode, got {check.describe(value)}")
-    for index, mode in enumerate(value):
-        check.instance(Mode, "Mode(-0.5 + 2j)")(mode, f"{name}[{index}]")
-    return tuple(value)
+_modes = check.list_of(check.instance(Mode, "Mode(-0.5 + 2j)"), "Mode")
 
 
 @final

@@ -161,7 +161,7 @@ def test_the_views_that_were_kept_can_be_given_again(rng):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (list, "the number of views"),
+        (list, "views must be a list of views"),
         (lambda: View("level", 1), "views must be"),
         (lambda: [ks.Delay(1)], r"views\[0\]"),
         (lambda: [View("level", 20)], "last 6 in steps of 0.1: give the window in the units of dt"),

@@ -110,7 +110,7 @@ def _first_atom(**options):
 TIMELESS = ks.SpectralMeasure.from_atoms([ATOM])
 REFUSED = {
     "model must be of type FittedModel": lambda: plot.frequency_response(A),
-    "part must be 'magnitude'": lambda: plot.frequency_response(_forced("x"), part="gain"),
+    "part must be one of .'magnitude'": lambda: plot.frequency_response(_forced("x"), part="gain"),
     "max_order must be at most 200": lambda: plot.stabilization([1, 2, 3], dt=1, max_order=999),
     "lags is empty": lambda: plot.stabilization([1, 2, 3], dt=1, lags=[]),
     "lags must be positive": lambda: plot.stabilization([1, 2, 3], dt=1, lags=[0]),

@@ -389,7 +389,7 @@ def test_the_first_move_finds_a_slope_that_random_ones_would_miss():
         (lambda: kt.check_metric(ks.SGOT(), rng="seed"), "rng.* must be an integer"),
         (lambda: kt.check_metric(ks.SGOT(), systems=kt.operators()), "three KnownSystem"),
         (lambda: kt.check_estimator(dmd, systems=kt.known_systems()), "of type KnownRecording"),
-        (lambda: kt.check_estimator(dmd, noise="either"), "noise must be None or one of"),
+        (lambda: kt.check_estimator(dmd, noise="either"), "noise must be one of"),
         (lambda: kt.check_estimator(dmd, rank="full"), "rank.* must be an integer"),
         (lambda: kt.check_estimator(dmd, exact="no"), "exact must be"),
         (lambda: kt.check_estimator(dmd, report_all=1), "report_all must be"),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import attrs
 import numpy as np
 
-from koopspace._checks import EPS
+from koopspace._checks import ROUNDING
 from koopspace.estimators import _leading
 from koopspace.estimators._identification._signal import Signal
 from koopspace.estimators._identification._whitening import cholesky
@@ -57,7 +57,7 @@ def components(
         mean, variances = moments.mean, moments.xx.diagonal().real
     # Each column is measured in its own floor, so that one floor serves them all.
     floor = _FLOOR if is_linear else _NONLINEAR_FLOOR
-    squares = variances + max(precision, 30 * EPS) ** 2 / floor * (variances + np.abs(mean) ** 2)
+    squares = variances + max(precision, ROUNDING) ** 2 / floor * (variances + np.abs(mean) ** 2)
     sizes = np.sqrt(np.where(squares > 0 if has_units else False, squares, squares.max() or 1.0))
     if is_wide:
         table /= sizes

@@ -30,6 +30,8 @@ from koopspace.typing import ArrayLike, FloatArray, IntArray, Seed
 # Bounds on the work: series on which settings are chosen, and landmarks.
 _SEARCH_SERIES, _LANDMARKS = 300, 1000
 
+_check_views = check.list_of(check.instance(View, 'View("level", 0.5)'), "views")
+
 
 @final
 class SpectralClassifier(SeriesClassifierMixin, SeriesEstimator):
@@ -258,11 +260,3 @@ def _stratified_order(codes: IntArray, rng: np.random.Generator) -> IntArray:
         members = np.flatnonzero(codes == code)
         shares[members] = rng.permutation(len(members)) / len(members)
     return np.argsort(shares, kind="stable")
-
-
-def _check_views(value: object, name: str) -> tuple[View, ...]:
-    views = check.items(cast("Iterable[View]", value), name)
-    check.count(len(views), f"the number of {name}")
-    for index, view in enumerate(views):
-        check.instance(View, 'View("level", 0.5)')(view, f"{name}[{index}]")
-    return views

@@ -28,14 +28,6 @@ _SHORTEST_SERIES = 16
 _UNEQUAL_DURATIONS = 1.1
 
 
-def _one_of(choices: tuple[str, ...]) -> Check[None]:
-    def validate(value: object, name: str) -> None:
-        if not isinstance(value, str) or value not in choices:
-            raise InvalidValueError(f"{name} must be one of {choices}, got {check.describe(value)}")
-
-    return validate
-
-
 def _count_from(least: int) -> Check[None]:
     def validate(value: object, name: str) -> None:
         if check.count(value, name, minimum=least) > _MAX_COSINES:
@@ -77,12 +69,12 @@ class View:
     View(signal='change', window=0.5, cosines=3, timing=1, channels='each', stretch=False)
     """
 
-    signal: Signal = field(validator=checked(_one_of(get_args(Signal))))
+    signal: Signal = field(validator=checked(check.one_of(*get_args(Signal))))
     window: float = field(validator=checked(check.positive))
     cosines: int = field(default=3, kw_only=True, validator=checked(_count_from(3)))
     timing: int = field(default=1, kw_only=True, validator=checked(_count_from(0)))
     channels: Reading = field(
-        default="all", kw_only=True, validator=checked(_one_of(get_args(Reading)))
+        default="all", kw_only=True, validator=checked(check.one_of(*get_args(Reading)))
     )
     stretch: bool = field(default=False, kw_only=True, validator=checked(check.flag))
 
