@@ -153,7 +153,7 @@ def test_a_large_collection_is_compared_with_landmarks_only(rng, monkeypatch):
     X, y = tones(rng, 30, frequencies=(0.5, 1.0, 2.0))
     order = np.argsort(y[:21])  # so that the first few series are of one class
     fitted = learn.SpectralClassifier().fit(X[order], y[order])
-    assert len(fitted._landmarks) == 9
+    assert {len(rows) for rows, _ in fitted._landmarks} == {9}
     assert fitted.score(X[21:], y[21:]) == 1
 
 
