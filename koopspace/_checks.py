@@ -23,6 +23,11 @@ ROUNDING = 30 * EPS
 """The relative error that a product or a factorisation of small matrices may leave."""
 
 
+def counted(count: int, noun: str) -> str:
+    """A number of things in a message: "1 atom", "2,000 atoms"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def describe(value: object) -> str:
     """A value as it should appear in a message: short, whatever its size."""
     return reprlib.repr(value.item() if isinstance(value, np.generic) else value)

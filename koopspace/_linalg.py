@@ -89,6 +89,11 @@ def real_basis(columns: Array) -> tuple[FloatArray, float]:
     return np.ascontiguousarray(basis[:, :count], float), float(misfit)
 
 
+def real_form(matrix: Array | complex) -> FloatArray:
+    """Multiplication by a complex matrix or number, on real parts stacked over imaginary ones."""
+    return np.block([[matrix.real, -matrix.imag], [matrix.imag, matrix.real]])
+
+
 def least_norm_weights(columns: FloatArray) -> FloatArray:
     """The weights w, non-negative and summing to 1, that minimise ‖columns · w‖."""
     from scipy.optimize import nnls
@@ -98,6 +103,11 @@ def least_norm_weights(columns: FloatArray) -> FloatArray:
     matrix[:-1], target[-1] = columns / (np.abs(columns).max() or 1.0), 1
     solution = nnls(matrix, target, maxiter=100 * columns.shape[1])[0]
     return np.asarray(solution / solution.sum())
+
+
+def slowest_first(eigenvalues: Array) -> IntArray:
+    """The order by decay rate and then frequency, with the upper of two conjugates first."""
+    return np.lexsort((-eigenvalues.imag, np.abs(eigenvalues.imag), -eigenvalues.real))
 
 
 def components(linked: BoolArray) -> IntArray:

@@ -1,12 +1,13 @@
 """Warnings that point at the caller's code."""
 
+import os
 import sys
 import warnings
 from pathlib import Path
 
 from koopspace.errors import KoopspaceWarning
 
-_PACKAGE = str(Path(__file__).parent)
+_PACKAGE = f"{Path(__file__).parent}{os.sep}"
 
 
 def warn(message: str, category: type[KoopspaceWarning]) -> None:

@@ -7,6 +7,7 @@ from attrs import frozen
 
 from koopspace import _checks as check
 from koopspace._frozen import HoldsArrays
+from koopspace._linalg import slowest_first
 from koopspace._warnings import warn
 from koopspace.barycenters._inputs import Inputs, lone_eigenvalues
 from koopspace.barycenters._search import Candidate, MultiStart
@@ -66,7 +67,7 @@ class Barycenter(HoldsArrays):
     def __repr__(self) -> str:
         state = "converged" if self.converged else "not converged"
         return (
-            f"<Barycenter of {len(self.systems)} system{'s' * (len(self.systems) != 1)}: rank "
+            f"<Barycenter of {check.counted(len(self.systems), 'system')}: rank "
             f"{self.operator.rank}, objective {self.objective:.6g}, residual {self.residual:.2g}, "
             f"{state}>"
         )
@@ -164,7 +165,7 @@ def operator_of(problem: Problem, modes: Modes) -> tuple[Operator, IntArray]:
     assert problem.dt is not None
     layout, (right, left, core) = modes.layout, modes.dual_form()
     values = _distinct(modes, problem.unit) / problem.time_unit
-    order = np.lexsort((-values.imag, np.abs(values.imag), -values.real))
+    order = slowest_first(values)
     columns = np.argsort(np.argsort(order)[layout.atom], kind="stable")
     sides = [Vectors(layout.space, side[:, columns]) for side in (right, left)]
     cores, blocks = {}, [(1,) * size for size in layout.sizes[order].tolist()]

@@ -17,7 +17,14 @@ from koopspace.data._grid import interpolated
 from koopspace.data._names import Names, channel_order, check_names, listed
 from koopspace.data._recording import Recording, Trajectory, labels_of
 from koopspace.data._rows import as_rows, real_rows
-from koopspace.data._sampling import nearest_whole, typical_length, whole_above, windows
+from koopspace.data._sampling import (
+    is_same_step,
+    lag_in_samples,
+    nearest_whole,
+    typical_length,
+    whole_above,
+    windows,
+)
 from koopspace.data._series import Observed, Series, doubles
 from koopspace.data._source import trials_of
 from koopspace.data._states import read_states
@@ -40,7 +47,9 @@ __all__ = [
     "feature_chunks",
     "first_labels",
     "interpolated",
+    "is_same_step",
     "labels_of",
+    "lag_in_samples",
     "listed",
     "nearest_whole",
     "read_collection",

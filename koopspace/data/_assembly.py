@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from koopspace import _checks as check
 from koopspace.data._names import Names, channel_order, listed
 from koopspace.data._source import Source, looks_transposed, starts_with_clock, trials_of
 from koopspace.data._trial import Trial, names_columns
@@ -103,7 +104,7 @@ def report_glitches(trials: Sequence[Trial], notify: Notify) -> None:
         count, first = sum(len(trial.glitches) for trial in spoilt), spoilt[0]
         more = f", and more in {len(spoilt) - 1} other trials" if len(spoilt) > 1 else ""
         notify(
-            f"left out {count} lone sample{'s' * (count != 1)} wildly off both neighbours, in rows "
+            f"left out {check.counted(count, 'lone sample')} wildly off both neighbours, in rows "
             f"{listed(first.glitches)} of {first.source.name}{more}: pass "
             "Recording(values, dt, keep_glitches=True) if they are real",
             GlitchWarning,

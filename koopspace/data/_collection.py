@@ -1,6 +1,5 @@
 """Reading a collection of recordings, to learn one map or one bandwidth for all of them."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Protocol, TypeAlias, runtime_checkable
 
@@ -11,6 +10,7 @@ from koopspace._warnings import warn
 from koopspace.data._names import Names
 from koopspace.data._recording import Recording, Trajectory
 from koopspace.data._rows import as_rows, real_rows
+from koopspace.data._sampling import is_same_step
 from koopspace.data._series import Series
 from koopspace.errors import (
     InvalidTypeError,
@@ -94,7 +94,7 @@ def read_collection(
             )
         if after is None:
             continue
-        if after.depends_on_dt and not math.isclose(recording.dt, first.dt, rel_tol=1e-10):
+        if after.depends_on_dt and not is_same_step(recording.dt, first.dt):
             raise SpaceMismatchError(
                 f"{after!r} takes collection[{index}] and collection[0] into different spaces, at "
                 f"dt={recording.dt:g} and {first.dt:g}: give a Delay a max_frequency"

@@ -242,9 +242,9 @@ class Recording(HoldsArrays):
         return sum(map(len, self._given or self.trials))
 
     def __repr__(self) -> str:
-        channels = f"{self.channels} channel{'s' * (self.channels != 1)}"
+        channels = check.counted(self.channels, "channel")
         channels = listed(self.names) if self.names else channels
-        inputs = f" and {self.input_count} input{'s' * (self.input_count != 1)}"
+        inputs = f" and {check.counted(self.input_count, 'input')}"
         return (
             f"<Recording of {len(self):,} samples of {channels}"
             f"{inputs if self.input_count else ''}, dt={self.dt:g}"

@@ -20,6 +20,16 @@ def nearest_whole(ratio: float) -> int:
     return math.floor(min(ratio * (1 + 1e-9) + 0.5, sys.maxsize))
 
 
+def lag_in_samples(lag: float | None, dt: float) -> int:
+    """The whole number of steps that is nearest to `lag` seconds, and at least one."""
+    return 1 if lag is None else max(1, nearest_whole(lag / dt))
+
+
+def is_same_step(dt: float, other: float) -> bool:
+    """Whether two steps agree to ten digits. One taken from time stamps has lost the others."""
+    return math.isclose(dt, other, rel_tol=1e-10)
+
+
 def typical_length(lengths: Sequence[int]) -> int:
     """The length that half of all samples lie in runs no longer than."""
     ordered = np.sort(lengths)

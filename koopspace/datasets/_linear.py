@@ -10,6 +10,7 @@ from attrs import field, frozen
 
 from koopspace import _checks as check
 from koopspace._frozen import HoldsArrays, by_value
+from koopspace._linalg import real_form
 from koopspace.data import Recording, real_rows
 from koopspace.datasets._simulator import Simulator
 from koopspace.errors import InvalidTypeError, InvalidValueError
@@ -273,11 +274,6 @@ class LinearSystem(HoldsArrays, Simulator):
         return view
 
 
-def rotation(eigenvalue: complex) -> FloatArray:
-    """Multiplication by `eigenvalue`, on real and imaginary parts."""
-    return np.array([[eigenvalue.real, -eigenvalue.imag], [eigenvalue.imag, eigenvalue.real]])
-
-
 def _jordan_block(pair: object, name: str) -> FloatArray:
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         raise InvalidTypeError(
@@ -285,7 +281,7 @@ def _jordan_block(pair: object, name: str) -> FloatArray:
         )
     value = complex(check.array(pair[0], f"the eigenvalue of {name}", ndim=0))
     size = check.count(pair[1], f"the size of {name}")
-    cell = rotation(value) if value.imag else np.array([[value.real]])
+    cell = real_form(value) if value.imag else np.array([[value.real]])
     return np.asarray(np.kron(np.eye(size), cell) + np.eye(size * len(cell), k=len(cell)), float)
 
 

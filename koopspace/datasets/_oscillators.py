@@ -9,8 +9,9 @@ import scipy.linalg
 from attrs import frozen
 
 from koopspace import _checks as check
+from koopspace._linalg import real_form
 from koopspace.data import Recording
-from koopspace.datasets._linear import LinearSystem, rotation
+from koopspace.datasets._linear import LinearSystem
 from koopspace.datasets._simulator import Simulator
 from koopspace.errors import InvalidValueError
 from koopspace.operators import Operator
@@ -88,7 +89,7 @@ class Oscillators(Simulator):
         tones = len(self.frequencies)
         lags = np.outer(np.arange(self.channels), np.arange(tones) + 0.5) * (math.pi / tones)
         return LinearSystem(
-            scipy.linalg.block_diag(*map(rotation, self._poles)),
+            scipy.linalg.block_diag(*map(real_form, self._poles)),
             readout=_real_and_imaginary(np.exp(1j * lags) * self.amplitudes),
             diffusion=self.diffusion,
         )

@@ -12,13 +12,13 @@ from koopspace import _checks as check
 from koopspace._checks import EPS
 from koopspace._collections import Many
 from koopspace.barycenters import DEFAULT_METRIC
-from koopspace.data import Recording, Trajectory, nearest_whole
+from koopspace.data import Recording, Trajectory, lag_in_samples
 from koopspace.dictionaries._family import BarycenterFamily
 from koopspace.errors import InvalidValueError
 from koopspace.estimators import Moments, Transitions
 from koopspace.metrics import System, TransportMetric, as_systems
 from koopspace.operators import Operator
-from koopspace.spaces import CoordinateSpace, KernelSpace, Vectors
+from koopspace.spaces import Vectors, domain_of
 from koopspace.typing import Array, FloatArray
 
 # The table is trusted where it predicts the error within this share of the error's range.
@@ -71,7 +71,7 @@ class BarycentricEstimator:
     def __repr__(self) -> str:
         count = len(self.references)
         return (
-            f"BarycentricEstimator(<{count} reference{'s' * (count != 1)}>, "
+            f"BarycentricEstimator(<{check.counted(count, 'reference')}>, "
             f"metric={self.metric!r}, center={self.center})"
         )
 
@@ -128,9 +128,8 @@ class BarycentricEstimator:
                 "system's own: fit it with ReducedRank, and project that onto the references"
             )
         recording = recording.unbridged().aligned(space.names, "the references")
-        own = space.domain if isinstance(space, KernelSpace) else space
         features, dim = None, channels
-        if isinstance(own, CoordinateSpace):
+        if own := domain_of(space):
             features, dim = own.features, own.dim
             if own.summands:
                 raise InvalidValueError(
@@ -144,7 +143,7 @@ class BarycentricEstimator:
                 )
             if features is not None:
                 own.require_same(features.space(channels, dt=dt), "the references and trajectory")
-        lag = max(1, nearest_whole(self._family.dt / dt))
+        lag = lag_in_samples(self._family.dt, dt)
         transitions = Transitions.of(recording, features, dim, lag)
         transitions.require(1 + self.center)
         return transitions

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.linalg
 
+from koopspace._linalg import real_form
 from koopspace.errors import InvalidValueError
 from koopspace.estimators._atom_values import MAX_VALUES
 from koopspace.estimators._estimate import Estimate
@@ -170,7 +171,7 @@ def _real_rows(mode: Mode, rows: Array) -> Array:
 
 def _real_core(mode: Mode, step: Array) -> Array:
     if mode.is_paired:
-        return np.block([[step.real, -step.imag], [step.imag, step.real]])
+        return real_form(step)
     return step.real if mode.is_real else step
 
 

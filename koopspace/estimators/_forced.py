@@ -9,6 +9,7 @@ import scipy.linalg
 from attrs import frozen
 
 from koopspace._frozen import HoldsArrays
+from koopspace._linalg import real_form
 from koopspace.data import Recording, Series
 from koopspace.estimators._identification import is_white, periodogram
 from koopspace.spectra import SpectralMeasure
@@ -169,7 +170,7 @@ def _block(pole: _Pole, terms: Iterator[Array]) -> tuple[Array, Array, Array]:
     if not pole.is_paired:
         return a, b, c
     return (
-        np.block([[a.real, -a.imag], [a.imag, a.real]]),
+        real_form(a),
         np.vstack([b.real, b.imag]),
         np.hstack([c.real, -c.imag]),
     )

@@ -102,7 +102,7 @@ class FittedModel(HoldsArrays, PrintsAsTable):
 
     def __repr__(self) -> str:
         count = len(self.eigenvalues)
-        return f"<FittedModel of {count} mode{'s' * (count != 1)} on {self.operator.space!r}>"
+        return f"<FittedModel of {check.counted(count, 'mode')} on {self.operator.space!r}>"
 
     @property
     def damping_ratios(self) -> FloatArray:
@@ -277,7 +277,7 @@ class FittedModel(HoldsArrays, PrintsAsTable):
 
     def _table(self) -> Table:
         rows = printed_rows(self._modal_table()[1])
-        note = f"; {self.left_out:,} sample{'s' * (self.left_out != 1)} left out"
+        note = f"; {check.counted(self.left_out, 'sample')} left out"
         title = repr(self)[1:-1] + (note if self.left_out else "")
         return Table(title, list(HEADINGS.values()), rows, max_rows=_MAX_ROWS)
 

@@ -10,7 +10,7 @@ from attrs import field, frozen
 
 from koopspace import _checks as check
 from koopspace._checks import checked, optional
-from koopspace.data import Recording, Trajectory, nearest_whole
+from koopspace.data import Recording, Trajectory, lag_in_samples
 from koopspace.estimators._atom_values import in_pieces, with_atom_values
 from koopspace.estimators._estimate import Estimate
 from koopspace.estimators._model import FittedModel, build_model
@@ -131,7 +131,7 @@ class Regressor(ABC):
     def _transitions(self, recording: Recording) -> tuple[Transitions, CoordinateSpace]:
         """The data in feature space, of which nothing has been read yet, and that space."""
         channels, dt, features = recording.channels, recording.dt, self.features
-        lag = 1 if self.lag is None else max(1, nearest_whole(self.lag / dt))
+        lag = lag_in_samples(self.lag, dt)
         recording = self._prepared(recording)
         transitions = Transitions.of(recording, features, channels, lag)
         transitions.require(1 + self.center)

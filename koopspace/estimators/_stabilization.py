@@ -9,7 +9,7 @@ from attrs import frozen
 from koopspace import _checks as check
 from koopspace._blas import one_blas_thread
 from koopspace._frozen import HoldsArrays
-from koopspace.data import Recording, Trajectory, nearest_whole
+from koopspace.data import Recording, Trajectory, lag_in_samples
 from koopspace.errors import InvalidValueError, SizeLimitError
 from koopspace.estimators._identification import (
     MAX_ORDER,
@@ -99,7 +99,7 @@ def stabilization(
         first = search_variates(signal, Search(is_hidden=True))[0]
         most = max_order or min(first.order + 20, MAX_ORDER)
         seconds = seconds or [first.signal.dt * steps for steps in (1, 2, 4)]
-        steps = sorted({max(nearest_whole(lag / signal.dt), 1) for lag in seconds})
+        steps = sorted({lag_in_samples(lag, signal.dt) for lag in seconds})
         models = [model for lag in steps for model in _models(signal, lag, most)]
         supported = [mode.eigenvalue for mode in identify(signal, Search(is_hidden=True)).modes]
     eigenvalues, orders, all_lags, is_stable = map(np.concatenate, zip(*models, strict=True))

@@ -10,7 +10,7 @@ import numpy as np
 from attrs import field, frozen
 
 from koopspace import _checks as check
-from koopspace.data import as_rows
+from koopspace.data import as_rows, doubles
 from koopspace.errors import InvalidTypeError, InvalidValueError
 from koopspace.spaces import FeatureMap
 from koopspace.typing import Array, ArrayLike, FloatArray
@@ -106,7 +106,7 @@ class FunctionFeatures(FeatureMap):
                 f"{self!r} must return numbers of shape ({len(rows)}, features), got "
                 f"{features.dtype} of shape {features.shape}: join features with np.column_stack"
             )
-        features = features.astype(complex if features.dtype.kind == "c" else float, copy=False)
+        features = doubles(features)
         return features[:, None] if features.ndim == 1 else features
 
     @cached_property

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple, final
+from typing import final
 
 import numpy as np
 from attrs import field, frozen
@@ -12,7 +12,14 @@ from koopspace.gradients._chain_rule import Derivatives, differenced, through_ga
 from koopspace.gradients._gap_cost import GapCost, Gaps
 from koopspace.gradients._modes import Modes, split_unknowns
 from koopspace.gradients._span import Span
-from koopspace.metrics import Objective, PerSample, PhysicalTime, Problems, TransportMetric
+from koopspace.metrics import (
+    BareMasses,
+    Objective,
+    PerSample,
+    PhysicalTime,
+    Problems,
+    TransportMetric,
+)
 from koopspace.solvers import worth_compiling
 from koopspace.spectra import (
     AtomArray,
@@ -66,11 +73,6 @@ class Matching:
         """Where mass moves."""
         rows, columns = np.nonzero(self.plan)
         return rows, columns
-
-
-class _Masses(NamedTuple):
-    masses: FloatArray
-    rank: int
 
 
 @final
@@ -161,7 +163,7 @@ class Problem:
         metric, powers, masses = self.metric, self._powers(modes, smoothing), self._masses(modes)
         penalty = None if metric.unmatched is None else metric.unmatched**metric.p
         objective, fixed = Objective(1.0, metric.mass, penalty), self._fixed_side
-        moving, potentials = _Masses(masses, int(modes.layout.sizes @ (masses > 0))), None
+        moving, potentials = BareMasses(masses, int(modes.layout.sizes @ (masses > 0))), None
         larger = moving.rank if penalty is None else np.maximum(fixed.ranks, moving.rank)
         if self.is_reweighted or objective.mass < 1 or len(self.measures) == 1:
             couplings = [

@@ -1,9 +1,9 @@
 """Operators from the state-space models of python-control and `scipy.signal`."""
 
-import math
 from typing import Any, Literal
 
 from koopspace import _checks as check
+from koopspace.data import is_same_step
 from koopspace.errors import InvalidValueError
 from koopspace.features import Delay
 from koopspace.interop._models import supported
@@ -108,7 +108,7 @@ def _free_response(
     """`own_step` is 0 for a continuous system, and True for a discrete one with no known step."""
     dt = check.optional(check.positive)(dt, "dt")
     if own_step is not True and own_step != 0:
-        if dt is not None and not math.isclose(dt, own_step, rel_tol=1e-12):
+        if dt is not None and not is_same_step(dt, own_step):
             raise InvalidValueError(
                 f"dt is {dt:g}, but model's own step is {own_step:g}: leave dt out, and call "
                 "resample on the result for another step"

@@ -13,7 +13,7 @@ from koopspace.metrics._normalization import (
     PhysicalTime,
     SharpnessWeights,
 )
-from koopspace.metrics._objective import Objective
+from koopspace.metrics._objective import BareMasses, Objective
 from koopspace.metrics._padding import Problems
 from koopspace.metrics._sweep import sweep_eta
 from koopspace.metrics._transport import Move, Transport, Unmatched
@@ -37,6 +37,7 @@ __all__ = [
     "SGOT",
     "SOT",
     "AmplitudeWeights",
+    "BareMasses",
     "Batch",
     "BatchedMetric",
     "EigenvalueWeights",

@@ -1,6 +1,6 @@
 """From ground costs to distances: the exponent p, and what becomes of unmatched mass."""
 
-from typing import Protocol, final
+from typing import NamedTuple, Protocol, final
 
 import numpy as np
 from attrs import frozen
@@ -33,6 +33,13 @@ class Masses(Protocol):
         """The number of modes that have weight."""
 
 
+class BareMasses(NamedTuple):
+    """`Masses` that belong to no measure."""
+
+    masses: FloatArray
+    rank: int
+
+
 def _masses(padding: Padding) -> tuple[FloatArray, FloatArray]:
     return padding.rows.masses, padding.columns.masses
 
@@ -63,13 +70,12 @@ class Objective:
 
     def distance(self, costs: FloatArray, source: Masses, target: Masses) -> float:
         """The distance between `source` and `target`."""
+        powers = self._powers(costs)
         if self.mass < 1:
-            value = self.coupling(costs, source, target).value
-        elif self.unmatched is None or source.rank == target.rank:
-            value = optimal_value(self._powers(costs), source.masses, target.masses)
+            value = solve_partial(powers, source.masses, target.masses, mass=self.mass).value
+        elif (padding := self._padding_of_one(powers, source, target)) is None:
+            value = optimal_value(powers, source.masses, target.masses)
         else:
-            padding = self._padding_of_one(self._powers(costs), source, target)
-            assert padding is not None
             value = optimal_value(padding.powers, *_masses(padding))
         return float(value ** (1 / self.p))
 
@@ -116,7 +122,7 @@ class Objective:
         return Padding.of(powers, rows, columns, self._powers(np.array([self.unmatched])).item())
 
     def _padding_of_one(self, powers: FloatArray, source: Masses, target: Masses) -> Padding | None:
-        if self.unmatched is None:
+        if self.unmatched is None or source.rank == target.rank:
             return None
         return self._padding(powers, *(Problems.one(s.masses, s.rank) for s in (source, target)))
 

@@ -143,7 +143,7 @@ class TransportMetric(Metric[System]):
         """The distance from `a` to `b`, each an operator or a spectral measure."""
         source, target = self._measure(a, "a"), self._measure(b, "b")
         costs = self.capped_cost(self.cost.atom_pairs(source, target))
-        return self._objective.distance(costs, source, target)
+        return self.objective.distance(costs, source, target)
 
     def transport(self, a: System, b: System, /) -> Transport:
         """The distance from `a` to `b`, with the plan that achieves it.
@@ -168,7 +168,7 @@ class TransportMetric(Metric[System]):
         """
         source, target = self._measure(a, "a"), self._measure(b, "b")
         costs = self.capped_cost.matrix(source, target)
-        coupling = self._objective.coupling(costs, source, target)
+        coupling = self.objective.coupling(costs, source, target)
         unit = self.normalization.unit if isinstance(self.normalization, PhysicalTime) else 1.0
         return Transport(
             distance=float(coupling.value ** (1 / self.p)),
@@ -198,10 +198,11 @@ class TransportMetric(Metric[System]):
 
     def batch(self) -> TransportBatch:
         """Tiles of transport problems."""
-        return TransportBatch(self._measure, self.capped_cost, self._objective)
+        return TransportBatch(self._measure, self.capped_cost, self.objective)
 
     @cached_property
-    def _objective(self) -> Objective:
+    def objective(self) -> Objective:
+        """What turns capped costs into a distance: `p`, `mass` and `unmatched`."""
         return Objective(self.p, self.mass, self.unmatched)
 
     def _measure(self, system: object, name: str) -> SpectralMeasure:

@@ -109,7 +109,7 @@ class Baseline:
 
     def __repr__(self) -> str:
         count = len(self.systems)
-        return f"<Baseline of {count} record{'s' * (count != 1)}, fitted by {self.estimator!r}>"
+        return f"<Baseline of {check.counted(count, 'record')}, fitted by {self.estimator!r}>"
 
     @staticmethod
     def from_data(

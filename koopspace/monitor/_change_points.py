@@ -93,7 +93,7 @@ class ChangePoints(HoldsArrays, PrintsAsTable):
 
     def _table(self) -> Table:
         rows = zip(self.indices.tolist(), self.times.tolist(), self.transports, strict=True)
-        title = f"{len(self)} change{'s' * (len(self) != 1)}"
+        title = check.counted(len(self), "change")
         header = "row", "seconds", "largest move"
         return Table(title, header, [(row, time, _largest(plan)) for row, time, plan in rows])
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, final
 import numpy as np
 from attrs import frozen
 
+from koopspace import _checks as check
 from koopspace._frozen import HoldsArrays
 from koopspace._tables import PrintsAsTable, Table
 from koopspace.estimators import HEADINGS, modal_columns
@@ -40,7 +41,7 @@ class Tracks(HoldsArrays, PrintsAsTable):
 
     def __repr__(self) -> str:
         count = len(self.lives)
-        return f"<Tracks of {count} mode{'s' * (count != 1)} over {len(self)} windows>"
+        return f"<Tracks of {check.counted(count, 'mode')} over {len(self)} windows>"
 
     def __add__(self, later: "Tracks") -> "Tracks":
         """These windows followed by `later` ones, from the same `Tracker`."""

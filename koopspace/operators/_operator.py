@@ -14,6 +14,7 @@ from koopspace import _checks as check
 from koopspace._checks import ROUNDING
 from koopspace._linalg import exponential, frobenius_norm, real_if_close
 from koopspace._tables import Table, table_of
+from koopspace.data import is_same_step
 from koopspace.errors import EmptySpectrumError, InvalidValueError
 from koopspace.operators import _arithmetic, _spectral
 from koopspace.operators._basis import basis_change
@@ -369,8 +370,7 @@ class Operator(OperatorBase):
         return self._from_measure(measure, dt, self.precision)
 
     def _require_same_step(self, other: "Operator") -> None:
-        # Ten digits, as for spaces: a step taken from time stamps has lost the others.
-        if not math.isclose(self.dt, other.dt, rel_tol=1e-10):
+        if not is_same_step(self.dt, other.dt):
             raise InvalidValueError(
                 f"dt differs ({self.dt} and {other.dt}): resample one operator before adding them"
             )

@@ -9,7 +9,7 @@ from koopspace.data import Names, channel_order
 from koopspace.errors import InvalidValueError
 from koopspace.estimators import steps_of
 from koopspace.features import Delay, Standardize
-from koopspace.spaces import CoordinateSpace, FeatureMap, KernelSpace, Space, Vectors
+from koopspace.spaces import FeatureMap, KernelSpace, Space, Vectors, domain_of
 from koopspace.spectra import SpectralAtom
 from koopspace.typing import Array, FloatArray
 
@@ -77,7 +77,7 @@ def eigenfunction_values(
 ) -> Array:
     """The eigenfunction at each row of `states`, whose columns have `names`, scaled as a shape."""
     vector = _vector(atom, "eigenfunction", column)
-    domain = _domain(atom.space)
+    domain = domain_of(atom.space)
     if domain is not None and domain.summands:
         raise InvalidValueError(
             "atom belongs to a direct sum of feature spaces: take it from one of the summed systems"
@@ -105,7 +105,7 @@ def eigenfunction_values(
 
 def has_channels(space: Space) -> bool:
     """Whether the entries of a state mode are the recorded channels, and not features of them."""
-    domain = _domain(space)
+    domain = domain_of(space)
     if domain is None:
         return True
     return not domain.summands and len(_undone_steps(space)) == len(steps_of(domain.features))
@@ -123,17 +123,9 @@ def _vector(atom: SpectralAtom, kind: Kind, column: int | None) -> Vectors:
     return (atom.left if kind == "state mode" else atom.right).take(slice(index, index + 1))
 
 
-def _domain(space: Space) -> CoordinateSpace | None:
-    """The coordinates in which a state is described."""
-    if isinstance(space, KernelSpace):
-        return space.domain
-    assert isinstance(space, CoordinateSpace)
-    return space
-
-
 def _undone_steps(space: Space) -> list[tuple[FeatureMap, int]]:
     """The scalings and delays that end the features, last first, and each one's input columns."""
-    if (domain := _domain(space)) is None:
+    if (domain := domain_of(space)) is None:
         return []
     undone: list[tuple[FeatureMap, int]] = []
     columns = domain.dim

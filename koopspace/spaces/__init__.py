@@ -10,7 +10,7 @@ from koopspace.spaces._kernel import (
     gram_cholesky,
     gram_matrix,
 )
-from koopspace.spaces._kernel_space import KernelSpace
+from koopspace.spaces._kernel_space import KernelSpace, domain_of
 from koopspace.spaces._vectors import Space, Vectors
 
 __all__ = [
@@ -27,6 +27,7 @@ __all__ = [
     "check_feature_map",
     "check_kernel",
     "direct_sum",
+    "domain_of",
     "gram_cholesky",
     "gram_matrix",
 ]

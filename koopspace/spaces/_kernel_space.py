@@ -205,3 +205,9 @@ def _qr_of_gram(gram: Array) -> tuple[Array, Array]:
     noise = max(10 * len(gram) * check.EPS, -10 * squares.min(initial=0))
     lengths, directions = np.sqrt(squares[squares > noise]), directions[:, squares > noise]
     return directions / lengths / norms[:, None], (directions * lengths * norms[:, None]).conj().T
+
+
+def domain_of(space: Space) -> CoordinateSpace | None:
+    """The coordinates in which `space` describes a state, if it names any."""
+    domain = space.domain if isinstance(space, KernelSpace) else space
+    return domain if isinstance(domain, CoordinateSpace) else None

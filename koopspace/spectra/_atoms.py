@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 from attrs import frozen
 
+from koopspace import _checks as check
 from koopspace._frozen import HoldsArrays, read_only
 from koopspace.data import channel_order
 from koopspace.errors import InvalidValueError
@@ -163,7 +164,7 @@ class Atoms(HoldsArrays):
         return len(self.eigenvalues)
 
     def __repr__(self) -> str:
-        return f"<{len(self)} atom{'s' * (len(self) != 1)} on {self.space!r}>"
+        return f"<{check.counted(len(self), 'atom')} on {self.space!r}>"
 
     @property
     def space(self) -> Space:

@@ -347,7 +347,7 @@ class SpectralMeasure(HoldsArrays, PrintsAsTable):
         return AtomArray.of((self.table,), np.arange(len(self))[None, :])
 
     def _title(self) -> str:
-        return f"SpectralMeasure of {len(self)} atom{'s' * (len(self) != 1)} on {self.space!r}"
+        return f"SpectralMeasure of {check.counted(len(self), 'atom')} on {self.space!r}"
 
     def _table(self) -> Table:
         columns = self.frequencies, self.decay_rates, self.weights, self.table.jordan_blocks

@@ -14,7 +14,7 @@ from scipy.optimize import linear_sum_assignment
 from koopspace import _checks as check
 from koopspace.estimators import Estimator
 from koopspace.operators import Operator
-from koopspace.spaces import CoordinateSpace, Factors, FeatureMap, KernelSpace
+from koopspace.spaces import CoordinateSpace, Factors, FeatureMap, domain_of
 from koopspace.spectra import SpectralAtom, SpectralMeasure
 from koopspace.testing._recordings import KnownRecording
 from koopspace.testing._report import RefusalError, only_if, refusals, require
@@ -128,9 +128,8 @@ class Fit:
     @property
     def features(self) -> FeatureMap | None:
         """The feature map that the space names."""
-        space = self.operator.space
-        domain = space.domain if isinstance(space, KernelSpace) else space
-        return domain.features if isinstance(domain, CoordinateSpace) else None
+        domain = domain_of(self.operator.space)
+        return domain and domain.features
 
     @cached_property
     def is_linear(self) -> bool | None:

@@ -25,7 +25,7 @@ from koopspace.interop._differentiable._spectra import Spectra, euclidean, of_me
 from koopspace.interop._differentiable._systems import Eigenpairs, TensorOperator
 from koopspace.interop._differentiable._transport import distances
 from koopspace.interop._differentiable._whole_atoms import whole_atom_distances
-from koopspace.metrics import SGOT, Objective, System, TransportMetric, check_transport_metric
+from koopspace.metrics import SGOT, System, TransportMetric, check_transport_metric
 from koopspace.operators import Operator
 from koopspace.spaces import Space
 from koopspace.spectra import SpectralMeasure
@@ -120,10 +120,6 @@ def loss(a: object, b: object, metric: TransportMetric, *, pairwise: bool) -> An
     return backend.result(values, (stated or backend.precision(x) for x, stated in tensors))
 
 
-def _objective(metric: TransportMetric) -> Objective:
-    return Objective(metric.p, metric.mass, metric.unmatched)
-
-
 def _between_fixed(
     backend: Backend, metric: TransportMetric, sides: Sequence[_Side], *, pairwise: bool
 ) -> AnyArray:
@@ -132,7 +128,7 @@ def _between_fixed(
     batch = batches[0] + batches[1] if pairwise else batch_of(batches, "a and b", _UNEVEN)
     is_matched = not pairwise and len(a) == len(b)
     costs, masses = fixed_costs(backend, metric.capped_cost, a, b, is_matched=is_matched)
-    values = distances(backend, _objective(metric), costs, masses, has_moving_masses=False)
+    values = distances(backend, metric.objective, costs, masses, has_moving_masses=False)
     return backend.xp.reshape(values, batch)
 
 
@@ -151,7 +147,7 @@ def _between_tensors(
     costs = cost_matrices(backend, metric.capped_cost, a, b, needs)
     is_moving = a.has_moving_masses or b.has_moving_masses
     return distances(
-        backend, _objective(metric), costs, (a.masses, b.masses), has_moving_masses=is_moving
+        backend, metric.objective, costs, (a.masses, b.masses), has_moving_masses=is_moving
     )
 
 

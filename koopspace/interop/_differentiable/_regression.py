@@ -7,7 +7,7 @@ a tracer cannot follow. Here every shape is fixed, and a direction that is dropp
 import numpy as np
 
 from koopspace import _checks as check
-from koopspace.data import nearest_whole
+from koopspace.data import lag_in_samples
 from koopspace.errors import InvalidTypeError, InvalidValueError
 from koopspace.estimators import PrincipalComponents, ReducedRank, steps_of
 from koopspace.features import Delay, Projection, Standardize
@@ -39,7 +39,7 @@ def regress(
         )
     features, (time, channels) = estimator.features, shape[-2:]
     space = CoordinateSpace(channels) if features is None else features.space(channels, dt=dt)
-    lag = 1 if estimator.lag is None else max(1, nearest_whole(estimator.lag / dt))
+    lag = lag_in_samples(estimator.lag, dt)
     least = lag + 1 + estimator.center + (0 if features is None else features.memory(dt=dt))
     if time < least:
         raise InvalidValueError(

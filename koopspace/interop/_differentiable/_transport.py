@@ -1,14 +1,13 @@
 """From a batch of cost matrices to distances, under optimal plans that are held constant."""
 
 from functools import partial
-from typing import NamedTuple, final
 
 import numpy as np
 
 from koopspace._arrays import power
 from koopspace.errors import InvalidCostError
 from koopspace.interop._differentiable._backend import AnyArray, Backend, HostArray, Shape
-from koopspace.metrics import Objective, Problems
+from koopspace.metrics import BareMasses, Objective, Problems
 from koopspace.solvers import worth_compiling
 
 
@@ -39,12 +38,6 @@ def distances(
     return values if objective.p == 1 else power(values, 1 / objective.p)
 
 
-@final
-class _Masses(NamedTuple):
-    masses: HostArray
-    rank: int
-
-
 def _solve(
     objective: Objective,
     with_slopes: bool,
@@ -70,7 +63,7 @@ def _solve(
         return [_in_tiles(objective, costs, sources, targets, ranks), price]
 
     couplings = [
-        objective.coupling(cost, _Masses(source, a), _Masses(target, b))
+        objective.coupling(cost, BareMasses(source, a), BareMasses(target, b))
         for cost, source, target, a, b in zip(costs, sources, targets, *ranks, strict=True)
     ]
     results = [np.array([coupling.plan for coupling in couplings]), price]

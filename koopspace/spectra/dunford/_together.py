@@ -3,6 +3,7 @@
 import numpy as np
 
 from koopspace._frozen import read_only
+from koopspace._linalg import slowest_first
 from koopspace.spaces import CoordinateSpace, Vectors
 from koopspace.spectra._atoms import Atoms
 from koopspace.spectra._stack import MapStack
@@ -27,7 +28,7 @@ def decompose_together(
         is_plain = are_plainly_simple(cores, values, conditions, precision, is_step=True)
         logs = np.log(values.astype(complex))
         rates = logs.real / dt + 1j * (logs.imag / dt)
-        order = np.lexsort((-rates.imag, np.abs(rates.imag), -rates.real))
+        order = slowest_first(rates)
         maps = np.arange(len(cores))[:, None]
         heights = values.imag[maps, order]
         # The lower of two conjugates is an exact copy of the upper, which comes just before it.
