@@ -85,6 +85,17 @@ def test_short_trials_use_the_past_that_they_have(rng):
     assert_within_errors(model, np.log([0.8 + 0.45j, 0.8 - 0.45j]))
 
 
+@pytest.mark.parametrize("longest", [10, 17, 19])
+def test_one_longer_trial_does_not_stand_for_the_values_of_many_short_ones(rng, longest):
+    x = driven(rng, 4000, 2)
+    trials = np.split(x, np.cumsum([longest, *[9] * 400]))[:-1]
+    model = ks.ReducedRank(features=ks.Delay(4)).fit(trials, dt=1)
+    assert_within_errors(model, np.log([0.8 + 0.45j, 0.8 - 0.45j]))
+    # The power of a circular Gaussian is exponential, so its median is log 2 of its mean.
+    quantiles = model.operator.spectrum().table.columns["value_quantiles"]
+    assert np.median(quantiles) == pytest.approx(np.log(2) ** 0.5, abs=0.1)
+
+
 def test_ring_downs_of_several_lengths_are_fitted_together(rng):
     structure = Structure.draw(rng, 2, 2)
     trials = [structure.ring_down(rng, n, 0.02, 0.1).values for n in (300, 500, 500, 420)]

@@ -116,7 +116,8 @@ class Trials:
 
 def _inverse(triangle: Array) -> Array:
     """The pseudo-inverse, which is the far quicker inverse unless two columns are nearly alike."""
-    inverse, failed = lapack("trtri", triangle)(triangle) if triangle.size else (triangle, True)
+    is_square = 0 < len(triangle) == triangle.shape[1]  # a short trial has too few rows
+    inverse, failed = lapack("trtri", triangle)(triangle) if is_square else (triangle, True)
     if failed or not np.abs(inverse).max() * np.abs(triangle).max() < _WELL_CONDITIONED:
         return np.linalg.pinv(triangle, rtol=1e-13)
     return np.asarray(inverse)

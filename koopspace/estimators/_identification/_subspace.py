@@ -151,13 +151,15 @@ class Variates:
         """The states of these `modes` as the past predicts them, at up to about `most` times.
 
         Unlike a function of one window, they smooth nothing and depend on no choice of channels.
-        It is None if any mode was found at another rate.
+        It is None if any mode was found at another rate, or if few runs hold a whole past.
         """
         duals = [m.duals for m in modes if m.duals is not None and m.dt == self.signal.dt]
         tones = [m for m in modes if m.duals is None and len(m.shape) == 1]
         if not duals or len(duals) + len(tones) < len(modes):
             return None
         span, order = self.layout.span, len(duals[0])
+        if self.layout.padding and self.signal.count(span) < ROWS_AN_ENTRY * order:
+            return None
         reader = self.weights(order)[:, -order:]
         batches = self.signal.windows(span, share=most / self.signal.count(span))
         states = np.concatenate([rows @ reader for rows in batches])
