@@ -1,5 +1,8 @@
 """Two spaces side by side, and the maps that act on each separately."""
 
+from collections.abc import Iterable
+from itertools import count
+
 import numpy as np
 import scipy.linalg
 
@@ -29,7 +32,9 @@ def _sum_of_spaces(one: Space, other: Space, first_inputs: int) -> Space:
         domain = None
         if one.domain or other.domain:
             domain = _sum_of_coordinates(*(s.domain or CoordinateSpace(1) for s in (one, other)))
-        return KernelSpace(DirectSumKernel(one.kernel, other.kernel, first_inputs), domain=domain)
+        kernel = DirectSumKernel(one.kernel, other.kernel, first_inputs)
+        names = _told_apart([*(one.names or ()), *(other.names or ())])
+        return KernelSpace(kernel, domain=domain, names=names or None)
     raise SpaceMismatchError(
         f"a direct sum needs two spaces of one kind, got {one!r} and {other!r}: "
         "fit with Nyström features to turn a kernel into coordinates"
@@ -51,8 +56,19 @@ def _sum_of_coordinates(*parts: CoordinateSpace) -> CoordinateSpace:
     has_meaning = any(part.features or part.summands for part in parts)
     if has_meaning:
         return CoordinateSpace(dim, gram, summands=parts)
-    names = [name for part in parts for name in part.names or ()]
-    return CoordinateSpace(dim, gram, names=names if len(set(names)) == dim else None)
+    if not any(part.names for part in parts):
+        return CoordinateSpace(dim, gram)
+    names = (name for part in parts for name in part.names or map(str, range(part.dim)))
+    return CoordinateSpace(dim, gram, names=_told_apart(names))
+
+
+def _told_apart(names: Iterable[str]) -> tuple[str, ...]:
+    """With a prime on each repeat. Without names, channels in two orders would pass for one."""
+    distinct: dict[str, None] = {}
+    for name in names:
+        primed = (name + "′" * primes for primes in count())
+        distinct[next(each for each in primed if each not in distinct)] = None
+    return tuple(distinct)
 
 
 def _side_by_side(space: Space, first: Vectors, second: Vectors) -> Vectors:

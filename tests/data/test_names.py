@@ -114,6 +114,18 @@ def test_direct_sums_keep_the_names():
         ks.SGOT()(named.direct_sum(named), named.direct_sum(FIT(MOVED)))
 
 
+def test_a_direct_sum_tells_repeated_names_apart():
+    plain = ks.ReducedRank(2, debias=False)
+    a, moved, bare = plain(FRAME), plain(MOVED), plain(X, dt=0.05)
+    for other in a, bare:
+        assert ks.SGOT()(a.direct_sum(other), moved.direct_sum(other)) < 1e-6
+    assert a.direct_sum(a).direct_sum(a).space == a.direct_sum(a.direct_sum(a)).space
+    kernel = ks.ReducedRank(2, kernel=ks.GaussianKernel(30.0), debias=False)
+    a, moved = kernel(FRAME[:100]), kernel(MOVED[:100])
+    with pytest.raises(ks.SpaceMismatchError):
+        ks.SGOT()(a.direct_sum(a), a.direct_sum(moved))
+
+
 @pytest.mark.parametrize(
     "features",
     [
