@@ -120,6 +120,8 @@ def _is_quick(estimator: Estimator, series: Sequence[Trajectory]) -> bool:
 def _size(series: Trajectory) -> int:
     if isinstance(series, Recording):
         return len(series) * series.channels
+    if isinstance(series, list | tuple):  # trials, or rows that are all alike
+        return len(series) and len(series) * _size(cast("Trajectory", series[0]))
     return math.prod(getattr(series, "shape", ()))
 
 
