@@ -29,10 +29,9 @@ GROUPS = {
         "StandWalkJump": 0.333,
     },
     "Held out, univariate": {
-        "ACSF1": 0.91, "ArrowHead": 0.869, "GunPoint": 1.0, "ItalyPowerDemand": 0.970,
-        "PickupGestureWiimoteZ": None,
+        "ACSF1": 0.91, "ArrowHead": 0.869, "Coffee": 1.0, "GunPoint": 1.0,
+        "ItalyPowerDemand": 0.970, "PickupGestureWiimoteZ": None, "PigCVP": 0.952, "Trace": 1.0,
     },
-    "Held out, and scored only once": {"Coffee": 1.0, "PigCVP": 0.952, "Trace": 1.0},
 }  # fmt: skip
 SIX = ["BasicMotions", "Cricket", "ERing", "Handwriting", "Libras", "RacketSports"]
 SETS = [*SIX, "StandWalkJump", "AtrialFibrillation", "JapaneseVowels"]
