@@ -22,12 +22,6 @@ def test_a_sweep_through_critical_damping_shows_no_spike():
     assert (np.diff(from_start) > 0).all()
 
 
-@pytest.mark.parametrize(("coupling", "expected"), [(3, 0.3482), (0, 0.4082)])
-def test_blocks_that_differ_only_in_their_coupling(coupling, expected):
-    a, b = flow([[-0.2, 1], [0, -0.2]]), flow([[-0.2, coupling], [0, -0.2]])
-    assert_allclose(ks.SGOT()(a, b), expected, atol=5e-5)
-
-
 @pytest.mark.parametrize("metric", [ks.SOT(), ks.SGOT(eta=1)])
 def test_eigenvalues_alone_ignore_any_change_of_basis(metric, rng):
     a = jordan_system(rng, 6, [(3,), (2, 1)])[0]

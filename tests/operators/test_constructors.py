@@ -69,17 +69,19 @@ def test_a_generator_neither_aliases_nor_underflows():
         assert_allclose(np.sort_complex(same.spectrum().eigenvalues), [-1e4, -100j, 0, 100j])
 
 
-@pytest.mark.parametrize("value", [-0.2, complex(-0.2, 0.0), complex(-0.2, -0.0), -0.2 - 1e-18j])
+@pytest.mark.parametrize("value", [-0.2, complex(-0.2, 0.0), complex(-0.2, -0.0), -0.2 - 1e-17j])
 def test_a_negative_multiplier_has_frequency_plus_nyquist(value):
     given = Operator.from_multipliers([value], right=[[1]], left=[[1]], dt=1)
     for operator in step([[value]]), given, given.adjoint(), step([[value]]).truncate(1).adjoint():
-        assert_allclose(operator.spectrum().eigenvalues, [np.log(0.2) + np.pi * 1j])
+        (eigenvalue,) = operator.spectrum().eigenvalues
+        assert (eigenvalue.real, eigenvalue.imag) == (pytest.approx(np.log(0.2)), np.pi)
     assert given.is_real
 
 
 def test_zero_multipliers_carry_no_atom():
     given = Operator.from_multipliers([0, 0.9], right=np.eye(2), left=np.eye(2), dt=1)
-    assert len(given.spectrum()) == len(step(np.diag([0, 0.9])).spectrum()) == 1
+    for operator in given, step(np.diag([0, 0.9])):
+        assert operator.spectrum().eigenvalues == pytest.approx([np.log(0.9)])
 
 
 def test_a_nilpotent_map_in_factors_has_no_atom(rng):

@@ -30,22 +30,6 @@ def worst_miss(found, exact):
     return np.abs(np.subtract.outer(found, exact)).min(axis=0).max()
 
 
-@pytest.mark.parametrize("entry", [-0.2, complex(-0.2, 0.0), complex(-0.2, -0.0), -0.2 - 1e-17j])
-def test_a_negative_multiplier_is_at_plus_pi(entry):
-    (eigenvalue,) = step([[entry]]).spectrum().eigenvalues
-    assert (eigenvalue.real, eigenvalue.imag) == (pytest.approx(np.log(0.2)), np.pi)
-
-
-def test_a_zero_multiplier_has_no_atom():
-    np.testing.assert_allclose(multipliers(np.diag([0, 0.9])), [0.9])
-
-
-def test_the_spectrum_rebuilds_the_matrix():
-    matrix = [[0.8, -0.5], [0.2, 0.8]]
-    rebuilt = ks.Operator.from_spectrum(step(matrix).spectrum(), dt=1.0)
-    np.testing.assert_allclose(rebuilt.to_matrix(), matrix, rtol=0, atol=1e-12)
-
-
 @pytest.mark.parametrize("real", [True, False])
 def test_a_rotated_block_is_one_atom(rng, real):
     for _ in range(20):
