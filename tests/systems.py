@@ -11,6 +11,11 @@ def rotation(angle):
     return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
 
 
+def spiral(frequency, decay=0.1):
+    """The generator of one damped oscillation, at `frequency` in Hz."""
+    return np.array([[-decay, 2 * np.pi * frequency], [-2 * np.pi * frequency, -decay]])
+
+
 def step(matrix, dt=1.0, **options):
     return ks.Operator.from_matrix(matrix, dt=dt, **options)
 
@@ -89,6 +94,7 @@ def dense_table(atoms, others, quantity):
 
 
 def linear_program(costs, source, target, mass=1.0):
+    """The least cost of moving the fraction `mass`, by HiGHS."""
     rows, columns = costs.shape
     marginals = np.vstack([np.kron(np.eye(rows), np.ones(columns)), np.tile(np.eye(columns), rows)])
     limits = np.concatenate([source / np.sum(source), target / np.sum(target)])

@@ -1,6 +1,7 @@
 """Metrics of every kind, and the objective as the public metric measures it."""
 
 import numpy as np
+from hypothesis import strategies as st
 
 import koopspace as ks
 from tests.systems import eigenpairs, from_eigenpairs, gaussian
@@ -65,6 +66,8 @@ READ_WHOLE_ATOMS = {
     "weights from vectors": ks.SGOT(p=2, q=2, weighting=by_conditioning),
 }
 DEFAULT = METRICS["default"]
+
+weight_lists = st.lists(st.integers(1, 9), min_size=3, max_size=3)
 
 
 def objective(system, systems, weights=None, metric=DEFAULT):

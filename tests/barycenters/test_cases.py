@@ -11,15 +11,12 @@ import koopspace as ks
 from koopspace import testing as kt
 from koopspace.learn import KMeans, NearestBarycenter
 from tests.barycenters.helpers import family
-from tests.systems import flow, rotation
-
-QUARTER_TURN = rotation(np.pi / 2)
+from tests.systems import flow, spiral
 
 
-def tones(hertz, decay=0.1, dim=None):
+def tones(hertz, dim=None):
     """Each tone in a plane of its own."""
-    blocks = [-decay * np.eye(2) + 2 * np.pi * each * QUARTER_TURN for each in hertz]
-    step = scipy.linalg.expm(0.05 * scipy.linalg.block_diag(*blocks))
+    step = scipy.linalg.expm(0.05 * scipy.linalg.block_diag(*map(spiral, hertz)))
     basis = np.eye(dim or len(step), len(step))
     return ks.Operator.from_factors(basis @ step, basis, dt=0.05)
 

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 import koopspace as ks
 from koopspace import testing as kt
+from tests.barycenters.helpers import weight_lists
 from tests.testing.budget import share
 
 MOVES = 20
-weight_lists = st.lists(st.integers(1, 9), min_size=3, max_size=3)
 
 # Each problem is searched by a second Hypothesis run, over the moves.
 nested = [HealthCheck.nested_given, HealthCheck.too_slow]

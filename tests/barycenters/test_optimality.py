@@ -15,13 +15,14 @@ from tests.barycenters.helpers import (
     assert_local_minimum,
     family,
     objective,
+    weight_lists,
 )
 from tests.systems import flow, from_eigenpairs, jordan_system, rotation, simple_system, unitary
+from tests.testing.budget import share
 
 seeds = st.integers(0, 2**32 - 1)
 triples = kt.triples().map(lambda triple: [system.operator for system in triple])
-weight_lists = st.lists(st.integers(1, 9), min_size=3, max_size=3)
-some = settings(max_examples=max(15, settings().max_examples // 20))
+some = settings(max_examples=share(20, least=15))
 
 
 @st.composite

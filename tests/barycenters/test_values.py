@@ -7,14 +7,13 @@ from numpy.testing import assert_allclose
 
 import koopspace as ks
 from tests.barycenters.helpers import DEFAULT, assert_local_minimum, family, objective
-from tests.systems import flow, rotation, step
+from tests.systems import flow, rotation, spiral, step
 
 SHIFT = np.eye(2, k=1)
 
 
 def oscillator(hertz, decay, rate):
-    generator = -decay * np.eye(2) + 2 * np.pi * hertz * rotation(np.pi / 2)
-    return step(scipy.linalg.expm(generator / rate), 1 / rate)
+    return step(scipy.linalg.expm(spiral(hertz, decay) / rate), 1 / rate)
 
 
 def line(angle, multiplier=0.9):

@@ -17,6 +17,11 @@ def dense_martin(x, y, horizon):
     return np.sqrt(-np.log(np.maximum(cosines**2, 1e-12)).sum())
 
 
+def first_order_martin(a, b):
+    """The sequences aᵏ and bᵏ have cos² θ = (1 − a²)(1 − b²) / (1 − ab)²."""
+    return np.sqrt(np.log((1 - a * b) ** 2 / ((1 - a**2) * (1 - b**2))))
+
+
 @pytest.mark.parametrize(
     ("metric", "reference", "atol"),
     [
@@ -45,9 +50,8 @@ def test_martin_between_complex_systems_matches_dense_matrices(rng):
 
 
 def test_martin_between_first_order_systems_has_its_closed_form():
-    """The sequences aᵏ and bᵏ have cos² θ = (1 − a²)(1 − b²) / (1 − ab)²."""
     for a, b in (0.5, -0.3), (0.9999, 0.99):
-        expected = np.sqrt(np.log((1 - a * b) ** 2 / ((1 - a**2) * (1 - b**2))))
+        expected = first_order_martin(a, b)
         assert ks.MartinDistance()(step([[a]]), step([[b]])) == pytest.approx(expected)
 
 
@@ -76,7 +80,7 @@ def test_martin_tells_equal_dynamics_in_other_directions_apart():
 
 def test_martin_sums_until_the_slower_system_has_died_out():
     a, b = 0.999, 1e-3
-    expected = np.sqrt(np.log((1 - a * b) ** 2 / ((1 - a**2) * (1 - b**2))))
+    expected = first_order_martin(a, b)
     distances = ks.MartinDistance().pairwise([step([[a]]), step([[b]])])
     assert_allclose(distances, expected * (1 - np.eye(2)), rtol=1e-11)
 

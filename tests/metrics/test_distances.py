@@ -17,15 +17,13 @@ from tests.systems import (
     linear_program,
     mixed_collection,
     rotation,
+    simple_system,
+    spiral,
     step,
     unitary,
 )
 
 d = ks.SGOT()
-
-
-def oscillator(frequency, decay=0.1):
-    return np.array([[-decay, 2 * np.pi * frequency], [-2 * np.pi * frequency, -decay]])
 
 
 def block(coupling):
@@ -71,13 +69,6 @@ def test_the_eigenbasis_of_a_repeated_eigenvalue_does_not_matter(rng):
     assert d(a, b) < 1e-12
 
 
-@pytest.mark.parametrize("core", [oscillator(1.5), [[-0.2, 1], [0, -0.2]], -0.2 * np.eye(2)])
-def test_the_sampling_rate_does_not_matter(rng, core):
-    basis = rng.normal(size=(3, 3))
-    generator = basis @ scipy.linalg.block_diag(core, -1) @ np.linalg.inv(basis)
-    assert d(*(step(scipy.linalg.expm(dt * generator), dt) for dt in (0.01, 0.3))) < 1e-9
-
-
 @pytest.mark.parametrize("real", [True, False])
 def test_a_negative_multiplier_never_changes_sides(rng, real):
     matrices = (
@@ -101,7 +92,7 @@ def test_292_atoms_against_2(dtype):
 
 @pytest.mark.parametrize("scale", [1e-14, 1e14])
 def test_the_scale_of_a_cost_does_not_change_the_plan(rng, scale):
-    a, b = (from_eigenpairs(*eigenpairs(rng, 8, rank, real=False)) for rank in (5, 7))
+    a, b = (simple_system(rng, 8, rank, real=False) for rank in (5, 7))
     assert_allclose(ks.Wasserstein(scale * d.cost).transport(a, b).plan, d.transport(a, b).plan)
 
 
@@ -143,7 +134,7 @@ def test_distances_match_pot(rng, real, eta, p):
 
 
 def test_potentials_prove_the_plan_optimal(rng):
-    a, b = (from_eigenpairs(*eigenpairs(rng, 8, rank)) for rank in (5, 6))
+    a, b = (simple_system(rng, 8, rank) for rank in (5, 6))
     t = ks.SGOT(p=2).transport(a, b)
     slack = t.cost_matrix**2 - t.source_potential[:, None] - t.target_potential
     assert slack.min() > -1e-12
@@ -164,7 +155,7 @@ def test_moves_split_their_cost_between_eigenvalue_and_shape(q):
 
 
 def test_moves_are_the_entries_of_a_plan_that_splits_and_crosses(rng):
-    a, b = (from_eigenpairs(*eigenpairs(rng, 6, rank, real=False)).spectrum() for rank in (3, 5))
+    a, b = (simple_system(rng, 6, rank, real=False).spectrum() for rank in (3, 5))
     transport, shapes = d.transport(a, b), 0.5 * ks.ProjectorDistance().matrix(a, b)
     for move, (i, j) in zip(transport.moves, np.argwhere(transport.plan), strict=True):
         assert (move.source, move.target) == (a.atoms[i], b.atoms[j])
@@ -179,7 +170,7 @@ def test_a_jordan_part_counts_with_the_shape():
 
 
 def test_a_plan_prints_as_a_table():
-    lines = str(d.transport(flow(oscillator(1)), flow(oscillator(2, 0.1)))).splitlines()
+    lines = str(d.transport(flow(spiral(1)), flow(spiral(2, 0.1)))).splitlines()
     assert lines[0] == "Transport from 2 to 2 atoms, distance 3.142"
     assert lines[2].split() == ["1", "0.1", "2", "0.1", "0.5", "3.142", "100%", "0%"]
 
@@ -196,8 +187,8 @@ def test_the_balanced_metric_prices_nyquist_as_an_orthogonal_shape():
 
 
 def test_limits_keep_the_modes_that_both_recordings_see():
-    a = flow(scipy.linalg.block_diag(oscillator(1), oscillator(40), -500))
-    b = flow(scipy.linalg.block_diag(oscillator(2), oscillator(70), -900))
+    a = flow(scipy.linalg.block_diag(spiral(1), spiral(40), -500))
+    b = flow(scipy.linalg.block_diag(spiral(2), spiral(70), -900))
     limited = ks.SGOT(normalization=ks.PhysicalTime(max_frequency=2, max_decay_rate=100))
     assert limited(a, b) == approx(np.pi)
     assert len(ks.PhysicalTime(max_frequency=2)(a.spectrum())) == 3

@@ -34,7 +34,7 @@ def driven(eigenvalues, sensors, rng, *, samples, dt):
     return x + 0.05 * x.std() * rng.normal(size=x.shape)
 
 
-def front_door(recordings, dt):
+def front_door(recordings, dt=None):
     return ks.fit_many(ks.ReducedRank.from_data(recordings, dt=dt), recordings, dt=dt, n_jobs=1)
 
 
@@ -93,7 +93,7 @@ def test_hourly_frames_with_one_cycle_are_nearest(seed):
         return pd.DataFrame(values + 0.1 * rng.normal(size=values.shape), index)
 
     frames = [frame(period) for period in (24, 24, 6)]
-    systems = ks.fit_many(ks.ReducedRank.from_data(frames), frames, n_jobs=1)
+    systems = front_door(frames)
     distances = ks.SGOT.from_data(systems).pairwise(systems)
     assert distances[0, 1] < distances[:2, 2].min()
     assert learn.KNeighborsClassifier(1).fit(systems[1:], [24, 6]).predict(systems[:1]) == [24]
@@ -158,6 +158,6 @@ def test_setting_a_field_of_the_default_metric_starts_from_the_plain_one():
 def test_quarters_of_one_eeg_record_are_nearer_than_those_of_two(public_data):
     data, dt = public_data("RestingEEG"), 1 / 160
     quarters = [x for name in ("eyes_open", "eyes_closed") for x in np.split(data[name], 4)]
-    systems = ks.fit_many(ks.ReducedRank.from_data(quarters, dt=dt), quarters, dt=dt, n_jobs=1)
+    systems = front_door(quarters, dt)
     distances = ks.SGOT.from_data(systems).pairwise(systems)
     assert_classes_are_apart(distances, np.repeat([0, 1], 4))

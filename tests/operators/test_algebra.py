@@ -10,7 +10,16 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import koopspace as ks
-from tests.systems import flow, gaussian, jordan_system, rotation, simple_system, step, unitary
+from tests.systems import (
+    flow,
+    gaussian,
+    jordan_system,
+    rotation,
+    simple_system,
+    spiral,
+    step,
+    unitary,
+)
 
 d = ks.SGOT()
 
@@ -128,8 +137,7 @@ def test_the_adjoint_of_a_given_spectrum_matches_its_matrix(rng):
 @pytest.fixture
 def layered():
     """A slow pair at 1 Hz, a 2-block at 0 Hz, and a fast pair at 3 Hz."""
-    pairs = [np.array([[-r, 2 * np.pi * f], [-2 * np.pi * f, -r]]) for r, f in [(0.1, 1), (2, 3)]]
-    blocks = [pairs[0], np.array([[-1, 1], [0, -1]]), pairs[1]]
+    blocks = [spiral(1, 0.1), np.array([[-1, 1], [0, -1]]), spiral(3, 2)]
     steps = [scipy.linalg.expm(0.1 * block) for block in blocks]
     return lambda *kept: scipy.linalg.block_diag(*(s * (i in kept) for i, s in enumerate(steps)))
 

@@ -7,7 +7,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose
 
 import koopspace as ks
-from tests.spectra.matrices import birth_death
+from tests.spectra.matrices import birth_death, in_random_basis, jordan
 from tests.systems import rotation, step, unitary
 
 d = ks.SGOT()
@@ -31,9 +31,7 @@ def through_eig(matrix):
 )
 def test_an_eigensolvers_scatter_makes_no_atom(rng, core, dtype, condition):
     for _ in range(10):
-        size = len(core)
-        basis = unitary(rng, size) * np.geomspace(1, condition, size) @ unitary(rng, size)
-        matrix = basis @ core @ np.linalg.inv(basis)
+        matrix = in_random_basis(rng, core, condition=condition)
         operator = through_eig(matrix.astype(dtype))
         assert sorted(operator.spectrum().multiplicities) == sorted(
             step(core).spectrum().multiplicities
@@ -46,7 +44,7 @@ def test_an_eigensolvers_scatter_makes_no_atom(rng, core, dtype, condition):
 def test_the_eigenvectors_of_a_jordan_block_are_refused(rng, size, dtype):
     for basis in (unitary(rng, size) for _ in range(10)):
         with pytest.raises(ks.InvalidValueError, match="defective"):
-            through_eig((basis @ (0.8 * np.eye(size) + np.eye(size, k=1)) @ basis.T).astype(dtype))
+            through_eig((basis @ jordan(0.8, size) @ basis.T).astype(dtype))
 
 
 @pytest.mark.parametrize("dense", [True, False])

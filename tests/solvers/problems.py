@@ -4,7 +4,6 @@ from fractions import Fraction
 
 import numpy as np
 from hypothesis import strategies as st
-from scipy.optimize import linprog
 
 MASSES = {
     "equal": lambda rng, size: np.ones(size),
@@ -36,14 +35,6 @@ def problems(draw, largest=9):
 def one_block(cost, source, target):
     """The arguments for a tile that holds just this problem."""
     return cost, np.array([0, len(source)]), np.array([0, len(target)]), source, target
-
-
-def linear_program(cost, source, target, mass=1.0):
-    """The least cost of moving the fraction `mass`, by HiGHS."""
-    m, n = cost.shape
-    marginals = np.vstack([np.kron(np.eye(m), np.ones(n)), np.kron(np.ones(m), np.eye(n))])
-    limits = np.concatenate([source / source.sum(), target / target.sum()])
-    return linprog(cost.ravel(), marginals, limits, np.ones((1, m * n)), [mass]).fun
 
 
 def assert_certified(coupling, cost, source, target, mass=1.0, tolerance=1e-12):

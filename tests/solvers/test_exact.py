@@ -17,10 +17,10 @@ from tests.solvers.problems import (
     assert_certified,
     can_be_improved,
     generators,
-    linear_program,
     one_block,
     problems,
 )
+from tests.systems import linear_program
 
 
 def every_value(*problem):

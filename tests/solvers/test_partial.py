@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from koopspace.solvers import solve, solve_partial
-from tests.solvers.problems import assert_certified, linear_program, problems
+from tests.solvers.problems import assert_certified, problems
+from tests.systems import linear_program
 
 fractions = st.sampled_from([0.25, 0.5, 1.0]) | st.floats(0.01, 1)
 

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
 
 from koopspace.solvers import optimal_plans, optimal_values, solve, solve_partial
-from tests.solvers.problems import COSTS, MASSES, generators, linear_program
+from tests.solvers.problems import COSTS, MASSES, generators
+from tests.systems import linear_program
 
 
 def tile_of(rng, heights, widths, costs, masses):
