@@ -89,7 +89,7 @@ def family(rng, dim, rank, count, spread=0.4, *, real=True):
 
 
 def nudged(operator, rng, size):
-    """A nearby spectrum of the same structure, which is real if `operator` is."""
+    """A nearby spectrum of the same structure and weights, which is real if `operator` is."""
     measure, real = operator.spectrum(), operator.is_real
     basis = np.eye(measure.space.dim) + size * gaussian(rng, (measure.space.dim,) * 2, real)
     shifts = size * gaussian(rng, len(measure), real=False)
@@ -106,7 +106,7 @@ def nudged(operator, rng, size):
         )
         for atom, shift in zip(measure.atoms, shifts, strict=True)
     ]
-    return ks.SpectralMeasure.from_atoms(atoms, dt=operator.dt)
+    return ks.SpectralMeasure.from_atoms(atoms, weights=measure.weights, dt=operator.dt)
 
 
 def assert_local_minimum(result, rng, *, sizes=(1e-3, 1e-5), slack=1e-9, tries=8):
@@ -114,7 +114,9 @@ def assert_local_minimum(result, rng, *, sizes=(1e-3, 1e-5), slack=1e-9, tries=8
         return objective(system, result.systems, result.weights, result.metric)
 
     assert result.converged
-    assert abs(value(result.operator) - result.objective) <= 1e-11 * max(result.objective, 1)
+    # If rebuilding the mean from its atoms raised the objective, any nudge would pass.
+    for same in result.operator, nudged(result.operator, np.random.default_rng(0), 0):
+        assert abs(value(same) - result.objective) <= 1e-11 * max(result.objective, 1)
     for size in sizes:
         for _ in range(tries):
             assert value(nudged(result.operator, rng, size)) >= result.objective - slack
