@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from types import ModuleType
 
+import attrs
 import numpy as np
 import pandas as pd
 import pytest
@@ -88,12 +89,17 @@ def test_a_finished_matrix_is_reused_only_for_the_same_job(tmp_path, monkeypatch
         return mixed_collection(np.random.default_rng(1))
 
     metric, path = ks.Wasserstein(Watched(), weighting=lambda m: m.weights), tmp_path / "d.npy"
-    first, before = metric.pairwise(fresh(), out=path), path.read_bytes()
+    monkeypatch.setattr(_batch, "PANEL_WIDTH", 8)
+    first, calls, total = part_way(
+        monkeypatch, lambda: np.array(metric.pairwise(fresh(), out=path)), list
+    )
+    before = path.read_bytes()
     assert_array_equal(metric.pairwise(fresh(), out=path), first)
+    assert len(calls) < 1.5 * total
     for other in [
         lambda: metric.pairwise([*fresh()[:-1], 0.5 * fresh()[-1]], out=path),
         lambda: metric.pairwise(fresh()[:3], out=path),
-        lambda: ks.Wasserstein(Watched(), p=2).pairwise(fresh(), out=path),
+        lambda: attrs.evolve(metric, p=2).pairwise(fresh(), out=path),
         lambda: (monkeypatch.setattr(Watched, "scale", 2.0), metric.pairwise(fresh(), out=path)),
     ]:
         with pytest.raises(ks.StorageError, match="other systems or another metric"):
@@ -334,7 +340,7 @@ def test_a_change_in_what_a_users_cost_reads_is_named(user_module, tmp_path, edi
 
 def test_a_users_caches_counters_and_comments_are_no_change(user_module, tmp_path):
     first = user_module()
-    expected, total = first.run(tmp_path / "d.npy"), first.CALLS
+    expected, total = np.array(first.run(tmp_path / "d.npy")), first.CALLS
     for module in first, first, user_module("\nclass", "\nsource = 1  # a note\n\nclass"):
         before = module.CALLS
         assert_array_equal(module.run(tmp_path / "d.npy"), expected)
