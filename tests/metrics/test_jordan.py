@@ -37,10 +37,11 @@ def test_no_coupling_is_too_strong(size, coupling):
         ks.SpectralMeasure.from_atoms(
             [ks.SpectralAtom.from_vectors(-1, right=np.eye(size), left=np.eye(size), nilpotent=n)]
         )
-        for n in (shift, coupling * np.eye(size, k=size - 1))
+        for n in (shift, coupling**2 * np.eye(size, k=size - 1))
     )
-    # The highest power of N takes over, and the next one is (size − 1) / coupling of it.
-    assert ks.GOT()(strong, corner) < 3 * size / coupling
+    # The highest power of N takes over. The next has two entries of (size − 1) / coupling of it,
+    # which gives sin θ, and the distance is √2 sin θ.
+    assert_allclose(ks.GOT()(strong, corner), 2 * (size - 1) / coupling, rtol=1e-5)
 
 
 def test_a_merged_atom_has_the_shape_of_its_whole_generator():
