@@ -10,14 +10,15 @@ from koopspace import testing as kt
 from tests.testing.budget import share
 
 TOLERANCE = 1e-10
-SHAPES = [ks.ProjectorDistance(), ks.Chordal(), ks.Geodesic(), ks.Procrustes()]
-CLAIMS = {
-    ks.Law.SYMMETRIC: "symmetric",
-    ks.Law.ZERO_ON_DIAGONAL: "zero_on_diagonal",
-    ks.Law.TRIANGLE: "triangle_inequality",
-    ks.Law.SEPARATES_EIGENVALUES: "separates_eigenvalues",
-    ks.Law.SEPARATES_PROJECTORS: "separates_projectors",
-    ks.Law.SEPARATES_NILPOTENTS: "separates_nilpotents",
+
+# Each cost, with the laws that it does not claim.
+UNCLAIMED = {
+    ks.ProjectorDistance(): {"separates_eigenvalues"},
+    ks.Chordal(): {"separates_eigenvalues"},
+    ks.Geodesic(): {"separates_eigenvalues"},
+    ks.Procrustes(): {"separates_eigenvalues"},
+    ks.Martin(): {"separates_eigenvalues", "triangle_inequality"},
+    ks.EigenvalueDistance(): {"separates_projectors", "separates_nilpotents"},
 }
 
 
@@ -28,10 +29,11 @@ def test_the_default_cost_is_a_metric_on_atoms():
     assert not report.refused
 
 
-@pytest.mark.parametrize("cost", [*SHAPES, ks.Martin(), ks.EigenvalueDistance()], ids=repr)
+@pytest.mark.parametrize("cost", UNCLAIMED, ids=repr)
 def test_a_built_in_cost_obeys_its_laws(cost):
     report = kt.check_ground_cost(cost, tolerance=TOLERANCE, examples=share(25, least=15))
-    assert set(report.skipped) == {name for law, name in CLAIMS.items() if law not in cost.laws}
+    assert set(report.skipped) == UNCLAIMED[cost]
+    assert not report.refused
 
 
 @pytest.mark.parametrize(

@@ -49,6 +49,7 @@ def test_sgot_is_a_metric_on_each_kind_of_operator(structure, real):
         ks.SGOT(), systems=systems, tolerance=TOLERANCE, examples=share(100, least=8)
     )
     assert set(report.skipped) == {UNIT}
+    assert not report.refused
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
