@@ -8,7 +8,6 @@ import pytest
 from attrs import frozen
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import squareform
-from sklearn.metrics import silhouette_score
 
 import koopspace as ks
 from koopspace.metrics.engine import _batch, _neighbors
@@ -59,7 +58,7 @@ METRICS = {
 }
 
 
-@pytest.fixture(params=[8, 40, 384])
+@pytest.fixture(params=[8, 40, _batch.PANEL_WIDTH])
 def any_tiling(request, monkeypatch):
     monkeypatch.setattr(_batch, "PANEL_WIDTH", request.param)
 
@@ -74,10 +73,12 @@ def test_a_matrix_equals_its_single_calls(rng, any_tiling, name):
 
 def test_a_square_matrix_is_exactly_symmetric_on_any_number_of_cores(rng):
     systems = mixed_collection(rng, copies=25)
-    distances = ks.SGOT().pairwise(systems)
+    distances = ks.SGOT().pairwise(systems, n_jobs=2)
     assert_array_equal(distances, ks.SGOT().pairwise(systems, n_jobs=1))
-    assert len(squareform(distances)) == len(systems) * (len(systems) - 1) // 2
-    assert -1 < silhouette_score(distances, np.arange(len(systems)) % 14, metric="precomputed") < 1
+    # SciPy and scikit-learn refuse a precomputed matrix that lacks any of these.
+    assert_array_equal(distances, distances.T)
+    assert not distances.diagonal().any()
+    assert distances.min() >= 0
     assert distances[3, -2] == distances[3, -1] == 0
     for i, j in rng.integers(len(systems), size=(200, 2)):
         assert distances[i, j] == pytest.approx(ks.SGOT()(systems[i], systems[j]), abs=1e-12)
@@ -107,20 +108,21 @@ def test_oscillating_systems_meet_ones_that_only_decay(rng, name):
         assert_allclose(metric.pairwise(xs, ys), [[metric(a, b) for b in ys] for a in xs])
 
 
-@pytest.mark.parametrize(("symmetric", "calls"), [(True, 55), (False, 110)])
-def test_a_custom_metric_is_called_both_ways_only_if_it_may_be_asymmetric(symmetric, calls):
+@pytest.mark.parametrize("symmetric", [True, False])
+def test_a_custom_metric_is_called_both_ways_only_if_it_may_be_asymmetric(symmetric):
     seen, values = [], np.arange(10.0)
 
     class Gap(ks.Metric):
         is_metric = symmetric
 
         def __call__(self, a, b):
-            seen.append(1)
+            seen.append(a is not b)
             return abs(a.trace() - b.trace())
 
     distances = Gap().pairwise([step([[value]]) for value in values])
     assert_array_equal(distances, abs(values[:, None] - values))
-    assert len(seen) <= calls
+    assert sum(seen) == (45 if symmetric else 90)
+    assert len(seen) <= (55 if symmetric else 110)
 
 
 def test_tiny_distances_survive_folding(rng):

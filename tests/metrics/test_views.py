@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import koopspace as ks
+from koopspace.metrics.engine import _batch
 from koopspace.spectra import _geometry
 from tests.systems import mixed_collection, simple_system
 
@@ -40,7 +41,8 @@ def test_a_sweep_is_pairwise_at_each_eta(rng, metric):
         assert_allclose(ks.sweep_eta(metric, etas, xs, ys), expected, atol=1e-12)
 
 
-def test_a_sweep_over_many_panels_is_symmetric_with_a_zero_diagonal(rng):
+def test_a_sweep_over_many_panels_is_symmetric_with_a_zero_diagonal(rng, monkeypatch):
+    monkeypatch.setattr(_batch, "PANEL_WIDTH", 120)  # two blocks would start no worker
     xs = [simple_system(rng, 8, 6, real=bool(index % 5)) for index in range(80)]
     (swept,) = ks.sweep_eta(ks.SGOT(), [0.2], xs, n_jobs=2)
     assert_allclose(swept, ks.SGOT(eta=0.2).pairwise(xs), atol=1e-12)
@@ -88,6 +90,7 @@ def test_a_view_sum_claims_only_the_laws_of_all_its_terms():
     assert ks.ViewSum().is_metric
     assert not ks.ViewSum(weights=[1, 0]).is_metric
     assert ks.ViewSum([ks.SGOT(), ks.SOT()]).is_pseudometric
+    assert not ks.ViewSum([ks.SGOT(), ks.SOT()]).is_metric
     assert not ks.ViewSum([ks.SGOT(), ks.MartinDistance()]).is_pseudometric
 
 
