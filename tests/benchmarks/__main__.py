@@ -4,6 +4,8 @@ import importlib
 import sys
 from pathlib import Path
 
+from tests.benchmarks.harness import report
+
 if __name__ == "__main__":
     available = sorted(
         p.stem.removeprefix("bench_") for p in Path(__file__).parent.glob("bench_*.py")
@@ -11,7 +13,5 @@ if __name__ == "__main__":
     missed = 0
     for name in sys.argv[1:] or available:
         print(f"## {name}", flush=True)
-        for result in importlib.import_module(f"tests.benchmarks.bench_{name}").run():
-            print(f"- {result}{'  MISSED' if result.missed else ''}", flush=True)
-            missed += result.missed
+        missed += report(importlib.import_module(f"tests.benchmarks.bench_{name}").run())
     sys.exit(1 if missed else 0)

@@ -3,14 +3,13 @@
 pip install dsa-metric; python -m tests.benchmarks.accuracy_unaligned
 """
 
-import time
 import warnings
 from itertools import combinations
 
 import numpy as np
 
 import koopspace as ks
-from tests.benchmarks.harness import Ratio
+from tests.benchmarks.harness import Ratio, cpu_timed
 from tests.benchmarks.unaligned import FAMILIES, accuracy, observed
 
 # Variants of the distance were compared on the seeds below 20.
@@ -46,9 +45,7 @@ def dsa_scores(eigenvalues):
 
 def cpu_time(work):
     work()
-    start = time.process_time()
-    work()
-    return time.process_time() - start
+    return cpu_timed(work)[1]
 
 
 def speed():

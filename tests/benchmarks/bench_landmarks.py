@@ -1,18 +1,11 @@
 """Kernel distances: shared Nyström landmarks against exact cross-Gram matrices."""
 
-import time
-
 import numpy as np
 
 import koopspace as ks
-from tests.benchmarks.harness import Figure, Ratio, best_time, duration
+from tests.benchmarks.harness import Figure, Ratio, best_time, duration, timed
 
 SYSTEMS, SAMPLES, RANK, DT = 200, 1000, 4, 0.05
-
-
-def timed(work):
-    start = time.perf_counter()
-    return work(), time.perf_counter() - start
 
 
 def run():

@@ -1,7 +1,6 @@
 """From raw series to a distance matrix beside DTW, and nearest neighbours beside brute force."""
 
 import os
-import time
 import warnings
 
 import numpy as np
@@ -11,14 +10,8 @@ from joblib import cpu_count
 import koopspace as ks
 from koopspace.learn import KNeighborsRegressor, OperatorTransformer, SpectralClassifier
 from tests.benchmarks.accuracy import load
-from tests.benchmarks.harness import Figure, Ratio, best_time, duration
+from tests.benchmarks.harness import Figure, Ratio, best_time, duration, timed
 from tests.systems import simple_system
-
-
-def once(work):
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def recordings(rng):
@@ -42,12 +35,12 @@ def against_dtw(rng):
     # DTW takes the same time for every pair, so a third of the series stand for them all.
     some = np.ascontiguousarray(X[::3].mT, float)
     dtw_pairwise_distance(some[:3], window=0.1, n_jobs=cpu_count())
-    dtw = once(lambda: dtw_pairwise_distance(some, window=0.1, n_jobs=cpu_count()))
+    _, dtw = timed(lambda: dtw_pairwise_distance(some, window=0.1, n_jobs=cpu_count()))
     dtw *= len(X) * (len(X) - 1) / (len(some) * (len(some) - 1))
     for count, label in (1, "one window"), (3, "three windows"):
         work = f"{name}, raw to distance matrix with {label}, against aeon's DTW with a 10% band"
         yield Ratio(work, best_time(lambda count=count: ours(count), repeats=2), dtw, target=10)
-    seconds = once(lambda: SpectralClassifier().fit(X[:108], y[:108]).predict(X[108:]))
+    _, seconds = timed(lambda: SpectralClassifier().fit(X[:108], y[:108]).predict(X[108:]))
     yield Figure(f"{name}, SpectralClassifier: fit 108 series and predict 72", duration(seconds))
 
 

@@ -5,7 +5,6 @@ import io
 import logging
 import os
 import warnings
-from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -14,6 +13,7 @@ from pydmd.preprocessing import hankel_preprocessing
 from pyoma2.functions import ssi
 
 import koopspace as ks
+from tests.benchmarks.accuracy import load
 from tests.benchmarks.bench_estimators import ridge_multipliers, ringing
 from tests.benchmarks.harness import Figure, Ratio, best_time
 from tests.estimators import studies
@@ -138,7 +138,7 @@ def flawed_records(rng):
 
 
 def steel_frame():
-    data = np.load(Path(os.environ["KOOPSPACE_DATA"]) / "WeimarFrame.npz")
+    data = load("WeimarFrame")
     is_found, damping, extra = studies.steel_frame(data)
     ratios = damping / data["damping_ratio"]
     yield Figure(

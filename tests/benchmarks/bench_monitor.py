@@ -4,31 +4,20 @@ KOOPSPACE_DATA names the folder of the public data. KOOPSPACE_CLASP may name a P
 `claspy`. `python -m tests.benchmarks.bench_monitor steel_frame` runs one part.
 """
 
-import os
 import sys
-import time
 import warnings
-from pathlib import Path
 
 import numpy as np
 
 import koopspace as ks
 from koopspace.monitor import Baseline, change_points, track
+from tests.benchmarks.accuracy import load
 from tests.benchmarks.clasp import clasp
-from tests.benchmarks.harness import Figure, Ratio
+from tests.benchmarks.harness import Figure, Ratio, cpu_timed, report
 from tests.monitor import studies
 from tests.monitor.studies import DT
 
 CHANGES, DRAWS, TOLERANCE = ("frequency", "damping", "shape"), 10, 300
-
-
-def public(name):
-    return np.load(Path(os.environ["KOOPSPACE_DATA"]) / f"{name}.npz")
-
-
-def timed(work):
-    start = time.process_time()
-    return work(), time.process_time() - start
 
 
 def false_alarms():
@@ -51,7 +40,7 @@ def false_changes():
 
 def steel_frame():
     """Each record against the seven others. A longer step lowers every frequency alike."""
-    data, drops = public("WeimarFrame"), np.array([0, 1e-6, 1e-5, 1e-4, 1e-3, 0.01])
+    data, drops = load("WeimarFrame"), np.array([0, 1e-6, 1e-5, 1e-4, 1e-3, 0.01])
     records, dt, alarms = data["X"][:, :, 3:], float(data["dt"]), []
     for index, record in enumerate(records):
         baseline = Baseline.from_data(np.delete(records, index, axis=0), dt=dt)
@@ -63,7 +52,7 @@ def steel_frame():
 
 
 def resting_eeg():
-    data = public("RestingEEG")
+    data = load("RestingEEG")
     joint, dt = len(data["eyes_open"]), float(data["dt"])
     rows = change_points(np.vstack([data["eyes_open"], data["eyes_closed"]]), dt=dt).indices
     missed = studies.errors(rows, [joint], 1 / dt) > 0
@@ -72,13 +61,13 @@ def resting_eeg():
 
 def segmentation():
     """Alternate names in sorted order. No series of the second half had a part in the design."""
-    data = public("Segmentation")
+    data = load("Segmentation")
     names = sorted(name for name in data if not name.endswith("_changes"))
     series = {name: data[name] for name in names}
     peer = clasp(series)
     change_points(series[names[0]], dt=1)
     for title, half in ("design half", names[::2]), ("held-out half", names[1::2]):
-        found, seconds = timed(lambda h=half: [change_points(series[n], dt=1) for n in h])
+        found, seconds = cpu_timed(lambda h=half: [change_points(series[n], dt=1) for n in h])
         ours, theirs = (
             np.mean(
                 [
@@ -93,7 +82,7 @@ def segmentation():
         )
         slow = sum(peer[name]["seconds"] for name in half)
         yield Ratio(f"change_points, {title}", seconds, slow, target=20)
-        more = timed(lambda f=found: [each.transports for each in f])[1]
+        more = cpu_timed(lambda f=found: [each.transports for each in f])[1]
         yield Ratio("the same, with every transport", seconds + more, slow)
 
 
@@ -129,10 +118,10 @@ def tracking():
         x = studies.ambient(rng, 10**6, studies.HERTZ, 0.02, studies.SHAPES[:, :channels])
         fit, ours, peer = ks.ReducedRank.from_data([x[:samples]], dt=DT), [], []
         for _ in range(2):
-            tracks, seconds = timed(lambda x=x, n=samples: track(x, dt=DT, window=n * DT))
+            tracks, seconds = cpu_timed(lambda x=x, n=samples: track(x, dt=DT, window=n * DT))
             ours.append(seconds)
             each = [
-                timed(lambda w=w, f=fit: f(w, dt=DT))[1] for w in np.split(x, len(x) // samples)
+                cpu_timed(lambda w=w, f=fit: f(w, dt=DT))[1] for w in np.split(x, len(x) // samples)
             ]
             peer.append(np.median(each) * len(tracks))
         work = f"track, 10⁶ × {channels}, {len(tracks)} windows of {samples:,}"
@@ -148,5 +137,4 @@ def run(*parts):
 
 
 if __name__ == "__main__":
-    for result in run(*sys.argv[1:]):
-        print(f"- {result}{'  MISSED' if result.missed else ''}", flush=True)
+    report(run(*sys.argv[1:]))

@@ -1,13 +1,12 @@
 """Large collections: memory, matrices on disk, and nearest-neighbour search."""
 
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 
 import koopspace as ks
-from tests.benchmarks.harness import Figure, Ratio, duration, interleaved, peak_megabytes
+from tests.benchmarks.harness import Figure, Ratio, duration, interleaved, peak_megabytes, timed
 from tests.systems import eigenpairs
 
 
@@ -48,9 +47,8 @@ def searches():
 
 def once(work):
     """The time and peak memory of one run. Tracing memory slows it a little."""
-    start = time.perf_counter()
-    peak = peak_megabytes(work)
-    return f"{duration(time.perf_counter() - start)}, peak {peak:.0f} MB", peak
+    peak, seconds = timed(lambda: peak_megabytes(work))
+    return f"{duration(seconds)}, peak {peak:.0f} MB", peak
 
 
 def run():

@@ -1,9 +1,19 @@
-"""What the benchmarks share: a clock, a memory gauge and two kinds of result."""
+"""What the benchmarks share: clocks, a memory gauge and two kinds of result."""
 
 import time
 import tracemalloc
 
 from attrs import frozen
+
+
+def timed(work, clock=time.perf_counter):
+    """The result of one `work()`, and its seconds."""
+    start = clock()
+    return work(), clock() - start
+
+
+def cpu_timed(work):
+    return timed(work, time.process_time)
 
 
 def best_time(work, *, repeats=3):
@@ -74,3 +84,12 @@ class Figure:
 
     def __str__(self):
         return f"{self.work}: {self.value}"
+
+
+def report(results):
+    """Print each result as it comes, and return how many missed their targets."""
+    missed = 0
+    for result in results:
+        print(f"- {result}{'  MISSED' if result.missed else ''}", flush=True)
+        missed += result.missed
+    return missed

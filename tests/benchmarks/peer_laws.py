@@ -1,7 +1,7 @@
 """Other libraries' estimators against each law: `python -m tests.benchmarks.peer_laws`.
 
-It prints the manual's table, and with `-v` every failure. Each peer is told the numerical rank of
-the data, and keeps its other defaults unless its name says otherwise.
+It prints the manual's table transposed, and with `-v` every failure. Each peer is told the
+numerical rank of the data, and keeps its other defaults unless its name says otherwise.
 """
 
 import sys
@@ -18,6 +18,7 @@ from statsmodels.tsa.api import VAR
 import koopspace as ks
 from koopspace import testing as kt
 from koopspace.interop import from_deeptime, from_kooplearn, from_pydmd
+from tests.benchmarks.accuracy import header, row
 
 
 def rank(x):
@@ -94,21 +95,16 @@ def cell(report, law):
     return "✗" if law in report.failed else "✓" if law in report.passed else "–"
 
 
-def print_row(*cells):
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
-
-
 if __name__ == "__main__":
     numbers = {law: number for number, law in enumerate(kt.ESTIMATOR_LAWS, 1)}
-    print_row("Estimator", *numbers.values(), "Fails on mild data")
-    print("|---" * (len(numbers) + 2) + "|")
+    header("Estimator", *numbers.values(), "Fails on mild data")
     for name, estimator in PEERS.items():
         report, mild = (
             report_on(estimator, examples=50),
             report_on(estimator, systems=MILD, examples=10),
         )
         failures = ", ".join(str(numbers[law]) for law in mild.failed) or "none"
-        print_row(name, *(cell(report, law) for law in numbers), failures)
+        row(name, *(cell(report, law) for law in numbers), failures)
         if "-v" in sys.argv:
             print(*report.failed.values(), *report.refused, *mild.failed.values(), sep="\n\n")
     for name in "pydmd", "kooplearn", "deeptime", "statsmodels":
