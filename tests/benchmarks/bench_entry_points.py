@@ -1,6 +1,6 @@
 """Each public entry point on small, usual and ten-times-usual input, in CPU time and peak memory.
 
-No other benchmark uses these inputs. Operators are fresh for each run, so that no cache helps.
+Operators are fresh for each run, so that no cache helps.
 """
 
 import subprocess
@@ -179,7 +179,8 @@ CASES = {
         )
         for kind in MAKERS
     },
-    "pairwise, fitted, with its spectra": (d.pairwise, "systems", COUNTS, operators_of("fitted")),
+    # The other kinds are built with their spectra, and so have nothing to decompose.
+    "pairwise, random, with its spectra": (d.pairwise, "systems", COUNTS, operators_of("random")),
     "pairwise, a user's cost": (
         ks.Wasserstein(UserCost()).pairwise,
         "systems",
