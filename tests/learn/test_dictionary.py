@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 from scipy.optimize import minimize, minimize_scalar
 from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
@@ -454,8 +453,3 @@ DELAYED = tone(0).operator(dt=0.1, features=ks.Delay(0.5))
 def test_bad_input_is_named(call, message):
     with pytest.raises(ks.KoopspaceError, match=message):
         call()
-
-
-def test_an_unfitted_dictionary_says_so():
-    with pytest.raises(NotFittedError):
-        DictionaryLearning().transform([A])

@@ -34,6 +34,7 @@ ON_SYSTEMS = [
     learn.TSNE(),
 ]
 TRANSFORMER = learn.OperatorTransformer(ks.ReducedRank(2, features=ks.Delay(0.5)), dt=0.1)
+OTHERS = [TRANSFORMER, learn.SpectralClassifier(), learn.DictionaryLearning()]
 
 # The other checks feed rows of numbers to `fit`, which only `SpectralClassifier` takes as they are.
 WITHOUT_DATA = [
@@ -69,7 +70,7 @@ def output(fitted, X):
 
 @pytest.mark.parametrize("check", WITHOUT_DATA)
 def test_the_checks_that_need_no_data_pass(check):
-    for estimator in [*ON_SYSTEMS, TRANSFORMER, learn.SpectralClassifier()]:
+    for estimator in [*ON_SYSTEMS, *OTHERS]:
         getattr(estimator_checks, check)(name(estimator), estimator)
 
 
@@ -102,9 +103,7 @@ def test_wrong_samples_and_metrics_are_refused_with_the_way_out(rng, estimator):
         clone(estimator).set_params(metric="euclidean").fit(X, y)
 
 
-@pytest.mark.parametrize(
-    "estimator", [*ON_SYSTEMS[:6], TRANSFORMER, learn.SpectralClassifier()], ids=name
-)
+@pytest.mark.parametrize("estimator", [*ON_SYSTEMS[:6], *OTHERS], ids=name)
 def test_an_unfitted_estimator_says_so(estimator):
     with pytest.raises(NotFittedError):
         output(estimator, [])
