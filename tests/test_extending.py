@@ -128,7 +128,7 @@ def test_the_engine_saves_work_on_the_word_of_a_cost(rng, monkeypatch):
         return sum(values.size for values in calls)
 
     # Conjugates are not tried.
-    assert sines_taken(Declared()) <= 0.5 * sines_taken(Saturating())
+    assert 0 < sines_taken(Declared()) <= 0.5 * sines_taken(Saturating())
 
 
 @pytest.mark.parametrize("base", [ks.Chordal, ks.Chordal.__base__, ks.EigenvalueDistance, Declared])

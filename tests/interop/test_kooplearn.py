@@ -47,6 +47,7 @@ def test_kernel_models_keep_their_eigenfunctions(rng, kind, options, settings, k
     operator, points = from_kooplearn(model, dt=DT), rng.normal(size=(20, 3))
     assert operator.space == ks.KernelSpace(kernel)
     values, left, right = model.eig(eval_left_on=points, eval_right_on=points)
+    assert len(operator.spectrum().atoms) == len(values) == 4
     for atom in operator.spectrum().atoms:
         multiplier = np.exp(atom.eigenvalue * 2 * DT)
         at = np.abs(values - multiplier).argmin()

@@ -1,3 +1,4 @@
+import copy
 import inspect
 import itertools
 
@@ -88,6 +89,8 @@ def test_tiny_costs_still_get_the_optimal_plan(rng):
 @pytest.mark.parametrize(
     "held",
     [
+        np.asarray,
+        lambda a: a.astype(complex),
         np.ndarray.tolist,
         np.asfortranarray,
         lambda a: a.astype(int),
@@ -98,11 +101,11 @@ def test_tiny_costs_still_get_the_optimal_plan(rng):
 )
 def test_arrays_as_users_hold_them_give_the_same_distance(rng, held):
     arrays = [np.round(100 * array) for array in columns(rng, real=True)]
-    before = [array.copy() for array in arrays]
-    distance = ours.sgot_metric(*map(held, arrays), Ws=[1, 2, 3, 4])
+    given = list(map(held, copy.deepcopy(arrays)))
+    distance = ours.sgot_metric(*given, Ws=[1, 2, 3, 4])
     reference = theirs.sgot_metric(*arrays, Ws=np.arange(1.0, 5))
     assert distance == pytest.approx(reference, rel=1e-12)
-    assert all(map(np.array_equal, arrays, before))
+    assert all(map(np.array_equal, given, arrays))
 
 
 @pytest.mark.parametrize(("eta", "p"), [(0.5, 1), (0.2, 2)])

@@ -24,7 +24,7 @@ def padded(series, length, value):
 
 
 def assert_same_systems(found, expected):
-    assert ks.SGOT().pairwise(found, expected).diagonal().max() < 1e-9
+    assert max(ks.SGOT()(a, b) for a, b in zip(found, expected, strict=True)) < 1e-9
 
 
 @pytest.fixture(scope="module")
@@ -206,7 +206,6 @@ def test_public_sets_are_classified(public_data, name, least):
 
 def test_the_classifier_takes_gaps(rng):
     X, y = tones(rng, 16)
-    X = np.array(X)
     for x in X:
         x[rng.random(len(x)) < 0.1] = np.nan
         x[(start := rng.integers(5, 40)) : start + 12, 0] = np.nan

@@ -54,9 +54,7 @@ def test_the_mode_that_changed_is_named_with_how_it_changed(baseline, rng):
     damped = baseline.test(beam(rng, damping=[0.02, 0.02, 0.05]))
     assert strongest(damped) == ("decay rate", 8)
     assert damped.findings[0].change == pytest.approx(0.03 * 2 * np.pi * 8, rel=0.35)
-    bent = ambient(
-        rng, 5000, HERTZ, 0.02, SHAPES * [[1], [1], [1]] + np.eye(3, 4) * [[0], [0.3], [0]]
-    )
+    bent = ambient(rng, 5000, HERTZ, 0.02, SHAPES + np.eye(3, 4) * [[0], [0.3], [0]])
     assert strongest(baseline.test(bent, dt=DT)) == ("shape", 5)
 
 
@@ -124,7 +122,8 @@ def test_a_given_metric_is_what_is_tested(rng):
 
 
 def test_names_units_and_gaps_change_nothing(rng):
-    arrays = [beam(rng, 3000, channels=2).trials[0].values for _ in range(4)]
+    scales = 1, 1, 1, np.array([1, 1.04, 1])  # with no change, most p-values are 1 in any case
+    arrays = [beam(rng, 3000, channels=2, scale=scale).trials[0].values for scale in scales]
     expected = Baseline.from_data(np.array(arrays[:3]), dt=DT).test(arrays[3], dt=DT)
     frames = [pd.DataFrame(x * [1e3, 1e-3], columns=["a", "b"]) for x in arrays]
     named = Baseline.from_data(iter([frames[0], frames[1][["b", "a"]], frames[2]]), dt=DT)
@@ -132,7 +131,9 @@ def test_names_units_and_gaps_change_nothing(rng):
     found = named.test(frames[3][["b", "a"]], dt=DT)
     assert_allclose(*([f.p_value for f in v.findings] for v in (found, expected)), rtol=1e-3)
     frames[3].iloc[1000:1100] = np.nan
-    assert named.test(frames[3], dt=DT).p_value == pytest.approx(expected.p_value, abs=0.3)
+    gapped = named.test(frames[3], dt=DT)
+    assert strongest(gapped) == strongest(expected) == ("frequency", 5)
+    assert gapped.findings[0].change == pytest.approx(expected.findings[0].change, rel=0.1)
     with pytest.raises(ks.KoopspaceError, match=r"\bc\b"):
         named.test(frames[3].rename(columns={"b": "c"}), dt=DT)
 

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import koopspace as ks
-from koopspace.monitor import Tracker, track
+from koopspace.monitor import Tracker, _track, track
 from tests.monitor.studies import DT, HERTZ, SHAPES, ambient
 
 
@@ -27,9 +27,10 @@ def chirp(rng, first, last, samples):
         ks.ReducedRank(4, features=ks.Delay(0.4)),
     ],
 )
-def test_shared_moments_give_what_a_fit_to_each_window_gives(estimator, rng):
+def test_shared_moments_give_what_a_fit_to_each_window_gives(estimator, rng, monkeypatch):
     x = ambient(rng, 12_000, HERTZ, 0.02, SHAPES[:, :2], gain=np.array([3, 2, 0.5]))
     x[5000:5200] = np.nan
+    monkeypatch.setattr(_track, "fit_or_none", lambda *_: pytest.fail("a window was fitted alone"))
     tracks = track(x, dt=DT, window=80, estimator=estimator)
     assert_allclose(tracks.times, 40 + 8 * np.arange(21))
     for index in (0, 7, 20):
@@ -104,13 +105,18 @@ def test_any_regressor_and_metric_serve(options, rng):
 
 
 def test_noise_free_complex_and_forced_records_are_followed(rng):
+    def followed(name, recording, **options):
+        tracks = track(recording, overlap=0.7, **options)
+        assert tracks.lives == {0: (tracks.times[0], tracks.times[-1])}
+        return tracks.columns()[name]
+
     t = np.arange(2000) * DT
-    assert_allclose(track(np.sin(2 * np.pi * t), dt=DT, overlap=0.7).columns()["frequency"], 1)
+    assert_allclose(followed("frequency", np.sin(2 * np.pi * t), dt=DT), 1)
     turning = np.exp(-2j * np.pi * t) + 0.1 * rng.normal(size=(2000, 2)) @ [1, 1j]
-    assert_allclose(track(turning, dt=DT, overlap=0.7).columns()["frequency"], -1, atol=0.01)
+    assert_allclose(followed("frequency", turning, dt=DT), -1, atol=0.01)
     system = ks.datasets.Oscillators([2.0], decay_rates=1, channels=1)
     forced = system.sample_forced(rng.normal(size=3000).cumsum(), dt=DT, noise=0.01, rng=rng)
-    assert_allclose(track(forced, window=20, overlap=0.7).columns()["decay_rate"], 1, atol=0.1)
+    assert_allclose(followed("decay_rate", forced, window=20), 1, atol=0.1)
 
 
 def test_a_stretch_that_is_constant_in_single_precision_has_no_operator(rng):
