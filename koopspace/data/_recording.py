@@ -317,7 +317,7 @@ class Recording(HoldsArrays):
         return self if self._hole is None else self._from(self._given, self.labels, None)
 
     def unstuck(self) -> "Recording":
-        """The same samples, but for the rows in which a sensor is clipped, or all are frozen."""
+        """The same samples, without rows in which a sensor is clipped, or all have stopped."""
         given = [trial.unstuck() for trial in self._given]
         if all(new is old for new, old in zip(given, self._given, strict=True)):
             return self

@@ -1,8 +1,9 @@
-"""The rows of a trial in which a sensor is stuck: at the end of its range, or frozen."""
+"""The rows of a trial in which a sensor is stuck: at a limit, frozen, or within its last digit."""
 
 import numpy as np
 from numpy.typing import NDArray
 
+from koopspace._checks import precision
 from koopspace.data._series import doubles
 from koopspace.typing import BoolArray, FloatArray, IntArray
 
@@ -20,6 +21,13 @@ _ALIKE = 1e-6
 _FROZEN, _REPEATS = 8, 0.05
 # A signal that dies away has steps far below its usual ones before it is constant.
 _ABRUPT = 1e-3
+# A rounded signal has settled if it stays within a count of rest for so many rows, this share of
+# all, and so many times its longest pause elsewhere, which one that hops between levels has.
+_SETTLED, _LASTING, _PAUSES = 16, 0.1, 6
+# Noise that moves every channel in this share of those rows is as large as the rounding was.
+_FLICKER = 0.2
+# It is rounded if at least so many entries lie within so many counts of rest, all at whole counts.
+_FEWEST, _NEAR_COUNTS = 4, 16
 _CHUNK_ENTRIES = 2**18
 
 
@@ -47,6 +55,35 @@ def frozen_rows(values: NDArray[np.generic]) -> IntArray:
     is_abrupt = steps(edges).max(axis=0) > _ABRUPT * np.fmax.reduce(steps(probes), initial=0)
     spans = zip(starts[is_abrupt], stops[is_abrupt], strict=True)
     return np.concatenate([repeats[:0], *(np.arange(*span) for span in spans)])
+
+
+def settled_rows(values: NDArray[np.generic], missing: IntArray) -> IntArray:
+    """The end of a rounded signal that has died away, with too little noise to move its last digit.
+
+    Rounding is like white noise only while a signal crosses many levels. After that it is silence,
+    beside which any number of modes that imitate the earlier rounding would seem significant.
+    """
+    none, start = missing[:0], max(len(values) - len(missing) - _SETTLED, 0)
+    last = np.delete(values[start:], missing[missing >= start] - start, axis=0)[-_SETTLED:]
+    if len(last) < _SETTLED or 2 * np.count_nonzero(last[1:] == last[:-1]) < last.size:
+        return none
+    rows = np.delete(np.arange(len(values)), missing)
+    gaps = np.abs(doubles(values[rows]) - doubles(np.sort(last, axis=0)[_SETTLED // 2]))
+    units = gaps.min(axis=0, where=gaps > 0, initial=np.inf)
+    # A fit allows for the rounding of floats itself.
+    if (units < 10 * precision(values) * (gaps.max(axis=0) + np.abs(doubles(last[-1])))).any():
+        return none
+    counts = gaps / units
+    near = counts[(counts > 0) & (counts < _NEAR_COUNTS)]
+    (moving,) = np.nonzero((counts > 1.5).any(axis=1))
+    if min(len(near), len(moving)) < _FEWEST or not np.allclose(near, near.round(), atol=0.05):
+        return none
+    head, tail = counts[moving[0] : moving[-1] + 1], counts[moving[-1] + 1 :]
+    pause = _longest_run((head[1:] == head[:-1]).all(axis=1) & head[1:].any(axis=1))
+    if len(tail) < max(_SETTLED, _LASTING * len(rows), _PAUSES * pause):
+        return none
+    flickers = np.mean(tail[len(tail) // 2 :, counts.any(axis=0)] > 0, axis=0)
+    return rows[-len(tail) :] if flickers.min() < _FLICKER else none
 
 
 def clipped_rows(values: NDArray[np.generic]) -> IntArray:

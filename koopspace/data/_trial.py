@@ -16,7 +16,7 @@ from koopspace.data._grid import cell_means, grid_of, interpolated, pauses, shar
 from koopspace.data._names import Names, check_names
 from koopspace.data._series import Observed, Series, doubles
 from koopspace.data._source import NO_CLOCK, Source, is_plain, table_of
-from koopspace.data._stuck import clipped_rows, frozen_rows
+from koopspace.data._stuck import clipped_rows, frozen_rows, settled_rows
 from koopspace.data._xarray import is_xarray, read_xarray
 from koopspace.errors import InvalidValueError
 from koopspace.typing import FloatArray, IntArray
@@ -98,15 +98,16 @@ class Trial(HoldsArrays):
         return Trial(source, dropped, glitches, is_trusted=keep_glitches)
 
     def unstuck(self) -> "Trial":
-        """With the rows dropped in which a sensor is clipped, or all are frozen."""
+        """With the rows dropped in which a sensor is clipped, or all are frozen or have settled."""
         if self.is_trusted:
             return self
         values = self.source.values
-        # Under known inputs, rest is a response too.
-        rows = self.dropped[:0] if self.source.inputs is not None else frozen_rows(values)
-        if not len(rows := np.union1d(rows, clipped_rows(values))):
+        rows = [clipped_rows(values)]
+        if self.source.inputs is None:  # under known inputs, rest is a response too
+            rows += [frozen_rows(values), settled_rows(values, self.dropped)]
+        if not any(map(len, rows)):
             return self
-        return evolve(self, dropped=np.union1d(self.dropped, rows))
+        return evolve(self, dropped=np.unique(np.concatenate([self.dropped, *rows])))
 
     def __len__(self) -> int:
         return len(self.source.values)

@@ -14,7 +14,8 @@ def unstuck(recording: Recording, *, window: int = 0) -> Recording:
     report(
         f"{'left out' if is_usable else 'for lack of any whole window between them, kept'} "
         f"{count:,} samples that seem clipped at the highest or lowest value of a channel, or "
-        "frozen as in padding: pass Recording(values, dt, keep_glitches=True) if they are real",
+        "frozen as in padding or after a decay into the last digit: pass "
+        "Recording(values, dt, keep_glitches=True) if they are real",
         GlitchWarning,
     )
     return kept if is_usable else recording

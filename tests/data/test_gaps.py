@@ -221,6 +221,30 @@ def test_padding_is_left_out(mode, pads):
     assert_same_operator(model.operator, fit(x[start : len(x) - stop], dt=0.02))
 
 
+@pytest.mark.parametrize("noise", [0, 0.15])
+@pytest.mark.parametrize(
+    "stored",
+    [
+        lambda counts: (counts + 30_000).astype(np.uint16),
+        lambda counts: (3.05e-4 * counts + 0.7).astype(np.float32),
+        lambda counts: np.pad(counts, [(0, 50), (0, 0)], constant_values=np.nan),
+    ],
+    ids=["counts", "volts", "padded"],
+)
+def test_a_ring_down_that_ends_below_the_last_digit_has_no_further_modes(stored, noise, rng):
+    poles = np.array([-0.02 + 0.4j, -0.03 + 1.3j])
+    x = 300 * (np.exp(np.arange(2000)[:, None] * poles) @ [[1, 0.5j], [0.7, -1]]).real
+    x = stored(np.round(x + rng.normal(0, noise, x.shape)))
+    with pytest.warns(ks.errors.GlitchWarning, match="last digit"):
+        model = ks.ReducedRank.from_data([x], dt=1).fit(x, dt=1)
+    assert_allclose(np.sort(model.eigenvalues), np.sort([*poles, *poles.conj()]), atol=2e-4)
+
+
+def test_a_last_stay_among_many_is_no_decay(rng):
+    x = np.repeat([*rng.integers(0, 6, 30), 2], [*rng.integers(10, 80, 30), 200])
+    assert ks.Recording(x, 1).unstuck().left_out == 0
+
+
 @pytest.mark.parametrize("window", [None, 0.6])
 def test_a_tone_that_is_clipped_in_every_cycle_is_still_fitted(window, rng):
     x = np.minimum(
