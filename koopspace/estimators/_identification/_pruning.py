@@ -8,6 +8,8 @@ from koopspace.typing import IntArray
 
 # Two rates within this many errors of each other may be one.
 _APART = 3
+# A rotation does not show if it turns by fewer radians than this in a lifetime.
+_UNSEEN_TURN = 0.25
 
 
 def pruned(fit: Fit, *, is_trusted: bool) -> Fit:
@@ -29,8 +31,14 @@ def pruned(fit: Fit, *, is_trusted: bool) -> Fit:
 
 
 def _without(fit: Fit, positions: IntArray) -> Fit:
-    dropped = np.append(positions, fit.trials.partners(fit.rates)[positions])
-    return fit.trials.fit(np.delete(fit.rates, dropped)).descended(5)
+    dropped = np.union1d(positions, fit.trials.partners(fit.rates)[positions])
+    # The halves of a rotation that is too slow to show are so alike that each looks needless. Its
+    # decay stays, to be judged by itself.
+    gone = fit.rates[dropped]
+    is_decay = fit.trials.is_real & (gone.imag > 0) & (gone.imag < -_UNSEEN_TURN * gone.real)
+    return fit.trials.fit(np.append(np.delete(fit.rates, dropped), gone.real[is_decay])).descended(
+        5
+    )
 
 
 def _merged(fit: Fit) -> Fit | None:
