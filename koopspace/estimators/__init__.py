@@ -3,6 +3,7 @@
 from koopspace.data import Trajectory
 from koopspace.estimators._estimate import Estimate
 from koopspace.estimators._forced import ForcedSystem
+from koopspace.estimators._linear import ConstantError
 from koopspace.estimators._low_rank import PrincipalComponents, ReducedRank
 from koopspace.estimators._many import fit_many
 from koopspace.estimators._modal_table import HEADINGS, modal_columns
@@ -20,6 +21,7 @@ from koopspace.estimators._transitions import Transitions, steps_of
 __all__ = [
     "HEADINGS",
     "AffineMap",
+    "ConstantError",
     "Estimate",
     "Estimator",
     "FittedModel",

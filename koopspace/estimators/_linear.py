@@ -188,9 +188,13 @@ def _from_factor(x: Array, y: Array, norm: float, problem: Regression) -> tuple[
     return axes[:kept].conj().T @ (fitted / values), targets.conj().T @ fitted
 
 
-def constant_error() -> InvalidValueError:
-    """The error for data in which nothing moves."""
-    return InvalidValueError(
+class ConstantError(InvalidValueError):
+    """Nothing in the data moves, which in one window of a long record is no fault."""
+
+
+def constant_error() -> ConstantError:
+    """The error for such data."""
+    return ConstantError(
         "trajectory is constant within rounding, or its features are, so it shows no dynamics: "
         "check the recording, and that the features can see its changes"
     )

@@ -185,6 +185,11 @@ def _steps(record: Recording) -> list[float]:
 
 def _states(record: Recording) -> tuple[States, States | None]:
     found = predicted_states(record, components=_COMPONENTS)
+    if (found.components == found.components[:1]).all():
+        raise InvalidValueError(
+            f"recording moves only in the first {found.reach} samples of a run, so it shows no "
+            "dynamics to change: check that it was not rounded to a constant"
+        )
     return found, brief_states(record, found)
 
 

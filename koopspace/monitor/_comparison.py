@@ -84,7 +84,7 @@ def _shares(measure: SpectralMeasure, scales: FloatArray) -> FloatArray:
     """Each atom's share of the variance of the scaled channels, with its conjugate's."""
     columns = measure.table.columns
     sizes = columns["amplitude"].real * np.linalg.norm(columns["sensor_shape"] / scales, axis=1)
-    variances = np.maximum(sizes / sizes.max(), _ROUNDING) ** 2 * measure.multiplicities
+    variances = np.maximum(sizes / (sizes.max() or 1), _ROUNDING) ** 2 * measure.multiplicities
     is_paired = measure.partners is not None and measure.partners != np.arange(len(measure))
     return np.asarray(variances * (1 + is_paired) / variances.sum())
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from koopspace.data import Recording, Trajectory
 from koopspace.errors import EmptySpectrumError, InvalidValueError
-from koopspace.estimators import ReducedRank, Regressor
+from koopspace.estimators import ConstantError, ReducedRank, Regressor
 from koopspace.features import Delay, Standardize
 from koopspace.operators import Operator
 
@@ -54,10 +54,11 @@ def live_part(stretch: Recording, start: float, stop: float) -> Recording | None
     if (window := between(stretch, start, stop)) is None:
         return None
     steps = np.concatenate([run.offset + np.arange(len(run) - 1) for run in window.trials])
-    powers = np.abs(np.vstack([np.diff(run.samples(), axis=0) for run in window.trials])) ** 2
-    if not powers.any():
+    moves = np.abs(np.vstack([np.diff(run.samples(), axis=0) for run in window.trials]))
+    if not moves.any():
         return None
-    powers = powers[:, powers.any(axis=0)]
+    moves = moves[:, moves.any(axis=0)]
+    powers = (moves / moves.max(axis=0)) ** 2  # those of a dying signal itself could underflow
     # This falls along a silent end, and rises elsewhere.
     excess = np.cumsum(np.mean(powers / powers.mean(axis=0), axis=1) - _SILENT)
     first, last = int(excess.argmin()), int(excess.argmax())
@@ -72,11 +73,9 @@ def fit_or_none(estimator: Regressor, part: Recording | None) -> Operator | None
     if part is None:
         return None
     memory = 0 if estimator.features is None else estimator.features.memory(dt=part.dt)
-    runs = [run.values for run in part.trials if len(run) > memory + 2]
-    rounding = max(4 * part.precision, 1e-13)
-    if all(np.allclose(run, runs[0][0], rtol=rounding, atol=0) for run in runs):
+    if all(len(run) <= memory + 2 for run in part.trials):
         return None
-    with suppress(EmptySpectrumError):
+    with suppress(EmptySpectrumError, ConstantError):
         operator = estimator.fit(part).operator
         return operator if "standard_error" in operator.spectrum().table.columns else None
     return None

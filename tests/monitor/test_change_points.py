@@ -215,6 +215,7 @@ def test_the_estimator_and_the_metric_explain(rng):
         (np.arange(100.0), {}, "100 samples"),
         ([np.arange(300.0)] * 2, {}, "2 trials"),
         (np.ones(1000), {}, "constant"),
+        (np.r_[4, -3, 2, -1, np.zeros(600)], {}, "moves only in the first"),
         (np.arange(300.0), {"metric": "sgot"}, "metric must be"),
         (np.broadcast_to(np.float32(1), 3_000_000), {}, "stops at 2,000,000"),
     ],

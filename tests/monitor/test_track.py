@@ -290,3 +290,13 @@ def test_a_tracker_refuses_a_counter_as_a_channel_and_a_row_as_a_series(rng):
         Tracker(dt=DT, window=600 * DT).update(frame)
     with pytest.raises(TypeError, match="double brackets"):
         Tracker(dt=DT, window=600 * DT).update(frame.iloc[0])
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_signal_may_die_away_past_the_smallest_square():
+    x = np.exp((-0.005 + 1j) * np.arange(2000)).real
+    x[1000:] *= 4e-160
+    found = track(x, dt=1, window=200, overlap=0)
+    assert_allclose(
+        found.operators[0].spectrum().eigenvalues, [-0.005 + 1j, -0.005 - 1j], atol=1e-6
+    )

@@ -12,6 +12,7 @@ import numpy as np
 import scipy.linalg
 from attrs import frozen
 
+from koopspace._checks import ROUNDING
 from koopspace._lapack import lapack
 from koopspace.estimators._identification._signal import Signal
 from koopspace.estimators._identification._whitening import cholesky
@@ -88,7 +89,9 @@ class Trials:
         """The best amplitudes for these rates."""
         batches = [self._batch(group, rates) for group in self.groups]
         rows = np.concatenate([b.residual.reshape(-1, b.residual.shape[2]) for b in batches])
-        root = cholesky(rows.conj().T @ rows / len(rows), self.floor)
+        covariance = rows.conj().T @ rows / len(rows)
+        # Weights can lift the rounding of a residual above the floor of the signal.
+        root = cholesky(covariance, max(self.floor, ROUNDING * covariance.trace().real))
         misfit = (2 - self.is_real) * len(rows) * float(np.log(root.diagonal().real).sum())
         return Fit(self, rates, batches, np.linalg.inv(root).conj().T, misfit)
 

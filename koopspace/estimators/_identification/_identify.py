@@ -134,8 +134,9 @@ def concluded(
     if is_driven:
         is_forced = found.signal.inputs > 0
         modes = screened(modes, duration=duration, is_hidden=search.is_hidden, is_forced=is_forced)
+    if not (total := total_variance(modes)):  # only the first samples of a run moved at all
+        modes = []
     if search.band is not None and modes:
-        total = total_variance(modes)
         modes = [mode for mode in modes if abs(mode.eigenvalue.imag) <= math.tau * search.band[0]]
         kept *= total_variance(modes) / total
     return Identified(modes, is_driven, is_exact, kept, found)
