@@ -96,6 +96,18 @@ def test_one_longer_trial_does_not_stand_for_the_values_of_many_short_ones(rng, 
     assert np.median(quantiles) == pytest.approx(np.log(2) ** 0.5, abs=0.1)
 
 
+def test_a_rise_and_fall_has_both_of_its_rates(rng):
+    curve = np.exp(np.arange(250)[:, None] * [-0.02, -0.15]) @ [1, -1]
+    for x in curve + rng.normal(0, 0.0015, (8, 250)):
+        assert_within_errors(ks.ReducedRank.from_data([x], dt=1).fit(x, dt=1), [-0.02, -0.15])
+
+
+def test_faint_noise_in_a_short_record_does_not_pass_for_exact_modes(rng):
+    curve = np.exp((-0.04 + 0.6j) * np.arange(40)).real
+    for x in curve + rng.normal(0, 1e-6, (40, 40)):
+        assert ks.ReducedRank.from_data([x], dt=1).rank == 2
+
+
 def test_ring_downs_of_several_lengths_are_fitted_together(rng):
     structure = Structure.draw(rng, 2, 2)
     trials = [structure.ring_down(rng, n, 0.02, 0.1).values for n in (300, 500, 500, 420)]

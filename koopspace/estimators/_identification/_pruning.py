@@ -36,9 +36,8 @@ def _without(fit: Fit, positions: IntArray) -> Fit:
     # decay stays, to be judged by itself.
     gone = fit.rates[dropped]
     is_decay = fit.trials.is_real & (gone.imag > 0) & (gone.imag < -_UNSEEN_TURN * gone.real)
-    return fit.trials.fit(np.append(np.delete(fit.rates, dropped), gone.real[is_decay])).descended(
-        5
-    )
+    rates = np.append(np.delete(fit.rates, dropped), gone.real[is_decay])
+    return fit.trials.fit(rates).descended(5)
 
 
 def _merged(fit: Fit) -> Fit | None:

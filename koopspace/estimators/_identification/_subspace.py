@@ -271,7 +271,9 @@ def _noise_free(
     if not is_short and fitted.errors[-1] > signal.width * math.log(_EXACT_GAP * signal.floor):
         return None
     depths = range(min(_EXACT_HORIZON, max(256 // signal.width, 2)) if is_hidden else 1, 1, -1)
-    depth = next((k for k in depths if signal.count(k + 1) >= k * signal.width + 2), 1)
+    # With hardly more windows than entries in each, noise too can lack a direction by chance.
+    roomy = (k for k in depths if signal.count(k + 1) >= k * signal.width + 2 * (1 + k // 8))
+    depth = next(roomy, 1)
     moments = signal.moments(depth + 1, center=center)
     gram, count = moments.covariance, moments.count
     window, beyond = slice(-signal.width), slice(depth * signal.width + 1)
