@@ -108,6 +108,18 @@ def test_faint_noise_in_a_short_record_does_not_pass_for_exact_modes(rng):
         assert ks.ReducedRank.from_data([x], dt=1).rank == 2
 
 
+@pytest.mark.parametrize(
+    ("samples", "poles"), [(14, [-0.2 + 0.5j]), (30, [-0.1 + 0.5j, -0.1 + 1.6j])]
+)
+@pytest.mark.parametrize("noise", [1e-5, 1e-2])
+def test_a_brief_quiet_ring_down_has_its_modes(rng, samples, poles, noise):
+    for phases in rng.uniform(0, 6, (4, len(poles))):
+        x = (np.exp(np.arange(samples)[:, None] * poles) @ np.exp(1j * phases)).real
+        x += rng.normal(0, noise, samples)
+        found = ks.ReducedRank.from_data([x], dt=1)(x, dt=1)
+        assert_eigenvalues(found, with_conjugates(np.array(poles)), atol=5 * noise)
+
+
 def test_ring_downs_of_several_lengths_are_fitted_together(rng):
     structure = Structure.draw(rng, 2, 2)
     trials = [structure.ring_down(rng, n, 0.02, 0.1).values for n in (300, 500, 500, 420)]

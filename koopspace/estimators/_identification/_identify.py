@@ -8,6 +8,7 @@ import numpy as np
 
 from koopspace.data import whole_above
 from koopspace.estimators._identification._bridges import without_bridges
+from koopspace.estimators._identification._brief import brief_ring_down
 from koopspace.estimators._identification._filling import filled
 from koopspace.estimators._identification._finish import finish
 from koopspace.estimators._identification._levelling import confirmed, levelled
@@ -108,6 +109,9 @@ def identify(signal: Signal, search: Search) -> Identified:
         found, kept = search_variates(whole, search)
         modes = _by_instruments(found, whole, search)[0]
     if may_finish and (better := finish(signal, found, modes, is_hidden=search.is_hidden)):
+        modes, is_driven = better, False
+    settled = 0 if is_driven else sum(mode.rank for mode in modes)
+    if may_finish and search.is_hidden and (better := brief_ring_down(found, above=settled)):
         modes, is_driven = better, False
     spans_gaps, signal = bool(whole) or not (is_driven or is_exact), whole or signal
     if is_driven:

@@ -37,7 +37,7 @@ def _without(fit: Fit, positions: IntArray) -> Fit:
     gone = fit.rates[dropped]
     is_decay = fit.trials.is_real & (gone.imag > 0) & (gone.imag < -_UNSEEN_TURN * gone.real)
     rates = np.append(np.delete(fit.rates, dropped), gone.real[is_decay])
-    return fit.trials.fit(rates).descended(5)
+    return fit.trials.fit(rates.astype(complex)).descended(5)
 
 
 def _merged(fit: Fit) -> Fit | None:

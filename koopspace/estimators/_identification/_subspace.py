@@ -289,15 +289,23 @@ def _noise_free(
     else:
         return None
     axes = axes[:, kept] / np.sqrt(variances[kept])
-    readout = axes.conj().T @ gram[window]
+    return principal_variates(signal, fitted, gram, axes, center=center)
+
+
+def principal_variates(
+    signal: Signal, fitted: Autoregression, gram: Array, axes: Array, *, center: bool
+) -> Variates:
+    """Those that take the `axes` of a window for all there is. `gram` is that of one more row."""
+    (entries, order), width = axes.shape, signal.width
+    readout = axes.conj().T @ gram[:entries]
     return Variates(
         signal=signal,
-        layout=Layout(0, 0, depth),
+        layout=Layout(0, 0, entries // width),
         center=center,
         autoregression=fitted,
         states=axes,
         instruments=axes,
-        readout=readout[:, : signal.width],
+        readout=readout[:, :width],
         predictability=np.ones(order),
         chance=np.zeros(order),
         order=order,
