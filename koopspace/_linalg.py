@@ -85,7 +85,7 @@ def real_basis(columns: Array) -> tuple[FloatArray, float]:
     parts = np.hstack([columns.real, columns.imag]) if columns.dtype.kind == "c" else columns
     basis, lengths, _ = np.linalg.svd(parts, full_matrices=False)
     count = columns.shape[1]
-    misfit = lengths[count] / lengths[0] if len(lengths) > count else 0.0
+    misfit = lengths[count] / (lengths[0] or 1) if len(lengths) > count else 0.0
     return np.ascontiguousarray(basis[:, :count], float), float(misfit)
 
 

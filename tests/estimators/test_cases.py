@@ -2,6 +2,7 @@
 
 import gc
 import tracemalloc
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -207,7 +208,9 @@ FLAWS = {
 @pytest.mark.parametrize("flaw", FLAWS)
 def test_a_flawed_ring_down_is_still_fitted_by_least_squares(flaw, rng):
     x = FLAWS[flaw](sum_of(TIMES, POLES, rng), rng.normal(size=len(TIMES)))
-    model = ks.ReducedRank(features=ks.Delay(0.5)).fit(x, dt=0.01)
+    settles = pytest.warns(ks.errors.GlitchWarning, match="last digit")
+    with settles if flaw == "eight bits" else nullcontext():
+        model = ks.ReducedRank(features=ks.Delay(0.5)).fit(x, dt=0.01)
     assert_within_errors(model, with_conjugates(POLES))
     assert np.abs(model.standard_errors).max() < 0.03
 

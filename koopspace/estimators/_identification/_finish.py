@@ -34,7 +34,7 @@ def finish(signal: Signal, found: Variates, modes: list[Mode], *, is_hidden: boo
     is_early = (found.layout.padding > 0 and not _is_level(signal)) or is_struck or not modes
     duration = struck.count() * struck.dt
     free = [m for m in modes if is_early or found.may_blend(m) or not _is_driven(m, duration)]
-    driven = 1 - total_variance(free) / total_variance(modes) if modes else 0
+    driven = 1 - total_variance(free) / total if (total := total_variance(modes)) else 0
     attempt = _Attempt(struck, found, modes, is_hidden, is_early)
     if driven > 0.5 or not (split := attempt.split(free, is_alone=driven < _HARDLY_DRIVEN)):
         return []
