@@ -25,6 +25,7 @@ STUDIES = (
     "estimators/test_trust.py",
     "learn/test_dictionary.py",
     "monitor/test_baseline.py",
+    "monitor/test_change_points.py",
     "test_examples.py",
     "testing/test_checks.py",
     "testing/test_faults.py",
