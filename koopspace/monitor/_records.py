@@ -73,7 +73,10 @@ def fit_or_none(estimator: Regressor, part: Recording | None) -> Operator | None
     if part is None:
         return None
     memory = 0 if estimator.features is None else estimator.features.memory(dt=part.dt)
-    if all(len(run) <= memory + 2 for run in part.trials):
+    runs = [run.values for run in part.trials if len(run) > memory + 2]
+    # Without centring, a fit takes a constant for a mode, and raises no `ConstantError`.
+    rounding = max(4 * part.precision, 1e-13)
+    if all(np.allclose(run, runs[0][0], rtol=rounding, atol=0) for run in runs):
         return None
     with suppress(EmptySpectrumError, ConstantError):
         operator = estimator.fit(part).operator

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import koopspace as ks
 from koopspace.monitor import Tracker, _track, track
+from koopspace.monitor._records import fit_or_none
 from tests.monitor.studies import DT, HERTZ, SHAPES, ambient
 
 
@@ -300,3 +301,8 @@ def test_a_signal_may_die_away_past_the_smallest_square():
     assert_allclose(
         found.operators[0].spectrum().eigenvalues, [-0.005 + 1j, -0.005 - 1j], atol=1e-6
     )
+
+
+def test_a_constant_stretch_has_no_mode_even_without_centring():
+    still = ks.Recording(np.full((200, 2), 3.0), 1)
+    assert fit_or_none(ks.ReducedRank(2, center=False), still) is None
