@@ -70,10 +70,10 @@ class Objective:
 
     def distance(self, costs: FloatArray, source: Masses, target: Masses) -> float:
         """The distance between `source` and `target`."""
-        powers = self._powers(costs)
         if self.mass < 1:
-            value = solve_partial(powers, source.masses, target.masses, mass=self.mass).value
-        elif (padding := self._padding_of_one(powers, source, target)) is None:
+            return float(self.coupling(costs, source, target).value ** (1 / self.p))
+        powers = self._powers(costs)
+        if (padding := self._padding_of_one(powers, source, target)) is None:
             value = optimal_value(powers, source.masses, target.masses)
         else:
             value = optimal_value(padding.powers, *_masses(padding))
